@@ -1,0 +1,5 @@
+//! Turnwise.
+
+mod sys;
+#[cfg(feature = "testkit")]
+pub mod testkit;
