@@ -1,0 +1,100 @@
+//! Serves the hook and editor commands that an agent runs, on a socket that only this user can reach.
+
+use std::{collections::HashMap, io, path::Path, time::Duration};
+
+use actix::prelude::*;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::{UnixListener, UnixStream},
+    sync::oneshot,
+};
+
+use super::{
+    MAX_AGENT_LINE,
+    dialect::{DialectActor, Heard},
+    message,
+};
+use crate::dialects::CallId;
+
+/// After a failed accept, which out of descriptors would otherwise spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+pub(super) struct Reply(pub(super) CallId, pub(super) Option<String>);
+message!(Reply);
+
+pub(super) struct Calls {
+    listener: Option<UnixListener>,
+    last_id: u64,
+    waiting: HashMap<CallId, oneshot::Sender<Option<String>>>,
+    dialect: Addr<DialectActor>,
+}
+
+impl Calls {
+    pub(super) fn bind(socket: &Path, dialect: Addr<DialectActor>) -> io::Result<Self> {
+        Ok(Self { listener: Some(UnixListener::bind(socket)?), last_id: 0, waiting: HashMap::new(), dialect })
+    }
+
+    fn accept(&mut self, listener: UnixListener, ctx: &mut Context<Self>) {
+        let accepted = async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => return (listener, stream),
+                    Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+                }
+            }
+        };
+        ctx.spawn(accepted.into_actor(self).map(|(listener, stream), this, ctx| {
+            this.serve(stream, ctx);
+            this.accept(listener, ctx);
+        }));
+    }
+
+    fn serve(&mut self, stream: UnixStream, ctx: &mut Context<Self>) {
+        self.last_id += 1;
+        let (id, (replied, reply)) = (CallId(self.last_id), oneshot::channel());
+        self.waiting.insert(id, replied);
+        ctx.spawn(converse(stream, id, reply, self.dialect.clone()).into_actor(self).map(move |result, this, _| {
+            this.waiting.remove(&id);
+            this.dialect.do_send(Heard::CallEnded { id, delivered: result.is_ok() });
+        }));
+    }
+}
+
+async fn converse(
+    mut stream: UnixStream,
+    id: CallId,
+    reply: oneshot::Receiver<Option<String>>,
+    dialect: Addr<DialectActor>,
+) -> io::Result<()> {
+    let mut request = Vec::new();
+    BufReader::new((&mut stream).take(MAX_AGENT_LINE as u64)).read_until(b'\n', &mut request).await?;
+    dialect.do_send(Heard::Call(id, serde_json::from_slice(&request)?));
+    let reply = tokio::select! {
+        reply = reply => reply.map_err(io::Error::other)?,
+        _ = stream.read_u8() => return Err(io::ErrorKind::ConnectionAborted.into()),
+    };
+    let mut line = serde_json::to_vec(&reply)?;
+    line.push(b'\n');
+    stream.write_all(&line).await?;
+    stream.read_u8().await.map(drop)
+}
+
+impl Actor for Calls {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        if let Some(listener) = self.listener.take() {
+            self.accept(listener, ctx);
+        }
+    }
+}
+
+impl Handler<Reply> for Calls {
+    type Result = ();
+
+    fn handle(&mut self, Reply(id, reply): Reply, _: &mut Context<Self>) {
+        if let Some(call) = self.waiting.remove(&id) {
+            _ = call.send(reply);
+        }
+    }
+}

@@ -1,0 +1,315 @@
+//! Hosts any dialect. Every source feeds this one mailbox, which is what puts an agent's output and its exit in order.
+
+use std::{collections::VecDeque, process::ExitStatus, time::Instant};
+
+use actix::prelude::*;
+use tracing::Level;
+
+use super::{
+    MAX_AGENT_LINE,
+    calls::{Calls, Reply},
+    credits::{Credit, Credits},
+    message,
+    supervisor::Supervisor,
+    tailer::{Follow, Tailer},
+    timeouts::Alarm,
+    tracker::{Observed, TrackerActor},
+    writer::{Write, Writer},
+};
+use crate::{
+    actors::session::Crew,
+    dialects::{Call, CallId, Effect, Exit, Input, Translator},
+    env::Redactor,
+    messages::{Action, Content, Fault, Notice, NoticeKind, Observation, TaskOutput},
+    sys::{
+        keeper::Order,
+        lines::{self, Frame},
+        stdio,
+    },
+};
+
+/// How much of the end of stderr an error quotes.
+const STDERR_BYTES: usize = 2 << 10;
+/// Enough for the 256 characters that a `task_end` carries.
+const TASK_OUTPUT_BYTES: u64 = 2 << 10;
+
+/// Something from the agent's side.
+pub(super) enum Heard {
+    Started {
+        pid: u32,
+    },
+    Lines(Vec<u8>, Credit),
+    Terminal(Vec<u8>),
+    Stderr(Vec<u8>),
+    Snapshot(Vec<u8>),
+    Call(CallId, Call),
+    CallEnded {
+        id: CallId,
+        delivered: bool,
+    },
+    /// It needs no translation.
+    Fact(Observation),
+    Scanned,
+    Drained,
+    Exited(Result<ExitStatus, Fault>),
+}
+
+impl Heard {
+    pub(super) fn frame(frame: Frame, credits: &Credits) -> Self {
+        match frame {
+            Frame::Lines(lines) => {
+                let credit = credits.charge(lines.len());
+                Self::Lines(lines, credit)
+            }
+            Frame::TooLong => {
+                let text = format!("a line of over {} MiB from the agent was dropped", MAX_AGENT_LINE >> 20);
+                Self::Fact(Observation::Notice(Notice { kind: NoticeKind::OversizedLine, text }))
+            }
+        }
+    }
+}
+
+/// What the tracker wants.
+pub(super) struct Act(pub(super) Vec<Action>);
+/// Send all that there is to read, then [`Heard::Drained`].
+pub(super) struct Drain;
+message!(Heard, Act, Drain);
+
+/// The actors around a dialect.
+pub(super) struct Wiring {
+    pub(super) crew: Crew,
+    pub(super) credits: Credits,
+    pub(super) tracker: Addr<TrackerActor>,
+    pub(super) supervisor: Addr<Supervisor>,
+    pub(super) writer: Addr<Writer>,
+    pub(super) readers: Vec<Recipient<Drain>>,
+    pub(super) calls: Option<Addr<Calls>>,
+}
+
+pub(super) struct DialectActor {
+    translator: Translator,
+    wiring: Wiring,
+    redactor: Redactor,
+    transcript: Option<Addr<Tailer>>,
+    status_file: Option<Addr<Tailer>>,
+    stderr: Vec<u8>,
+    /// What came before the keeper said that the agent had started, which a dialect is told first.
+    early: Option<Vec<Heard>>,
+    /// Batches on their way to the tracker. A flagged one waits for the keeper to look for orphans, so that
+    /// a `turn_end` already counts the daemon that its turn left.
+    held: VecDeque<(Observed, bool)>,
+    alarm: Alarm,
+    drains_awaited: usize,
+    exit: Option<Result<ExitStatus, Fault>>,
+    keeper_is_gone: bool,
+}
+
+impl DialectActor {
+    pub(super) fn new(translator: Translator, redactor: Redactor, wiring: Wiring) -> Self {
+        Self {
+            translator,
+            wiring,
+            redactor,
+            transcript: None,
+            status_file: None,
+            stderr: Vec::new(),
+            early: Some(Vec::new()),
+            held: VecDeque::new(),
+            alarm: Alarm::default(),
+            drains_awaited: 0,
+            exit: None,
+            keeper_is_gone: false,
+        }
+    }
+
+    fn input(&mut self, input: Input<'_>) {
+        self.translator.handle_input(input, Instant::now());
+    }
+
+    fn log(&self, source: &str, bytes: &[u8]) {
+        if tracing::enabled!(Level::TRACE) {
+            let _span = self.wiring.crew.span.enter();
+            tracing::trace!(source, text = ?self.redactor.redact(&String::from_utf8_lossy(bytes)));
+        }
+    }
+
+    fn hear(&mut self, heard: Heard, ctx: &mut Context<Self>) {
+        let mut credit = None;
+        match heard {
+            Heard::Started { pid } => self.input(Input::Started { pid }),
+            Heard::Lines(lines, charge) => {
+                let now = Instant::now();
+                lines::split(&lines).for_each(|line| self.translator.handle_input(Input::Line(line), now));
+                credit = Some(charge);
+            }
+            Heard::Terminal(bytes) => {
+                self.log("pty", &bytes);
+                self.input(Input::Terminal(&bytes));
+            }
+            Heard::Stderr(bytes) => {
+                self.log("stderr", &bytes);
+                self.stderr.extend(bytes);
+                // Twice what is quoted, so that a secret on the edge is still whole when it is redacted.
+                self.stderr.drain(..self.stderr.len().saturating_sub(2 * STDERR_BYTES));
+            }
+            Heard::Snapshot(bytes) => self.input(Input::Snapshot(&bytes)),
+            Heard::Call(id, call) => self.input(Input::Call(id, &call)),
+            Heard::CallEnded { id, delivered } => self.input(Input::CallEnded { id, delivered }),
+            Heard::Fact(fact @ (Observation::OrphanStarted(_) | Observation::OrphanEnded(_))) => {
+                self.wiring.tracker.do_send(Observed([fact].into_iter().collect(), None));
+            }
+            Heard::Fact(fact) => self.translator.observe(fact),
+            Heard::Scanned => self.held.front_mut().into_iter().for_each(|(_, awaits_scan)| *awaits_scan = false),
+            Heard::Drained => self.drains_awaited -= 1,
+            Heard::Exited(exit) => {
+                (self.exit, self.keeper_is_gone) = (Some(exit), true);
+                self.wiring.readers.iter().for_each(|reader| reader.do_send(Drain));
+                self.drains_awaited += self.wiring.readers.len();
+                self.drain_files();
+            }
+        }
+        self.flush(credit, ctx);
+    }
+
+    fn drain_files(&mut self) {
+        for tailer in self.transcript.iter().chain(&self.status_file) {
+            tailer.do_send(Drain);
+            self.drains_awaited += 1;
+        }
+    }
+
+    /// A deadline means "nothing came", which is only known once the files have been read to their ends.
+    fn ring(&mut self, ctx: &mut Context<Self>) {
+        self.alarm.clear();
+        if self.is_due() {
+            self.drain_files();
+            self.drains_awaited += 1;
+            ctx.address().do_send(Heard::Drained);
+        }
+        self.flush(None, ctx);
+    }
+
+    fn is_due(&self) -> bool {
+        self.translator.deadline().is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    fn all_drained(&mut self) {
+        match self.exit.take() {
+            Some(Ok(status)) => {
+                let stderr = self.redactor.redact(&String::from_utf8_lossy(&self.stderr));
+                let stderr = stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..].trim();
+                self.input(Input::Exited(&Exit { status, stderr: stderr.to_owned() }));
+            }
+            Some(Err(fault)) => self.translator.observe(Observation::Failed(fault)),
+            None if self.is_due() && !self.keeper_is_gone => return self.input(Input::Timeout),
+            None => return,
+        }
+        self.translator.observe(Observation::Gone);
+    }
+
+    fn flush(&mut self, credit: Option<Credit>, ctx: &mut Context<Self>) {
+        for effect in self.translator.take_effects() {
+            self.perform(effect, ctx);
+        }
+        let mut observations = self.translator.take_observations();
+        if !observations.facts.is_empty() {
+            let mut awaits_scan = false;
+            for fact in &mut observations.facts {
+                awaits_scan |= may_leave_orphans(fact);
+                self.complete(fact);
+            }
+            if awaits_scan {
+                self.wiring.supervisor.do_send(Order::Scan);
+            }
+            self.held.push_back((Observed(observations, credit), awaits_scan));
+        }
+        while self.held.front().is_some_and(|(_, awaits_scan)| !awaits_scan || self.keeper_is_gone) {
+            self.held.pop_front().into_iter().for_each(|(batch, _)| self.wiring.tracker.do_send(batch));
+        }
+        if let Some(deadline) = self.translator.deadline().filter(|_| self.drains_awaited == 0 && !self.keeper_is_gone)
+        {
+            self.alarm.set(deadline, ctx, Self::ring);
+        }
+    }
+
+    /// Does for a fact what a pure dialect cannot: reads the file that it names, and takes out secrets.
+    fn complete(&self, fact: &mut Observation) {
+        let prose = match fact {
+            Observation::TaskEnded { output, .. } => {
+                if let Some(TaskOutput::File(path)) = output {
+                    *output = stdio::end_of_file(path, TASK_OUTPUT_BYTES).ok().map(TaskOutput::Text);
+                }
+                None
+            }
+            Observation::Failed(fault) | Observation::Error(fault) => Some(&mut fault.message),
+            Observation::Notice(notice) => Some(&mut notice.text),
+            Observation::TurnEnded(ending) | Observation::PromptRefused(_, ending) => ending.0.error.as_mut(),
+            _ => None,
+        };
+        if let Some(prose) = prose {
+            *prose = self.redactor.redact(prose);
+        }
+    }
+
+    fn perform(&mut self, effect: Effect, ctx: &mut Context<Self>) {
+        let Wiring { crew, credits, writer, calls, .. } = &self.wiring;
+        match effect {
+            Effect::Write(bytes) => writer.do_send(Write::Bytes(bytes)),
+            Effect::CloseInput => writer.do_send(Write::Close),
+            Effect::Follow(path, from) => {
+                let start = || crew.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
+                self.transcript.get_or_insert_with(start).do_send(Follow(path, from));
+            }
+            Effect::Watch(path) => {
+                let start = || crew.start("tailer", Tailer::snapshots(ctx.address()));
+                self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
+            }
+            Effect::Reply(id, reply) => {
+                if let Some(calls) = calls {
+                    calls.do_send(Reply(id, reply));
+                }
+            }
+        }
+    }
+}
+
+fn may_leave_orphans(fact: &Observation) -> bool {
+    matches!(
+        fact,
+        Observation::TurnEnded(_) | Observation::TaskEnded { .. } | Observation::Content(Content::ToolResult(_))
+    )
+}
+
+impl Actor for DialectActor {
+    type Context = Context<Self>;
+}
+
+impl Handler<Heard> for DialectActor {
+    type Result = ();
+
+    fn handle(&mut self, heard: Heard, ctx: &mut Context<Self>) {
+        match (&mut self.early, &heard) {
+            (Some(_), Heard::Started { .. } | Heard::Exited(_)) => {
+                let early = self.early.take().unwrap_or_default();
+                [heard].into_iter().chain(early).for_each(|heard| self.hear(heard, ctx));
+            }
+            (Some(early), _) => early.push(heard),
+            (None, Heard::Drained) if self.drains_awaited == 1 => {
+                self.all_drained();
+                self.hear(heard, ctx);
+            }
+            (None, _) => self.hear(heard, ctx),
+        }
+    }
+}
+
+impl Handler<Act> for DialectActor {
+    type Result = ();
+
+    fn handle(&mut self, Act(actions): Act, ctx: &mut Context<Self>) {
+        for action in actions {
+            self.translator.handle_action(action, Instant::now());
+        }
+        self.flush(None, ctx);
+    }
+}

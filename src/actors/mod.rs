@@ -1,0 +1,42 @@
+//! The actors of a session. They move bytes and messages; the logic is in the dialects and the tracker.
+//!
+//! ```text
+//! keeper <-> Supervisor --+
+//! stdout  -> PipeReader --+
+//! pty     -> PtyReader ---+-> DialectActor --Observed--> TrackerActor --Emit--> Output -> client
+//! files   -> Tailer ------+     |    ^---------Act----------+  ^  ^
+//! helpers <-> Calls ------+     +-> Writer -> agent            |  +-- Do, End (client)
+//!                                                        InputTimeouts
+//! ```
+//!
+//! Messages go by `do_send`, which ignores mailbox capacity, so [`credits`] bounds the bytes in flight.
+
+mod calls;
+pub(crate) mod credits;
+mod dialect;
+pub(crate) mod output;
+mod reader;
+mod runtime;
+pub(crate) mod session;
+mod supervisor;
+mod tailer;
+mod timeouts;
+pub(crate) mod tracker;
+mod writer;
+
+pub use runtime::Runtime;
+
+/// The longest line that an agent may write. Edits of large files make lines of many megabytes.
+pub(crate) const MAX_AGENT_LINE: usize = 128 << 20;
+/// The size of one read, which is also what a pipe holds.
+pub(crate) const READ_SIZE: usize = 64 << 10;
+
+/// Declares a message that has no reply, which all of ours are: a dropped `send` would cancel its message.
+macro_rules! message {
+    ($($name:ty),+) => {
+        $(impl actix::Message for $name {
+            type Result = ();
+        })+
+    };
+}
+use message;

@@ -1,0 +1,81 @@
+//! Gives the client its events, and wakes whoever waits for readiness, a turn's end or the close.
+
+use std::collections::HashMap;
+
+use actix::prelude::*;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::{credits::Credit, message, session::Crew};
+use crate::messages::{Event, EventKind, Fault, Ready, TurnEnd, TurnId};
+
+/// Events, with the credit that is refunded when the client has taken them.
+#[derive(Debug)]
+pub(crate) struct Emit {
+    pub(crate) events: Vec<Event>,
+    pub(crate) credit: Option<Credit>,
+}
+
+pub(super) enum Publish {
+    Events(Emit),
+    Await(TurnId, oneshot::Sender<TurnEnd>),
+    Closed(Result<(), Fault>),
+}
+message!(Publish);
+
+/// The milestones of a session, for handles to wait on.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Progress {
+    /// Its `session_id` is kept current.
+    pub(crate) ready: Option<Ready>,
+    pub(crate) closed: Option<Result<(), Fault>>,
+}
+
+pub(super) struct Output {
+    pub(super) events: mpsc::UnboundedSender<Emit>,
+    pub(super) progress: watch::Sender<Progress>,
+    pub(super) awaited: HashMap<TurnId, oneshot::Sender<TurnEnd>>,
+    pub(super) crew: Crew,
+}
+
+impl Output {
+    fn note(&mut self, event: &Event) {
+        match (&event.kind, event.turn) {
+            (EventKind::TextDelta { .. } | EventKind::ThinkingDelta { .. }, _) => return,
+            (EventKind::Ready(ready), _) => self.progress.send_modify(|progress| progress.ready = Some(ready.clone())),
+            (EventKind::Session { session_id }, _) => self.progress.send_modify(|progress| {
+                progress.ready.iter_mut().for_each(|ready| ready.session_id.clone_from(session_id));
+            }),
+            (EventKind::TurnEnd(end), Some(turn)) => {
+                if let Some(awaited) = self.awaited.remove(&turn.id) {
+                    _ = awaited.send(TurnEnd::clone(end));
+                }
+            }
+            _ => {}
+        }
+        let kind: &str = (&event.kind).into();
+        tracing::debug!(parent: &self.crew.span, event.seq, kind, turn = event.turn.map(|turn| turn.id.0));
+    }
+}
+
+impl Actor for Output {
+    type Context = Context<Self>;
+}
+
+impl Handler<Publish> for Output {
+    type Result = ();
+
+    fn handle(&mut self, publish: Publish, _: &mut Context<Self>) {
+        match publish {
+            Publish::Events(emit) => {
+                emit.events.iter().for_each(|event| self.note(event));
+                // With the stream dropped, the batch and its credit are released here.
+                _ = self.events.send(emit);
+            }
+            Publish::Await(turn, ended) => _ = self.awaited.insert(turn, ended),
+            Publish::Closed(result) => {
+                self.progress.send_modify(|progress| progress.closed = Some(result));
+                self.crew.disband();
+            }
+        }
+    }
+}

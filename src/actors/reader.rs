@@ -1,0 +1,142 @@
+//! Reads an agent's pipes or its pty, without a thread and without blocking.
+
+use std::{io, os::fd::OwnedFd, rc::Rc};
+
+use actix::prelude::*;
+use tokio::io::{Interest, unix::AsyncFd};
+
+use super::{
+    MAX_AGENT_LINE, READ_SIZE,
+    credits::Credits,
+    dialect::{DialectActor, Drain, Heard},
+};
+use crate::sys::{lines::Framer, stdio};
+
+/// More than a pipe can hold, and a bound on what a surviving writer can add while we drain it.
+const MOST_READS_AT_EXIT: usize = 32;
+
+/// Reads stdout by lines, at the client's pace.
+pub(super) type PipeReader = Reader<ByLines>;
+/// Reads a terminal as fast as it is drawn, since a blocked one would freeze the agent's input too.
+pub(super) type PtyReader = Reader<AsItComes>;
+/// Reads stderr, so that it never fills.
+pub(super) type StderrReader = Reader<AsItComes>;
+
+/// How reads become messages.
+pub(super) trait Framing: Unpin + 'static {
+    /// An empty read is the end of the stream.
+    fn frame(&mut self, read: &[u8], dialect: &Addr<DialectActor>);
+
+    fn credits(&self) -> Option<Credits> {
+        None
+    }
+}
+
+pub(super) struct ByLines {
+    framer: Framer,
+    credits: Credits,
+}
+
+impl ByLines {
+    pub(super) fn new(credits: Credits) -> Self {
+        Self { framer: Framer::new(MAX_AGENT_LINE), credits }
+    }
+}
+
+impl Framing for ByLines {
+    fn frame(&mut self, read: &[u8], dialect: &Addr<DialectActor>) {
+        let send = |frame| dialect.do_send(Heard::frame(frame, &self.credits));
+        match read {
+            [] => self.framer.finish().into_iter().for_each(send),
+            _ => self.framer.push(read, send),
+        }
+    }
+
+    fn credits(&self) -> Option<Credits> {
+        Some(self.credits.clone())
+    }
+}
+
+pub(super) struct AsItComes(pub(super) fn(Vec<u8>) -> Heard);
+
+impl Framing for AsItComes {
+    fn frame(&mut self, read: &[u8], dialect: &Addr<DialectActor>) {
+        if !read.is_empty() {
+            dialect.do_send(self.0(read.to_vec()));
+        }
+    }
+}
+
+pub(super) struct Reader<F> {
+    /// Gone at the end of the stream.
+    fd: Option<Rc<AsyncFd<OwnedFd>>>,
+    framing: F,
+    dialect: Addr<DialectActor>,
+}
+
+impl<F: Framing> Reader<F> {
+    pub(super) fn new(fd: OwnedFd, framing: F, dialect: Addr<DialectActor>) -> io::Result<Self> {
+        Ok(Self { fd: Some(Rc::new(stdio::register(fd, Interest::READABLE)?)), framing, dialect })
+    }
+
+    fn read_when_ready(&mut self, ctx: &mut Context<Self>) {
+        let (Some(fd), credits) = (self.fd.clone(), self.framing.credits()) else {
+            return;
+        };
+        let ready = async move {
+            // Each read reaches the dialect before the next is made, so a flood starves no one and piles up nowhere.
+            tokio::task::yield_now().await;
+            if let Some(credits) = credits {
+                credits.room().await;
+            }
+            _ = fd.readable().await;
+        };
+        ctx.spawn(ready.into_actor(self).map(|(), this, ctx| {
+            this.read();
+            this.read_when_ready(ctx);
+        }));
+    }
+
+    /// Returns whether there may be more to read at once.
+    fn read(&mut self) -> bool {
+        let Some(fd) = &self.fd else {
+            return false;
+        };
+        let mut buffer = [const { std::mem::MaybeUninit::uninit() }; READ_SIZE];
+        let read = match rustix::io::read(fd.get_ref(), &mut buffer) {
+            Ok((read, _)) => &*read,
+            Err(rustix::io::Errno::AGAIN) => {
+                _ = fd.try_io(Interest::READABLE, |_| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+                return false;
+            }
+            // A pty reports its end as EIO.
+            Err(_) => &[],
+        };
+        self.framing.frame(read, &self.dialect);
+        if read.is_empty() {
+            self.fd = None;
+        }
+        true
+    }
+}
+
+impl<F: Framing> Actor for Reader<F> {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.read_when_ready(ctx);
+    }
+}
+
+/// The agent is dead, so all that it wrote is in the pipe. EOF may never come: a child can hold the other end.
+impl<F: Framing> Handler<Drain> for Reader<F> {
+    type Result = ();
+
+    fn handle(&mut self, _: Drain, _: &mut Context<Self>) {
+        _ = (0..MOST_READS_AT_EXIT).all(|_| self.read());
+        if self.fd.take().is_some() {
+            self.framing.frame(&[], &self.dialect);
+        }
+        self.dialect.do_send(Heard::Drained);
+    }
+}

@@ -1,0 +1,159 @@
+//! Model messages and API errors, which the transcript and the headless stream spell alike.
+
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{SeqAccess, Visitor, value::SeqAccessDeserializer},
+};
+use serde_json::Value;
+
+use crate::messages::{Basis, Content, Ending, Failure, ToolResult, ToolUse, Usage};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Message {
+    pub(super) id: Option<String>,
+    pub(super) model: Option<String>,
+    pub(super) content: Body,
+    pub(super) stop_reason: Option<String>,
+    pub(super) usage: Option<Tokens>,
+}
+
+impl Message {
+    /// Whether Claude Code wrote it, and not the model.
+    pub(super) fn is_synthetic(&self) -> bool {
+        self.model.as_deref() == Some("<synthetic>")
+    }
+}
+
+/// A message's blocks. A plain string is one text block.
+#[derive(Debug, Default)]
+pub(super) struct Body(pub(super) Vec<Block>);
+
+impl Body {
+    pub(super) fn first_text(&self) -> &str {
+        self.0.iter().find_map(|block| block.text.as_deref()).unwrap_or_default()
+    }
+
+    pub(super) fn into_content(self) -> impl Iterator<Item = Content> {
+        self.0.into_iter().filter_map(Block::into_content)
+    }
+}
+
+/// By hand, since an untagged enum would buffer a many-megabyte block and then copy it.
+impl<'de> Deserialize<'de> for Body {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct TextOrBlocks;
+        impl<'de> Visitor<'de> for TextOrBlocks {
+            type Value = Body;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("text or content blocks")
+            }
+
+            fn visit_unit<E>(self) -> Result<Body, E> {
+                Ok(Body::default())
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Body, E> {
+                Ok(Body(vec![Block { kind: BlockKind::Text, text: Some(text.to_owned()), ..Block::default() }]))
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, blocks: A) -> Result<Body, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(blocks)).map(Body)
+            }
+        }
+        deserializer.deserialize_any(TextOrBlocks)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Block {
+    #[serde(rename = "type")]
+    kind: BlockKind,
+    text: Option<String>,
+    thinking: String,
+    id: String,
+    name: String,
+    input: Value,
+    tool_use_id: String,
+    content: Value,
+    is_error: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum BlockKind {
+    Text,
+    Thinking,
+    ToolUse,
+    ToolResult,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+impl Block {
+    fn into_content(self) -> Option<Content> {
+        let Self { kind, text, thinking, id, name, input, tool_use_id, content, is_error } = self;
+        Some(match kind {
+            BlockKind::Text => Content::Text(text?),
+            BlockKind::Thinking => Content::Thinking(thinking),
+            BlockKind::ToolUse => Content::ToolUse(ToolUse { tool: name, input, tool_use_id: id }),
+            BlockKind::ToolResult => {
+                Content::ToolResult(ToolResult { tool_use_id, content, is_error: is_error.unwrap_or(false) })
+            }
+            BlockKind::Other => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Tokens {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+}
+
+impl Tokens {
+    /// What these figures add to an earlier reading of the same counters.
+    pub(super) fn since(self, earlier: Self) -> Usage {
+        let more =
+            |count: fn(&Self) -> Option<u64>| count(&self).unwrap_or(0).saturating_sub(count(&earlier).unwrap_or(0));
+        Usage {
+            input_tokens: more(|tokens| tokens.input_tokens),
+            output_tokens: more(|tokens| tokens.output_tokens),
+            cache_read_tokens: more(|tokens| tokens.cache_read_input_tokens),
+            cache_write_tokens: more(|tokens| tokens.cache_creation_input_tokens),
+            ..Usage::default()
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct RateLimit {
+    pub(super) resets_at: Option<u64>,
+}
+
+/// The ending for an API error, by its HTTP status and Claude's name for its kind.
+pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, resets_at: Option<u64>) -> Ending {
+    let failure = match (status, kind) {
+        (Some(429), _) | (_, Some("billing_error" | "rate_limit")) => Failure::Exhausted,
+        (Some(401), _) | (None, Some("authentication_failed")) => Failure::Rejected,
+        _ => Failure::Api,
+    };
+    let text = if text.is_empty() { "the model's API failed" } else { text };
+    Ending::failed(Basis("marker:api_error"), failure, text)
+        .resets_at(resets_at.filter(|_| failure == Failure::Exhausted))
+}
+
+/// The exit code in a task's summary, which is the only place that has it. The command's own words come first.
+pub(super) fn exit_code_in(summary: &str) -> Option<i32> {
+    let after = summary.rsplit('"').next()?.rsplit_once("exit ")?.1;
+    after.trim_start_matches("code ").split(|c: char| !c.is_ascii_digit() && c != '-').next()?.parse().ok()
+}

@@ -1,0 +1,69 @@
+//! Where Claude Code keeps its files. We only ever read them.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use crate::env::Environment;
+
+/// Past this length a project's folder name is cut, and a hash is added.
+const LONGEST_PROJECT_NAME: usize = 200;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Profile {
+    directory: PathBuf,
+    project: PathBuf,
+}
+
+impl Profile {
+    pub(super) fn locate(env: &Environment, cwd: &Path) -> Self {
+        let home = env.path("HOME").or_else(std::env::home_dir).unwrap_or_default();
+        let directory = cwd.join(env.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude")));
+        Self { project: directory.join("projects").join(project_name(cwd)), directory }
+    }
+
+    pub(super) fn status_file(&self, pid: u32) -> PathBuf {
+        self.directory.join(format!("sessions/{pid}.json"))
+    }
+
+    /// Where a conversation that begins in this project is written.
+    pub(super) fn new_transcript(&self, session_id: &str) -> PathBuf {
+        self.project.join(format!("{session_id}.jsonl"))
+    }
+
+    /// A conversation resumed from another folder goes on in its original file.
+    pub(super) fn existing_transcript(&self, session_id: &str) -> Option<PathBuf> {
+        let elsewhere = fs::read_dir(self.directory.join("projects")).into_iter().flatten().flatten();
+        let candidates = [self.project.clone()].into_iter().chain(elsewhere.map(|project| project.path()));
+        candidates.map(|project| project.join(format!("{session_id}.jsonl"))).find(|file| file.is_file())
+    }
+
+    /// The project's newest non-empty conversation.
+    pub(super) fn latest_session(&self) -> Option<String> {
+        let sessions = fs::read_dir(&self.project).ok()?.flatten().filter_map(|file| {
+            let id = file.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned();
+            let file = file.metadata().ok().filter(|file| file.len() > 0 && is_session_id(&id))?;
+            Some((file.modified().ok()?, id))
+        });
+        sessions.max().map(|(_, id)| id)
+    }
+}
+
+pub(super) fn is_session_id(id: &str) -> bool {
+    id.parse::<uuid::fmt::Hyphenated>().is_ok()
+}
+
+/// Claude's own rule, which counts in UTF-16 and hashes as Java does.
+fn project_name(cwd: &Path) -> String {
+    let units: Vec<u16> = cwd.to_string_lossy().encode_utf16().collect();
+    let plain = |unit: &u16| u8::try_from(*unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let name: String = units.iter().take(LONGEST_PROJECT_NAME).map(plain).collect();
+    if units.len() <= LONGEST_PROJECT_NAME {
+        return name;
+    }
+    let hash = units.iter().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(i32::from(*unit)));
+    let rests = std::iter::successors(Some(hash.unsigned_abs()), |rest| Some(rest / 36).filter(|rest| *rest > 0));
+    let digits: Vec<char> = rests.filter_map(|rest| char::from_digit(rest % 36, 36)).collect();
+    format!("{name}-{}", digits.iter().rev().collect::<String>())
+}

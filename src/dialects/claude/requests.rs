@@ -1,0 +1,74 @@
+//! Claude's questions and approvals, which hooks and the headless stream spell alike.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::messages::{Approval, Ask, Choice, Question};
+
+pub(super) const QUESTION_TOOL: &str = "AskUserQuestion";
+pub(super) const DENIAL: &str = "The user did not allow this.";
+pub(super) const DISMISSAL: &str = "The user did not answer the question.";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NativeQuestion {
+    question: String,
+    header: String,
+    multi_select: bool,
+    options: Vec<NativeOption>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NativeOption {
+    label: String,
+    description: String,
+}
+
+fn native_questions(input: &Value) -> Vec<NativeQuestion> {
+    Vec::deserialize(&input["questions"]).unwrap_or_default()
+}
+
+/// What a call of this tool asks of a person.
+pub(super) fn ask(tool: &str, input: &Value, cwd: &str) -> Ask {
+    if tool == QUESTION_TOOL {
+        return Ask::Questions(native_questions(input).into_iter().map(question).collect());
+    }
+    let native = [
+        ("agent", json!("claude")),
+        ("tool", json!(tool)),
+        ("input", input.clone()),
+        ("cwd", json!(cwd)),
+        ("scope", json!("operation")),
+    ];
+    Ask::Approval(Approval {
+        tool: tool.to_owned(),
+        operation: input["command"]
+            .as_str()
+            .filter(|_| tool == "Bash")
+            .map_or_else(|| input.to_string(), str::to_owned),
+        allowable: true,
+        native: native.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+    })
+}
+
+fn question(native: NativeQuestion) -> Question {
+    let choice = |NativeOption { label, description }| Choice { label, description, ..Choice::default() };
+    Question {
+        header: native.header,
+        question: native.question,
+        options: native.options.into_iter().map(choice).collect(),
+        multi_select: native.multi_select,
+        allow_text: true,
+        ..Question::default()
+    }
+}
+
+/// The question tool's input with the answers filled in, which is how it takes them.
+pub(super) fn with_answers(input: &Value, answers: &[Vec<String>]) -> Map<String, Value> {
+    let pairs = native_questions(input).into_iter().zip(answers);
+    let answers = pairs.map(|(native, labels)| (native.question, labels.join(", ").into())).collect();
+    let mut input = input.as_object().cloned().unwrap_or_default();
+    input.insert("answers".to_owned(), Value::Object(answers));
+    input
+}

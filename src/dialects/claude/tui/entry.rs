@@ -1,0 +1,192 @@
+//! One line of a transcript, and the task notifications that lines carry.
+
+use std::{borrow::Cow, path::PathBuf};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    dialects::claude::content::{Body, Message, RateLimit, exit_code_in},
+    messages::{Observation, TaskId, TaskKind, TaskOutput, TaskStatus},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum EntryKind {
+    User,
+    Assistant,
+    System,
+    QueueOperation,
+    Attachment,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// The fields that we use, of every kind of entry. Those whose shape varies by kind are read when needed.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Entry<'a> {
+    #[serde(rename = "type")]
+    pub(super) kind: EntryKind,
+    pub(super) subtype: Cow<'a, str>,
+    pub(super) timestamp: Option<Cow<'a, str>>,
+    pub(super) message: Message,
+    pub(super) content: Body,
+    pub(super) is_sidechain: bool,
+    pub(super) is_meta: bool,
+    pub(super) origin: Option<Origin>,
+    pub(super) prompt_id: Option<String>,
+    /// On the entry that opens a turn. A fork keeps it, where it rewrites `promptId`.
+    pub(super) turn_prompt_id: Option<String>,
+    pub(super) operation: Cow<'a, str>,
+    pub(super) duration_ms: Option<u64>,
+    pub(super) pending_background_agent_count: Option<u32>,
+    pub(super) prevent_continuation: bool,
+    pub(super) is_api_error_message: bool,
+    pub(super) api_error_status: Option<u16>,
+    pub(super) api_error_params: Option<ApiErrorParams>,
+    pub(super) compact_metadata: Option<Compaction>,
+    pub(super) tool_denial_kind: Option<String>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
+    #[serde(borrow)]
+    attachment: Option<&'a RawValue>,
+    #[serde(borrow)]
+    tool_use_result: Option<&'a RawValue>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub(super) enum Origin {
+    Human,
+    TaskNotification,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct ApiErrorParams {
+    pub(super) rate_limit_info: Option<RateLimit>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Compaction {
+    pub(super) trigger: String,
+}
+
+/// What a tool's result says about background tasks.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ToolOutcome {
+    background_task_id: Option<String>,
+    task_id: Option<String>,
+    is_async: bool,
+    agent_id: Option<String>,
+    resumed_agent_id: Option<String>,
+    #[serde(rename = "task_id")]
+    stopped_task_id: Option<String>,
+}
+
+impl ToolOutcome {
+    pub(super) fn launched(&self, tool: &str) -> Option<(TaskId, TaskKind)> {
+        let shell = self.background_task_id.clone().map(|id| (id, TaskKind::Shell));
+        let agent = self.agent_id.clone().filter(|_| self.is_async).or_else(|| self.resumed_agent_id.clone());
+        // Other tools have a `taskId` too: the items of the model's to-do list.
+        let monitor = self.task_id.clone().filter(|_| tool == "Monitor").map(|id| (id, TaskKind::Monitor));
+        shell.or(agent.map(|id| (id, TaskKind::Agent))).or(monitor).map(|(id, kind)| (TaskId(id), kind))
+    }
+
+    pub(super) fn stopped(self, tool: &str) -> Option<TaskId> {
+        self.stopped_task_id.filter(|_| tool == "TaskStop").map(TaskId)
+    }
+}
+
+fn read<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
+    serde_json::from_str(raw?.get()).ok()
+}
+
+impl<'a> Entry<'a> {
+    /// A kind of entry that we do not use may have any shape.
+    pub(super) fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Bare {
+            r#type: EntryKind,
+        }
+        serde_json::from_slice(line).or_else(|error| match serde_json::from_slice(line) {
+            Ok(Bare { r#type: EntryKind::Other }) => Ok(Self::default()),
+            _ => Err(error),
+        })
+    }
+
+    pub(super) fn time(&self) -> Option<jiff::Timestamp> {
+        self.timestamp.as_ref()?.parse().ok()
+    }
+
+    pub(super) fn error_kind(&self) -> Option<String> {
+        read(self.error)
+    }
+
+    pub(super) fn tool_outcome(&self) -> ToolOutcome {
+        read(self.tool_use_result).unwrap_or_default()
+    }
+
+    /// The prompt that was folded into the running turn, if that is what this attachment records.
+    pub(super) fn absorbed_prompt(&self) -> Option<Body> {
+        #[derive(Deserialize)]
+        struct Attachment<'a> {
+            r#type: &'a str,
+            prompt: Body,
+        }
+        read(self.attachment).filter(|it: &Attachment<'_>| it.r#type == "queued_command").map(|it| it.prompt)
+    }
+
+    /// Whether a turn begins here. What a person typed always has an origin, so it cannot pass for anything else.
+    pub(super) fn is_prompt(&self) -> bool {
+        self.kind == EntryKind::User && (self.turn_prompt_id.is_some() || (self.origin.is_some() && !self.is_meta))
+    }
+}
+
+/// A `<task-notification>`. Only call [`Notification::parse`] on text that Claude itself is known to have written.
+#[derive(Debug)]
+pub(super) struct Notification {
+    pub(super) task: TaskId,
+    status: Option<TaskStatus>,
+    exit_code: Option<i32>,
+    output_file: Option<PathBuf>,
+}
+
+impl Notification {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        // From the summary on, the text is the task's own, and could spell any tag.
+        let body = text.trim_start().strip_prefix("<task-notification>")?;
+        let (header, rest) = body.split_once("<summary>").unwrap_or((body, ""));
+        let field = |name| Some(header.split_once(&format!("<{name}>"))?.1.split_once("</")?.0);
+        let summary = rest.split("</summary>").next().unwrap_or_default();
+        let status = match field("status") {
+            // A subagent that has only paused says "completed" too, and reports again when it is done.
+            Some("completed") if summary.rsplit('"').next().is_some_and(|end| end.starts_with(" is waiting on")) => {
+                None
+            }
+            Some("completed") => Some(TaskStatus::Completed),
+            Some("failed") => Some(TaskStatus::Failed),
+            Some("killed") => Some(TaskStatus::Killed),
+            Some("stopped") => Some(TaskStatus::Stopped),
+            _ => None,
+        };
+        let output_file = field("output-file").map(PathBuf::from);
+        Some(Self { task: field("task-id")?.into(), status, exit_code: exit_code_in(summary), output_file })
+    }
+
+    /// `None` for news that ends nothing, such as a monitor's event.
+    pub(super) fn ending(&self, wakes: bool) -> Option<Observation> {
+        let output = self.output_file.clone().map(TaskOutput::File);
+        Some(Observation::TaskEnded {
+            id: self.task.clone(),
+            status: self.status?,
+            exit_code: self.exit_code,
+            output,
+            wakes,
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! What Claude's hooks tell us, and the questions and approvals that wait in them.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::transcript::Transcript;
+use crate::{
+    dialects::{
+        CallId, Effect, Effects,
+        claude::requests::{self, DENIAL, DISMISSAL},
+    },
+    messages::{Asked, Decision, Observation, Resolution, TaskId},
+};
+
+/// Hooks outrun the transcript, so a request waits for the call that led to it, but no longer than this.
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
+/// A subagent's calls are in another file. This is for its launch to be read.
+const SUBAGENT_HOLD: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Hook {
+    pub(super) hook_event_name: HookEvent,
+    pub(super) transcript_path: Option<PathBuf>,
+    pub(super) prompt_id: String,
+    pub(super) prompt: String,
+    pub(super) agent_id: Option<String>,
+    cwd: String,
+    tool_name: String,
+    tool_input: Value,
+    tool_use_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(super) enum HookEvent {
+    UserPromptSubmit,
+    PreCompact,
+    /// A question.
+    PreToolUse,
+    /// An approval. Its dialog is on screen meanwhile.
+    PermissionRequest,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// The hooks that wait for a decision.
+#[derive(Debug, Default)]
+pub(super) struct Requests {
+    waiting: Vec<Waiting>,
+    /// When one last ended, and its dialog began to close.
+    pub(super) last_ended: Option<Instant>,
+}
+
+#[derive(Debug)]
+struct Waiting {
+    call: CallId,
+    key: String,
+    hook: Hook,
+    /// Set until the tracker has been told.
+    held_until: Option<Instant>,
+    is_decided: bool,
+}
+
+impl Requests {
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub(super) fn add(&mut self, call: CallId, hook: Hook, now: Instant) {
+        let key = hook.tool_use_id.clone().unwrap_or_else(|| format!("call-{}", call.0));
+        let held_until = Some(now + if hook.agent_id.is_some() { SUBAGENT_HOLD } else { LONGEST_HOLD });
+        self.waiting.push(Waiting { call, key, hook, held_until, is_decided: false });
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.waiting.iter().filter_map(|waiting| waiting.held_until).min()
+    }
+
+    /// Tells the tracker of the requests whose calls have been read, or that have waited long enough.
+    pub(super) fn release(&mut self, transcript: &Transcript, now: Instant, effects: &mut Effects) {
+        for Waiting { key, hook, held_until, .. } in &mut self.waiting {
+            let mut calls = transcript.turn.iter().flat_map(|turn| turn.open_calls.values());
+            if held_until.take_if(|until| *until <= now || calls.any(|call| call.tool == hook.tool_name)).is_some() {
+                effects.observe(Observation::InputAsked(Box::new(Asked {
+                    key: key.clone(),
+                    ask: requests::ask(&hook.tool_name, &hook.tool_input, &hook.cwd),
+                    blocking: true,
+                    task: hook.agent_id.clone().map(TaskId),
+                    auto_resolution_ms: None,
+                })));
+            }
+        }
+    }
+
+    pub(super) fn resolve(&mut self, key: &str, decision: &Decision, effects: &mut Effects) {
+        if let Some(waiting) = self.waiting.iter_mut().find(|waiting| waiting.key == key && !waiting.is_decided) {
+            waiting.reply(decision, false, effects);
+        }
+    }
+
+    /// Closes every open dialog through its hook, so that no key need be pressed. Returns whether there was one.
+    pub(super) fn refuse_approvals(&mut self, effects: &mut Effects) -> bool {
+        let is_approval = |waiting: &&mut Waiting| waiting.hook.hook_event_name == HookEvent::PermissionRequest;
+        let mut any = false;
+        for waiting in self.waiting.iter_mut().filter(is_approval) {
+            any = true;
+            if !waiting.is_decided {
+                waiting.reply(&Decision::Deny, waiting.hook.agent_id.is_none(), effects);
+                effects.observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::Cancelled });
+            }
+        }
+        any
+    }
+
+    pub(super) fn call_ended(&mut self, call: CallId, delivered: bool, now: Instant, effects: &mut Effects) {
+        for Waiting { key, hook, .. } in self.waiting.extract_if(.., |waiting| waiting.call == call) {
+            self.last_ended = Some(now);
+            match (delivered, hook.hook_event_name) {
+                // The transcript confirms a question's answer.
+                (true, HookEvent::PreToolUse) => {}
+                (true, _) => effects.observe(Observation::InputClosed { key, reason: Resolution::Answered }),
+                (false, _) => effects.observe(Observation::InputClosed { key, reason: Resolution::BackendClosed }),
+            }
+        }
+    }
+}
+
+impl Waiting {
+    fn reply(&mut self, decision: &Decision, interrupt: bool, effects: &mut Effects) {
+        let answered = |answers| requests::with_answers(&self.hook.tool_input, answers);
+        let output = match (self.hook.hook_event_name, decision) {
+            (HookEvent::PreToolUse, Decision::Answers(answers)) => {
+                json!({ "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": answered(answers) })
+            }
+            (HookEvent::PreToolUse, _) => {
+                json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": DISMISSAL })
+            }
+            (_, decision) => {
+                let decision = match decision {
+                    Decision::Allow => json!({ "behavior": "allow" }),
+                    Decision::Answers(answers) => json!({ "behavior": "allow", "updatedInput": answered(answers) }),
+                    Decision::Deny => json!({ "behavior": "deny", "message": DENIAL, "interrupt": interrupt }),
+                };
+                json!({ "hookEventName": "PermissionRequest", "decision": decision })
+            }
+        };
+        (self.is_decided, self.held_until) = (true, None);
+        effects.request(Effect::Reply(self.call, Some(json!({ "hookSpecificOutput": output }).to_string())));
+    }
+}

@@ -1,0 +1,362 @@
+//! Turns and tasks, as the transcript tells them. It has all the content and the true order, about 100 ms late.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    entry::{Entry, EntryKind, Notification, Origin},
+    prompt,
+};
+use crate::{
+    dialects::{
+        Effects,
+        claude::content::{Tokens, api_failure},
+    },
+    messages::{
+        Basis, Content, Ending, Failure, NoticeKind, Observation, Resolution, TaskKind, TaskRef, TaskStart, TaskStatus,
+        Ticket, ToolUse, Usage,
+    },
+};
+
+pub(super) const COMMAND: Basis = Basis("marker:command");
+const RESTORED: Basis = Basis("cancel:restored");
+
+#[derive(Debug, Default)]
+pub(super) struct Transcript {
+    /// Older entries are history, which a fork copies into its new file.
+    pub(super) not_before: Option<Timestamp>,
+    pub(super) expected: Option<Expected>,
+    pub(super) turn: Option<Turn>,
+    /// The id of a prompt of Claude's own that a hook has told of, and the transcript has not yet.
+    pub(super) announced: Option<String>,
+    /// The last turn's prompt. If that turn had no end marker, its entries may still trickle in.
+    last_prompt_id: Option<String>,
+    drops_stragglers: bool,
+    /// While subagents are out, Claude counts a turn's duration from the prompt that launched them.
+    duration_runs_on: bool,
+}
+
+/// A prompt that has been typed, and whose turn has not begun.
+#[derive(Debug)]
+pub(super) struct Expected {
+    pub(super) ticket: Ticket,
+    pub(super) text: String,
+    prompt_id: Option<String>,
+    /// What Claude said about it, if it is going nowhere.
+    pub(super) complaint: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Turn {
+    /// Begun by its hook. Until its own entry comes, what is read belongs to earlier turns.
+    awaits_entry: bool,
+    /// A local command.
+    ends_on_output: bool,
+    compacted: bool,
+    began: Option<Timestamp>,
+    has_output: bool,
+    /// The last thing that the model did was to finish its answer.
+    pub(super) answered: bool,
+    pub(super) interrupted: bool,
+    /// Each block of a message repeats the message's usage.
+    last_message: (Option<String>, Tokens),
+    pub(super) open_calls: HashMap<String, ToolUse>,
+}
+
+impl Transcript {
+    pub(super) fn expect(&mut self, ticket: Ticket, text: String) {
+        self.expected = Some(Expected { ticket, text, prompt_id: None, complaint: None });
+    }
+
+    pub(super) fn expects_command(&self) -> bool {
+        self.expected
+            .as_ref()
+            .is_some_and(|expected| expected.prompt_id.is_none() && prompt::is_command(&expected.text))
+    }
+
+    /// Whether a turn is running or about to.
+    pub(super) fn is_busy(&self) -> bool {
+        self.turn.is_some() || self.announced.is_some()
+    }
+
+    /// Takes a hook's word that Claude has accepted a prompt, which comes well before the entry.
+    pub(super) fn receipt(&mut self, prompt_id: String, text: &str, effects: &mut Effects) {
+        let is_busy = self.is_busy();
+        match self.expected.as_mut().filter(|expected| prompt::is_same(&expected.text, text)) {
+            Some(expected) => {
+                if expected.text.trim() != text.trim() {
+                    effects.notice(
+                        NoticeKind::Warning,
+                        "Claude changed whitespace, escapes or invisible characters in the prompt",
+                    );
+                }
+                expected.prompt_id = Some(prompt_id.clone());
+                if !is_busy {
+                    self.accept(Turn { awaits_entry: true, ..Turn::default() }, effects);
+                    self.last_prompt_id = Some(prompt_id);
+                }
+            }
+            None if self.last_prompt_id.as_ref() != Some(&prompt_id) => self.announced = Some(prompt_id),
+            None => {}
+        }
+    }
+
+    /// Begins the turn of the expected local command, if there is one.
+    pub(super) fn command_began(&mut self, effects: &mut Effects) {
+        if self.expects_command() && self.turn.is_none() {
+            self.accept(Turn { ends_on_output: true, ..Turn::default() }, effects);
+        }
+    }
+
+    /// The same for a command that opened a dialog, where what closing it prints is no result.
+    /// Returns whether there was such a command.
+    pub(super) fn command_opened_dialog(&mut self, effects: &mut Effects) -> bool {
+        let is_from_command = self.expects_command() && self.turn.is_none();
+        if is_from_command {
+            self.accept(Turn::default(), effects);
+        }
+        is_from_command
+    }
+
+    pub(super) fn refuse(&mut self, ending: Ending, effects: &mut Effects) {
+        if let Some(expected) = self.expected.take() {
+            effects.observe(Observation::PromptRefused(expected.ticket, ending));
+        }
+    }
+
+    pub(super) fn end(&mut self, ending: Ending, effects: &mut Effects) {
+        if self.turn.take().is_some() {
+            effects.observe(Observation::TurnEnded(ending));
+        }
+    }
+
+    /// Ends a turn that is over by other evidence. It is a success only if its answer was complete.
+    pub(super) fn end_without_marker(&mut self, basis: Basis, effects: &mut Effects) {
+        let ending = match &self.turn {
+            Some(turn) if turn.answered => Ending::success(basis),
+            Some(turn) if turn.interrupted => Ending::cancelled(RESTORED),
+            Some(turn) if turn.awaits_entry => Ending::failed(basis, Failure::Undelivered, "Claude dropped the prompt"),
+            _ => Ending::failed(basis, Failure::Stalled, "Claude stopped without finishing its answer"),
+        };
+        self.drops_stragglers = true;
+        self.end(ending, effects);
+    }
+
+    pub(super) fn read(&mut self, line: &[u8], effects: &mut Effects) {
+        let entry = match Entry::parse(line) {
+            Ok(entry) => entry,
+            Err(error) => return effects.notice(NoticeKind::UnreadableLine, format!("a transcript line: {error}")),
+        };
+        if entry.is_sidechain || self.not_before.is_some_and(|start| entry.time().is_some_and(|time| time < start)) {
+            return;
+        }
+        let awaits_entry = self.turn.as_ref().is_some_and(|turn| turn.awaits_entry);
+        match entry.kind {
+            _ if entry.is_prompt() => self.prompt(entry, effects),
+            EntryKind::QueueOperation => self.queue_operation(&entry, effects),
+            EntryKind::System if entry.subtype == "informational" => self.informational(&entry, effects),
+            _ if awaits_entry => {}
+            EntryKind::User => self.user(entry, effects),
+            EntryKind::Assistant => self.assistant(entry, effects),
+            EntryKind::System => self.system(&entry, effects),
+            EntryKind::Attachment => {
+                if self.turn.is_some()
+                    && self.expected.is_some()
+                    && entry.absorbed_prompt().is_some_and(|body| self.is_expected(body.first_text()))
+                {
+                    let turn = self.turn.take().unwrap_or_default();
+                    self.accept(turn, effects);
+                }
+            }
+            EntryKind::Other => {}
+        }
+    }
+
+    fn is_expected(&self, text: &str) -> bool {
+        self.expected.as_ref().is_some_and(|expected| prompt::is_same(&expected.text, text))
+    }
+
+    fn accept(&mut self, turn: Turn, effects: &mut Effects) {
+        if let Some(expected) = self.expected.take() {
+            self.turn = Some(turn);
+            effects.observe(Observation::PromptAccepted(expected.ticket));
+        }
+    }
+
+    fn prompt(&mut self, entry: Entry<'_>, effects: &mut Effects) {
+        let (began, text) = (entry.time(), entry.message.content.first_text());
+        let id = entry.turn_prompt_id.clone().or_else(|| entry.prompt_id.clone());
+        let is_typed = matches!(entry.origin, Some(Origin::Human));
+        let notification = Notification::parse(text).filter(|_| matches!(entry.origin, Some(Origin::TaskNotification)));
+        if let Some(ended) = notification.as_ref().and_then(|notification| notification.ending(false)) {
+            effects.observe(ended);
+        }
+        self.announced.take_if(|announced| id.as_ref() == Some(announced));
+
+        if id.is_some() && id == self.last_prompt_id {
+            if let Some(turn) = self.turn.as_mut().filter(|turn| turn.awaits_entry) {
+                (turn.awaits_entry, turn.began) = (false, began);
+            }
+            return;
+        }
+        // Without hooks there is no id to go by, and a command's entry has only its expansion.
+        let is_ours = is_typed
+            && self.expected.as_ref().is_some_and(|expected| match &expected.prompt_id {
+                Some(known) => id.as_ref() == Some(known) || self.is_expected(text),
+                None => self.is_expected(text) || self.expects_command(),
+            });
+        match &self.turn {
+            Some(turn) if turn.awaits_entry && is_typed => return,
+            // Several queued prompts can open one turn together.
+            Some(turn) if !(turn.has_output || turn.interrupted || turn.awaits_entry || is_typed) => return,
+            Some(turn) if !turn.has_output && is_ours => {}
+            Some(_) => self.end_without_marker(Basis("fallback:superseded"), effects),
+            None => {}
+        }
+        (self.last_prompt_id, self.drops_stragglers) = (id, false);
+        let turn = Turn { began, ..Turn::default() };
+        if is_ours {
+            self.accept(turn, effects);
+        } else {
+            self.turn = Some(turn);
+            effects.observe(Observation::TurnOpened { caused_by: notification.map(|notification| notification.task) });
+        }
+    }
+
+    /// A notification is queued when its task ends, and removed if the running turn takes it in.
+    fn queue_operation(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
+        let text = entry.content.first_text();
+        let Some(notification) = Notification::parse(text).filter(|_| !self.is_expected(text)) else {
+            return;
+        };
+        let wakes = entry.operation == "enqueue";
+        if let Some(ended) = notification.ending(wakes) {
+            if wakes {
+                // The tracker ignores this if the launch was seen.
+                let task = TaskRef { id: notification.task, kind: TaskKind::Unknown };
+                effects.observe(Observation::TaskStarted(TaskStart { task, summary: None, command: None }));
+            }
+            effects.observe(ended);
+        }
+    }
+
+    fn informational(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
+        let text = entry.content.first_text();
+        let undelivered = |basis| Ending::failed(basis, Failure::Undelivered, text);
+        if self.expects_command() && text.starts_with("Unknown command") {
+            self.refuse(undelivered(COMMAND), effects);
+        } else if entry.prevent_continuation && self.turn.as_ref().is_some_and(|turn| !turn.has_output) {
+            self.end(undelivered(Basis("marker:blocked")), effects);
+        } else if let Some(expected) = &mut self.expected {
+            expected.complaint = Some(text.to_owned());
+        }
+    }
+
+    fn user(&mut self, entry: Entry<'_>, effects: &mut Effects) {
+        let text = entry.message.content.first_text();
+        if text.starts_with("[Request interrupted by user") && !entry.is_meta {
+            return self.end(Ending::cancelled(Basis::INTERRUPTED), effects);
+        }
+        self.command_output(text, effects);
+        let (mut outcome, was_denied) = (Some(entry.tool_outcome()), entry.tool_denial_kind.is_some());
+        for content in entry.message.content.into_content() {
+            let Content::ToolResult(result) = &content else {
+                continue;
+            };
+            let call = self.turn.as_mut().and_then(|turn| turn.open_calls.remove(&result.tool_use_id));
+            let (tool, input) = call.map(|call| (call.tool, call.input)).unwrap_or_default();
+            let outcome = outcome.take().filter(|_| !result.is_error).unwrap_or_default();
+            if let Some((id, kind)) = outcome.launched(&tool) {
+                let field = |name| input.get(name).and_then(Value::as_str).map(str::to_owned);
+                let (summary, command) = (field("description"), field("command"));
+                effects.observe(Observation::TaskStarted(TaskStart { task: TaskRef { id, kind }, summary, command }));
+            } else if let Some(id) = outcome.stopped(&tool) {
+                let status = TaskStatus::Stopped;
+                effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes: false });
+            }
+            if was_denied && self.turn.as_ref().is_some_and(|turn| !turn.interrupted) {
+                effects.observe(Observation::Denied(tool));
+            }
+            // A question is known by its call, and its result is the proof that the answer arrived.
+            let reason = if result.is_error { Resolution::Error } else { Resolution::Answered };
+            effects.observe(Observation::InputClosed { key: result.tool_use_id.clone(), reason });
+            effects.observe(Observation::Content(content));
+        }
+    }
+
+    fn assistant(&mut self, entry: Entry<'_>, effects: &mut Effects) {
+        if entry.is_api_error_message {
+            let (kind, text) = (entry.error_kind(), entry.message.content.first_text());
+            let resets_at =
+                entry.api_error_params.as_ref().and_then(|params| params.rate_limit_info.as_ref()?.resets_at);
+            return self.end(api_failure(entry.api_error_status, kind.as_deref(), text, resets_at), effects);
+        }
+        let message = entry.message;
+        if message.is_synthetic() || (self.turn.is_none() && self.drops_stragglers) {
+            return;
+        }
+        let turn = self.turn.get_or_insert_with(|| {
+            effects.observe(Observation::TurnOpened { caused_by: None });
+            Turn::default()
+        });
+        turn.has_output = true;
+        turn.answered = matches!(message.stop_reason.as_deref(), Some("end_turn" | "stop_sequence"));
+        let tokens = message.usage.unwrap_or_default();
+        let (last_id, last_tokens) = std::mem::replace(&mut turn.last_message, (message.id.clone(), tokens));
+        let counted = if last_id.is_some() && last_id == message.id { last_tokens } else { Tokens::default() };
+        effects.observe(Observation::Used(tokens.since(counted)));
+        message.model.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
+        for content in message.content.into_content() {
+            if let Content::ToolUse(call) = &content {
+                turn.open_calls.insert(call.tool_use_id.clone(), call.clone());
+            }
+            effects.observe(Observation::Content(content));
+        }
+    }
+
+    fn system(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
+        match entry.subtype.as_ref() {
+            "turn_duration" => {
+                let elapsed =
+                    || u64::try_from(entry.time()?.duration_since(self.turn.as_ref()?.began?).as_millis()).ok();
+                let duration_ms = if self.duration_runs_on { elapsed() } else { entry.duration_ms };
+                self.duration_runs_on = entry.pending_background_agent_count.is_some_and(|count| count > 0);
+                effects.observe(Observation::Used(Usage { duration_ms, ..Usage::default() }));
+                self.end(Ending::success(Basis("marker:turn_duration")), effects);
+            }
+            "compact_boundary" if entry.compact_metadata.as_ref().is_some_and(|it| it.trigger == "manual") => {
+                self.command_began(effects);
+                self.turn.iter_mut().for_each(|turn| turn.compacted = true);
+            }
+            "compact_boundary" => effects.notice(NoticeKind::Compacted, "Claude compacted the conversation"),
+            "model_fallback" => effects.notice(NoticeKind::ModelFallback, entry.content.first_text()),
+            "local_command" => self.command_output(entry.content.first_text(), effects),
+            _ => effects.observe(Observation::Activity),
+        }
+    }
+
+    /// A local command has no end marker, but its output is the last thing that it writes.
+    fn command_output(&mut self, text: &str, effects: &mut Effects) {
+        let inside = |tag: &str| Some(text.strip_prefix(&format!("<{tag}>"))?.trim_end_matches(&format!("</{tag}>")));
+        let (stdout, stderr) = (inside("local-command-stdout"), inside("local-command-stderr"));
+        let Some(output) = stdout.or(stderr).map(strip_ansi_escapes::strip_str) else {
+            return;
+        };
+        self.command_began(effects);
+        let ending = match self.turn.as_ref().filter(|turn| turn.ends_on_output) {
+            None => return,
+            Some(turn) if turn.compacted => Ending::success(Basis("marker:compact_boundary")),
+            Some(turn) if turn.interrupted => Ending::cancelled(Basis::INTERRUPTED),
+            Some(_) if stderr.is_some() => Ending::failed(COMMAND, Failure::Api, output),
+            Some(_) => {
+                if !output.trim().is_empty() {
+                    effects.observe(Observation::Content(Content::Text(output)));
+                }
+                Ending::success(COMMAND)
+            }
+        };
+        self.end(ending, effects);
+    }
+}

@@ -1,0 +1,137 @@
+//! The dialect trait: input or action in, observations and effects out.
+
+use std::{fmt, path::PathBuf, process::ExitStatus, time::Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::messages::{Action, Notice, NoticeKind, Observation, Observations};
+
+/// One agent's way of talking, as a synchronous state machine. It does no I/O and reads no clock.
+///
+/// It must take any input without panicking, and should answer [`Input::Exited`] with [`Observation::Failed`].
+pub trait Dialect: Send + 'static {
+    /// Takes something that the agent did.
+    fn handle_input(&mut self, input: Input<'_>, now: Instant, effects: &mut Effects);
+
+    /// Takes something that the tracker wants.
+    fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects);
+
+    /// When it next wants [`Input::Timeout`]. The followed file is read to its end first.
+    fn deadline(&self) -> Option<Instant> {
+        None
+    }
+}
+
+/// Something that the agent did.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Input<'a> {
+    /// Its process is running. Always first.
+    Started {
+        /// Its process id, which also leads its session.
+        pid: u32,
+    },
+    /// One line of its stdout, or of the file given to [`Effect::Follow`].
+    Line(&'a [u8]),
+    /// Bytes from its terminal, cut anywhere.
+    Terminal(&'a [u8]),
+    /// The new contents of the file given to [`Effect::Watch`]. It may be half written.
+    Snapshot(&'a [u8]),
+    /// It ran one of the [`Helpers`](super::Helpers), which now waits for [`Effect::Reply`].
+    Call(CallId, &'a Call),
+    /// That helper is gone.
+    CallEnded {
+        /// The call.
+        id: CallId,
+        /// Whether it had acted on our reply.
+        delivered: bool,
+    },
+    /// The dialect's deadline has passed.
+    Timeout,
+    /// It has exited, and everything that it wrote has been given. Always last.
+    Exited(&'a Exit),
+}
+
+/// What a helper command asks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Call {
+    /// The reply is printed on the hook's stdout.
+    Hook {
+        /// The hook's stdin.
+        payload: String,
+    },
+    /// The reply replaces the file's contents.
+    Editor {
+        /// The file to edit.
+        file: PathBuf,
+        /// The leader of the caller's session, which tells the agent from its tools.
+        session_leader: u32,
+    },
+}
+
+/// Names a [`Call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallId(pub u64);
+
+/// How an agent ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Exit {
+    /// Its exit status.
+    pub status: ExitStatus,
+    /// The end of its stderr.
+    pub stderr: String,
+}
+
+/// Something that a dialect wants done.
+#[derive(Clone, PartialEq, Eq, strum::IntoStaticStr)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Write to the agent's stdin or terminal.
+    Write(Vec<u8>),
+    /// Close its stdin, after what was written.
+    CloseInput,
+    /// Give this file's lines, from this offset on, in place of any other's. It need not exist yet.
+    Follow(PathBuf, u64),
+    /// Give this file's contents whenever they change. It need not exist yet.
+    Watch(PathBuf),
+    /// Answer a call, or refuse it with `None`.
+    Reply(CallId, Option<String>),
+}
+
+/// What is written may hold a token or a secret answer, so only the kind is shown.
+impl fmt::Debug for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.into())
+    }
+}
+
+/// Where a dialect puts its results.
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub(crate) observations: Observations,
+    pub(crate) wanted: Vec<Effect>,
+    pub(super) turn_ends: u64,
+}
+
+impl Effects {
+    /// Reports a fact.
+    pub fn observe(&mut self, fact: Observation) {
+        self.turn_ends += u64::from(matches!(fact, Observation::TurnEnded(_)));
+        self.observations.push(fact);
+    }
+
+    /// Reports something worth knowing.
+    pub fn notice(&mut self, kind: NoticeKind, text: impl Into<String>) {
+        self.observe(Observation::Notice(Notice { kind, text: text.into() }));
+    }
+
+    /// Asks for something to be done.
+    pub fn request(&mut self, effect: Effect) {
+        self.wanted.push(effect);
+    }
+
+    /// Writes to the agent.
+    pub fn write(&mut self, bytes: impl Into<Vec<u8>>) {
+        self.request(Effect::Write(bytes.into()));
+    }
+}

@@ -1,0 +1,16 @@
+//! What is particular to each agent.
+//!
+//! A [`Provider`] turns a caller's [`Options`] into a command line and a [`Dialect`]. It may read the agent's
+//! files to do so, and writes none. The dialect is a pure state machine that the generic dialect actor hosts.
+//! A third party adds an agent through these two traits alone.
+
+pub mod claude;
+mod dialect;
+mod options;
+mod provider;
+mod translator;
+
+pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
+pub use options::{History, Options};
+pub use provider::{Connection, Helpers, Launch, Plan, PromptFilter, Provider, Site};
+pub use translator::Translator;

@@ -1,0 +1,164 @@
+//! The handle of a running session, and of one of its turns.
+
+use std::sync::Arc;
+
+use actix::Addr;
+use futures::future::BoxFuture;
+use tokio::sync::{oneshot, watch};
+
+use super::Events;
+use crate::{
+    actors::{
+        credits::Credits,
+        output::Progress,
+        session::Ends,
+        tracker::{Do, TrackerActor},
+    },
+    messages::{Command, Envelope, ErrorCode, Fault, Prompt, Ready, State, TurnEnd, TurnId},
+    tracker::{Accepted, Shutdown},
+};
+
+/// A running agent. Clones share it, and dropping the last one, and its [`Turn`]s, ends the session.
+///
+/// A command takes effect when its method is called, even if the future is then dropped.
+#[derive(Clone, Debug)]
+pub struct Session(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    tracker: Addr<TrackerActor>,
+    progress: watch::Receiver<Progress>,
+    credits: Credits,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.tracker.do_send(Shutdown::Now("the session was dropped".to_owned()));
+    }
+}
+
+impl Session {
+    pub(super) fn from_ends(Ends { tracker, events, progress, credits }: Ends) -> (Self, Events) {
+        (Self(Arc::new(Shared { tracker, progress, credits })), Events::new(events))
+    }
+
+    /// Waits until the agent can take a prompt. The `session_id` is the current one.
+    pub async fn ready(&self) -> Result<Ready, Fault> {
+        let progress = self.progress(|progress| progress.ready.is_some() || progress.closed.is_some()).await;
+        progress.ready.ok_or_else(|| self.why_ended())
+    }
+
+    /// Queues a prompt. Prompts run one at a time, in order.
+    pub fn submit(&self, prompt: impl Into<Prompt>) -> BoxFuture<'static, Result<Turn, Fault>> {
+        let (session, (ended, end)) = (self.clone(), oneshot::channel());
+        let accepted = self.command(Command::Submit(prompt.into()).into(), Some(ended));
+        Box::pin(async move {
+            match accepted.await? {
+                Accepted::Turn(id) => Ok(Turn { id, end, session }),
+                _ => Err(session.why_ended()),
+            }
+        })
+    }
+
+    /// Withdraws a queued turn or interrupts a running one. Its `turn_end` comes once the agent has stopped.
+    pub fn cancel(&self, turn: TurnId) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
+        self.send(Command::Cancel(turn))
+    }
+
+    /// Everything that is open.
+    pub async fn status(&self) -> Result<State, Fault> {
+        match self.command(Command::Status.into(), None).await? {
+            Accepted::State(state) => Ok(*state),
+            _ => Err(self.why_ended()),
+        }
+    }
+
+    /// Sends any command. Its reply, `ack`, `state` or `error`, is in the stream, as it is for the other methods.
+    pub fn send<C: Into<Envelope>>(&self, command: C) -> impl Future<Output = Result<(), Fault>> + Send + use<C> {
+        futures::TryFutureExt::map_ok(self.command(command.into(), None), drop)
+    }
+
+    /// Begins to end the session, and returns at once.
+    pub fn shutdown(&self, how: Shutdown) {
+        self.0.tracker.do_send(how);
+    }
+
+    /// Lets the running and queued turns finish, then ends the session. Background tasks are not waited for.
+    pub async fn finish(&self) -> Result<(), Fault> {
+        self.end(Shutdown::Finish).await
+    }
+
+    /// Ends the session now. Open turns end in an error. When this returns, the processes are gone.
+    pub async fn close(&self) -> Result<(), Fault> {
+        self.end(Shutdown::Now("the session was closed".to_owned())).await
+    }
+
+    /// Waits for the session to end. It is an error unless the client ended it.
+    pub async fn closed(&self) -> Result<(), Fault> {
+        match self.progress(|progress| progress.closed.is_some()).await.closed {
+            Some(Ok(()) | Err(Fault { code: ErrorCode::Closed, .. })) => Ok(()),
+            _ => Err(self.why_ended()),
+        }
+    }
+
+    async fn end(&self, how: Shutdown) -> Result<(), Fault> {
+        let _waiver = self.0.credits.waive();
+        self.shutdown(how);
+        self.closed().await
+    }
+
+    async fn progress(&self, reached: impl FnMut(&Progress) -> bool) -> Progress {
+        let mut progress = self.0.progress.clone();
+        _ = progress.wait_for(reached).await;
+        progress.borrow().clone()
+    }
+
+    fn command(
+        &self,
+        envelope: Envelope,
+        ended: Option<oneshot::Sender<TurnEnd>>,
+    ) -> impl Future<Output = Result<Accepted, Fault>> + Send + use<> {
+        let (session, (reply, replied)) = (self.clone(), oneshot::channel());
+        self.0.tracker.do_send(Do { envelope, reply, ended });
+        async move { replied.await.unwrap_or_else(|_| Err(session.why_ended())) }
+    }
+
+    fn why_ended(&self) -> Fault {
+        match &self.0.progress.borrow().closed {
+            Some(Err(fault)) => fault.clone(),
+            Some(Ok(())) => Fault::new(ErrorCode::Closed, "the session has ended"),
+            None => Fault::new(ErrorCode::Internal, "the session's actors have stopped"),
+        }
+    }
+}
+
+/// An accepted prompt. Await it for its ending; dropping it cancels nothing.
+///
+/// While it is awaited, unread events are buffered without limit, so a caller who never reads cannot deadlock.
+#[derive(Debug)]
+pub struct Turn {
+    id: TurnId,
+    end: oneshot::Receiver<TurnEnd>,
+    session: Session,
+}
+
+impl Turn {
+    /// Its id in the stream.
+    pub fn id(&self) -> TurnId {
+        self.id
+    }
+}
+
+impl IntoFuture for Turn {
+    /// An error only if the agent never became ready, or the runtime stopped. A failed turn is a value.
+    type Output = Result<TurnEnd, Fault>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { end, session, .. } = self;
+        Box::pin(async move {
+            let _waiver = session.0.credits.waive();
+            end.await.map_err(|_| session.why_ended())
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! What a client asks of a session, and how a line of the wire becomes one.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::{Answer, ErrorCode, Fault, Reply, RequestId, TaskId, TurnId};
+
+/// What a client asks of a session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Command {
+    /// Queue a prompt.
+    Submit(Prompt),
+    /// List what is open.
+    Status,
+    /// Withdraw or interrupt a turn.
+    Cancel(TurnId),
+    /// Reply to a question or an approval.
+    Answer(RequestId, Reply),
+    /// Stop a background task.
+    StopTask(TaskId),
+}
+
+/// A prompt.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// Its text.
+    pub text: String,
+    /// What was taken out of the text because the agent cannot carry it.
+    pub altered: Vec<String>,
+}
+
+impl<T: Into<String>> From<T> for Prompt {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// A command, or the reason why it is none, with the `ref` that its reply carries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    /// The command. A fault takes the same path, so that its `error` keeps its place in the stream.
+    pub command: Result<Command, Fault>,
+    /// Any JSON value but null.
+    pub reference: Option<Value>,
+}
+
+impl From<Command> for Envelope {
+    fn from(command: Command) -> Self {
+        Self { command: Ok(command), reference: None }
+    }
+}
+
+impl From<Fault> for Envelope {
+    fn from(fault: Fault) -> Self {
+        Self { command: Err(fault), reference: None }
+    }
+}
+
+impl Envelope {
+    /// Reads one line of the wire. A blank line is `None`.
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        (!line.is_empty()).then(|| match serde_json::from_slice(line) {
+            Ok(Value::Object(mut fields)) => {
+                let reference = fields.remove("ref").filter(|token| !token.is_null());
+                Self { command: command(fields), reference }
+            }
+            Ok(_) => malformed("stdin line is not a JSON object").into(),
+            Err(_) => malformed("stdin line is not JSON").into(),
+        })
+    }
+}
+
+fn malformed(message: impl Into<String>) -> Fault {
+    Fault::new(ErrorCode::BadCommand, message)
+}
+
+fn take_text(fields: &mut Map<String, Value>, name: &str) -> Option<String> {
+    match fields.remove(name) {
+        Some(Value::String(text)) if !text.is_empty() => Some(text),
+        _ => None,
+    }
+}
+
+fn command(mut fields: Map<String, Value>) -> Result<Command, Fault> {
+    let kind = fields.remove("type").unwrap_or_default();
+    match kind.as_str() {
+        // The tracker refuses an empty prompt, for every interface alike.
+        Some("submit") => Ok(Command::Submit(take_text(&mut fields, "text").unwrap_or_default().into())),
+        Some("status") => Ok(Command::Status),
+        Some("cancel") => {
+            let turn = take_text(&mut fields, "turn").ok_or_else(|| malformed("cancel needs a 'turn' id"))?;
+            turn.parse().map(Command::Cancel).map_err(|_| Fault::new(ErrorCode::NotOpen, format!("no turn '{turn}'")))
+        }
+        Some("stop_task") => take_text(&mut fields, "task")
+            .map(|task| Command::StopTask(TaskId(task)))
+            .ok_or_else(|| malformed("stop_task needs a 'task' id")),
+        Some("answer") => {
+            let request = take_text(&mut fields, "request").ok_or_else(|| malformed("answer needs a 'request' id"))?;
+            // Numbering starts at 1, so the tracker refuses 0 as it does any id that it never gave out.
+            Ok(Command::Answer(request.parse().unwrap_or(RequestId(0)), reply(fields)?))
+        }
+        Some(other) => Err(malformed(format!("unknown command type: '{other}'"))),
+        None if kind.is_null() => Err(malformed("unknown command type: None")),
+        None => Err(malformed(format!("unknown command type: {kind}"))),
+    }
+}
+
+fn reply(mut fields: Map<String, Value>) -> Result<Reply, Fault> {
+    match (fields.remove("dismiss"), fields.remove("answers")) {
+        (Some(Value::Bool(true)), None) => Ok(Reply::Dismiss),
+        (Some(Value::Bool(true)), Some(_)) => Err(malformed("answer cannot contain both dismiss and answers")),
+        (Some(_), _) => Err(malformed("dismiss must be true when supplied")),
+        (None, Some(Value::Object(answers))) => answers
+            .into_iter()
+            .map(|(question, given)| Ok((question, answer(given)?)))
+            .collect::<Result<BTreeMap<_, _>, _>>()
+            .map(Reply::Answers),
+        (None, _) => Err(malformed("answer needs an 'answers' object or dismiss:true")),
+    }
+}
+
+/// A value of the wrong type becomes an empty answer, which fits no question.
+fn answer(given: Value) -> Result<Answer, Fault> {
+    let refuse = |message| Err(Fault::new(ErrorCode::BadAnswer, message));
+    let Value::Object(mut given) = given else {
+        return refuse("each answer must contain choices or text");
+    };
+    match (given.remove("choices"), given.remove("text")) {
+        (Some(choices), None) => Ok(Answer::Choices(serde_json::from_value(choices).unwrap_or_default())),
+        (None, Some(text)) => Ok(Answer::Text(serde_json::from_value(text).unwrap_or_default())),
+        _ => refuse("each answer needs choices or text, exclusively"),
+    }
+}

@@ -1,0 +1,56 @@
+//! What went wrong, for people and for programs.
+
+use serde::Serialize;
+
+/// A rejected command or a failed session: the payload of an `error` event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    /// The cause, and the cure where there is one.
+    #[serde(rename = "error")]
+    pub message: String,
+    /// The kind of cause.
+    pub code: ErrorCode,
+}
+
+impl Fault {
+    /// A fault of the given kind.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { message: message.into(), code }
+    }
+}
+
+/// The kind of a [`Fault`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// The line is not a well-formed command.
+    BadCommand,
+    /// The input is past a stated limit.
+    TooLarge,
+    /// The agent cannot be given this prompt.
+    BadPrompt,
+    /// No such turn, task or request is open.
+    NotOpen,
+    /// The answer does not fit the request, or the request already has one.
+    BadAnswer,
+    /// This agent, or this mode, cannot do that.
+    Unsupported,
+    /// The session's options are wrong. Nothing was started.
+    BadOptions,
+    /// The agent's program is missing or cannot be run.
+    NotInstalled,
+    /// The agent did not become ready.
+    Startup,
+    /// The agent opened a dialog that only a person can use.
+    Dialog,
+    /// The agent exited, or reported that it cannot go on.
+    AgentExited,
+    /// The agent did not stop when interrupted, or did not confirm an answer.
+    Unresponsive,
+    /// The client ended the session.
+    Closed,
+    /// The host, the keeper or this crate failed.
+    Internal,
+}

@@ -1,0 +1,67 @@
+//! The names by which a client refers to turns, requests and tasks.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Serialize, Serializer};
+
+macro_rules! numbered_id {
+    ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, concat!($prefix, "{}"), self.0)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = NotAnId;
+
+            fn from_str(text: &str) -> Result<Self, NotAnId> {
+                let id = text.strip_prefix($prefix).and_then(|number| number.parse().ok()).map(Self);
+                // `t-01` and `t-+1` parse as numbers, but were never handed out.
+                id.filter(|id| id.to_string() == text).ok_or(NotAnId)
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+    };
+}
+
+numbered_id!(
+    /// A turn of one session: `t-1`, `t-2` and so on.
+    TurnId,
+    "t-"
+);
+numbered_id!(
+    /// A question or an approval of one session: `i-1`, `i-2` and so on.
+    RequestId,
+    "i-"
+);
+
+/// The text does not have the shape of an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not an id")]
+pub struct NotAnId;
+
+/// A background task, as the agent names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct TaskId(pub String);
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl From<&str> for TaskId {
+    fn from(id: &str) -> Self {
+        Self(id.to_owned())
+    }
+}

@@ -1,0 +1,164 @@
+//! Questions and approvals: what the agent asks of a person, and the replies.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::{RequestId, TaskRef, TurnRef};
+
+/// The agent waits for an answer or an approval.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct InputRequest {
+    /// The request.
+    pub id: RequestId,
+    /// Whether the agent does nothing else meanwhile.
+    pub blocking: bool,
+    /// When the request is dismissed unanswered, in ISO 8601.
+    pub expires_at: String,
+    /// What is asked. An approval is shown as one question.
+    pub questions: Vec<Question>,
+    /// When the agent means to go on without an answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auto_resolution_ms: Option<u64>,
+    /// Present on an approval.
+    #[serde(flatten)]
+    pub kind: Option<RequestKind>,
+}
+
+impl InputRequest {
+    /// The operation to allow or deny, if this is an approval.
+    pub fn approval(&self) -> Option<&Approval> {
+        self.kind.as_ref().map(|RequestKind::Permission { permission }| permission)
+    }
+}
+
+/// What a request is, when it is more than questions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum RequestKind {
+    /// An approval.
+    Permission {
+        /// The operation.
+        permission: Approval,
+    },
+}
+
+/// One operation that needs a person's consent. Allowing it grants nothing further.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Approval {
+    /// The tool that would run.
+    #[serde(skip)]
+    pub tool: String,
+    /// What it would do, as text to show.
+    #[serde(skip)]
+    pub operation: String,
+    /// False when the agent offers only refusal.
+    #[serde(skip)]
+    pub allowable: bool,
+    /// The agent's own description, which is what the wire carries.
+    #[serde(flatten)]
+    pub native: Map<String, Value>,
+}
+
+/// One question of a request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Question {
+    /// `q-1`, `q-2` and so on. The tracker numbers questions; a dialect leaves this empty.
+    pub id: String,
+    /// A short label.
+    pub header: String,
+    /// The question.
+    pub question: String,
+    /// The choices on offer.
+    pub options: Vec<Choice>,
+    /// Whether several may be chosen.
+    pub multi_select: bool,
+    /// Whether free text is an answer.
+    pub allow_text: bool,
+    /// Whether the answer should be hidden as it is typed.
+    pub secret: bool,
+}
+
+/// One option of a question.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Choice {
+    /// `o-1`, `o-2` and so on. The tracker numbers options; a dialect leaves this empty.
+    pub id: String,
+    /// Its name.
+    pub label: String,
+    /// What choosing it means.
+    pub description: String,
+}
+
+/// A client's reply to a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// One answer for each question, by question id.
+    Answers(BTreeMap<String, Answer>),
+    /// Allow an approval's operation, once.
+    Allow,
+    /// Refuse an approval's operation.
+    Deny,
+    /// Decline to answer. This denies an approval.
+    Dismiss,
+}
+
+/// The answer to one question. It may be a secret, so `Debug` does not show it.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Answer {
+    /// Option ids.
+    Choices(Vec<String>),
+    /// Free text.
+    Text(String),
+}
+
+impl fmt::Debug for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Answer(..)")
+    }
+}
+
+/// Why a request is no longer open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    /// The agent confirmed that it has the answer.
+    Answered,
+    /// The client dismissed it, or has finished.
+    Dismissed,
+    /// Its deadline passed.
+    Expired,
+    /// Its turn was cancelled.
+    Cancelled,
+    /// The agent dropped it, or its turn or task ended.
+    BackendClosed,
+    /// The session ended, or the question tool failed.
+    Error,
+}
+
+/// An open request, as `state` lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct OpenRequest {
+    /// The request.
+    #[serde(flatten)]
+    pub request: InputRequest,
+    /// The turn that made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<TurnRef>,
+    /// The task that made it, in place of a turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskRef>,
+    /// Whether it can still be answered.
+    pub state: RequestState,
+}
+
+/// How far an open request has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RequestState {
+    /// It waits for an answer.
+    Pending,
+    /// The answer is on its way to the agent.
+    Answering,
+}

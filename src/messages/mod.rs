@@ -1,0 +1,25 @@
+//! The vocabulary. Commands and events are the client's side, and the wire; observations and actions are the
+//! dialect's side. This module knows nothing else in the crate.
+
+mod command;
+mod error;
+mod event;
+mod ids;
+mod input;
+mod observation;
+mod task;
+mod turn;
+
+pub use command::{Command, Envelope, Prompt};
+pub use error::{ErrorCode, Fault};
+pub use event::{
+    Ack, Capabilities, Content, Counts, Event, EventKind, Notice, NoticeKind, Permissions, Ready, State, ToolResult,
+    ToolUse,
+};
+pub use ids::{RequestId, TaskId, TurnId};
+pub use input::{
+    Answer, Approval, Choice, InputRequest, OpenRequest, Question, Reply, RequestKind, RequestState, Resolution,
+};
+pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};
+pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
+pub use turn::{Basis, Failure, OpenTurn, Outcome, TurnEnd, TurnKind, TurnRef, TurnState, Usage};

@@ -1,0 +1,244 @@
+//! What passes between a dialect and the tracker: facts one way, actions the other.
+
+use std::{fmt, path::PathBuf};
+
+use serde_json::Value;
+
+use super::{
+    Approval, Basis, Content, Failure, Fault, Notice, OrphanEnd, Outcome, Process, Prompt, Question, Resolution,
+    TaskId, TaskStart, TaskStatus, TurnEnd, Usage,
+};
+
+/// A fact about the agent. The tracker tolerates any fact at any time, repeated or out of place.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Observation {
+    /// The agent can take a prompt.
+    Ready {
+        /// Its id for the conversation.
+        session_id: String,
+        /// Whether the folder's own settings are in force.
+        project_trusted: bool,
+    },
+    /// The conversation has a new id.
+    SessionChanged(String),
+    /// The agent began on the delivered prompt, perhaps in the middle of a turn of its own.
+    PromptAccepted(Ticket),
+    /// The delivered prompt ended without a turn.
+    PromptRefused(Ticket, Ending),
+    /// The agent began a turn by itself.
+    TurnOpened {
+        /// The task that woke it.
+        caused_by: Option<TaskId>,
+    },
+    /// The running turn produced something.
+    Content(Content),
+    /// The running turn used this much more.
+    Used(Usage),
+    /// This model is answering.
+    Model(String),
+    /// This tool was refused.
+    Denied(String),
+    /// A sign of life, and nothing else.
+    Activity,
+    /// The dialect has its own evidence that the running turn is stuck.
+    Stuck(Ending),
+    /// The running turn is over.
+    TurnEnded(Ending),
+    /// A background task began.
+    TaskStarted(TaskStart),
+    /// A background task ended.
+    TaskEnded {
+        /// The task.
+        id: TaskId,
+        /// How it ended.
+        status: TaskStatus,
+        /// Its command's exit code.
+        exit_code: Option<i32>,
+        /// Its output.
+        output: Option<TaskOutput>,
+        /// Whether the agent has yet to react. The task then stays counted until the same ending is reported
+        /// without this flag, or a short deadline passes.
+        wakes: bool,
+    },
+    /// The agent waits for a person.
+    InputAsked(Box<Asked>),
+    /// The agent has the answer, or no longer wants one.
+    InputClosed {
+        /// The request's [`Asked::key`].
+        key: String,
+        /// `Answered` counts only if the client has answered.
+        reason: Resolution,
+    },
+    /// A process lost its parent.
+    OrphanStarted(Process),
+    /// An orphan ended.
+    OrphanEnded(OrphanEnd),
+    /// Something worth knowing.
+    Notice(Notice),
+    /// Something went wrong, and the session goes on.
+    Error(Fault),
+    /// The session cannot go on.
+    Failed(Fault),
+    /// The agent and its keeper are gone, and every source has been read to its end.
+    Gone,
+}
+
+/// Ties a delivered prompt to its acceptance, so that a late one is never credited to the next prompt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub u64);
+
+/// How a turn ended, as a dialect sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ending(pub(crate) Box<TurnEnd>);
+
+impl Ending {
+    fn new(basis: Basis, outcome: Outcome) -> Self {
+        Self(Box::new(TurnEnd {
+            basis,
+            outcome,
+            usage: Usage::default(),
+            error: None,
+            failure: None,
+            resets_at: None,
+            model: None,
+            structured: None,
+            denied: Vec::new(),
+        }))
+    }
+
+    /// The agent finished.
+    pub fn success(basis: Basis) -> Self {
+        Self::new(basis, Outcome::Success)
+    }
+
+    /// The agent was interrupted.
+    pub fn cancelled(basis: Basis) -> Self {
+        Self::new(basis, Outcome::Cancelled)
+    }
+
+    /// The turn failed.
+    pub fn failed(basis: Basis, failure: Failure, error: impl Into<String>) -> Self {
+        let mut ending = Self::new(basis, Outcome::Error);
+        (ending.0.failure, ending.0.error) = (Some(failure), Some(error.into()));
+        ending
+    }
+
+    /// Adds when the exhausted limit resets, in seconds since the Unix epoch.
+    pub fn resets_at(mut self, time: Option<u64>) -> Self {
+        self.0.resets_at = time;
+        self
+    }
+
+    /// Adds the structured answer.
+    pub fn structured(mut self, answer: Option<Value>) -> Self {
+        self.0.structured = answer;
+        self
+    }
+}
+
+/// A task's output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TaskOutput {
+    /// The output, or its end.
+    Text(String),
+    /// The file that holds it. The dialect actor reads its end, since a dialect does no I/O.
+    File(PathBuf),
+}
+
+/// A request as the agent made it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Asked {
+    /// The dialect's own name for it.
+    pub key: String,
+    /// What is asked.
+    pub ask: Ask,
+    /// Whether the agent does nothing else meanwhile.
+    pub blocking: bool,
+    /// The background task that asks, if it is not the running turn.
+    pub task: Option<TaskId>,
+    /// When the agent means to go on without an answer.
+    pub auto_resolution_ms: Option<u64>,
+}
+
+/// What the agent asks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ask {
+    /// Questions.
+    Questions(Vec<Question>),
+    /// Consent to one operation.
+    Approval(Approval),
+}
+
+/// Observations in groups, one group for each line or signal of the agent's.
+///
+/// The events of a group all carry the counts as they stand after the whole group.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observations {
+    pub(crate) facts: Vec<Observation>,
+    /// The length of `facts` at the end of each group.
+    pub(crate) group_ends: Vec<usize>,
+}
+
+impl Observations {
+    /// Adds to the open group.
+    pub fn push(&mut self, fact: Observation) {
+        self.facts.push(fact);
+    }
+
+    /// Closes the open group.
+    pub fn end_group(&mut self) {
+        if self.group_ends.last().copied().unwrap_or(0) < self.facts.len() {
+            self.group_ends.push(self.facts.len());
+        }
+    }
+}
+
+/// Makes one group.
+impl FromIterator<Observation> for Observations {
+    fn from_iter<I: IntoIterator<Item = Observation>>(facts: I) -> Self {
+        Self { facts: facts.into_iter().collect(), group_ends: Vec::new() }
+    }
+}
+
+/// What the tracker wants of the agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Give it this prompt as soon as it can take one. No other is outstanding.
+    Deliver(Ticket, Prompt),
+    /// Forget the delivered prompt: its turn has been ended.
+    Withdraw,
+    /// Interrupt the running turn.
+    Interrupt {
+        /// How many `TurnEnded` facts the tracker had seen. If more were sent, the turn is over and the
+        /// interrupt never reaches the dialect.
+        ends_seen: u64,
+    },
+    /// Reply to a request.
+    Resolve {
+        /// The request's [`Asked::key`].
+        key: String,
+        /// The reply.
+        decision: Decision,
+    },
+    /// Stop this task.
+    StopTask(TaskId),
+}
+
+/// The reply to a request, validated. It may hold a secret, so `Debug` shows only its kind.
+#[derive(Clone, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Decision {
+    /// Allow the operation, once.
+    Allow,
+    /// Refuse the operation, or decline to answer.
+    Deny,
+    /// For each question in order, the chosen labels or the text.
+    Answers(Vec<Vec<String>>),
+}
+
+impl fmt::Debug for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.into())
+    }
+}

@@ -1,0 +1,119 @@
+//! Work that goes on beside the turns: the agent's background tasks, and processes that lost their parent.
+
+use serde::{Deserialize, Serialize};
+
+use super::TaskId;
+
+/// Names a task on an event.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TaskRef {
+    /// The task.
+    pub id: TaskId,
+    /// What it is.
+    pub kind: TaskKind,
+}
+
+/// What a task is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskKind {
+    /// A command in the background.
+    Shell,
+    /// A command whose output wakes the agent.
+    Monitor,
+    /// A subagent.
+    Agent,
+    /// Its launch was not seen.
+    Unknown,
+}
+
+/// A task began.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TaskStart {
+    /// The task.
+    pub task: TaskRef,
+    /// The agent's description of it.
+    pub summary: Option<String>,
+    /// The command that it runs.
+    pub command: Option<String>,
+}
+
+/// A live task, as `state` lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct OpenTask {
+    /// The task.
+    #[serde(flatten)]
+    pub task: TaskRef,
+    /// The agent's description of it.
+    pub summary: Option<String>,
+    /// The command that it runs.
+    pub command: Option<String>,
+}
+
+/// A task ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TaskEnd {
+    /// The task.
+    pub task: TaskRef,
+    /// How it ended.
+    pub status: TaskStatus,
+    /// Its command's exit code.
+    pub exit_code: Option<i32>,
+    /// The last 256 characters of its output.
+    pub output: Option<String>,
+}
+
+/// How a task ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskStatus {
+    /// It ran to its end.
+    Completed,
+    /// It failed, or the session ended first.
+    Failed,
+    /// It was killed.
+    Killed,
+    /// The agent or the client stopped it.
+    Stopped,
+}
+
+/// A process of the agent's tree whose parent has exited.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    /// Its process id.
+    pub pid: u32,
+    /// The first 256 characters of its command line, unless it was dead when first seen.
+    pub command: Option<String>,
+}
+
+/// An orphan ended, or was left behind.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OrphanEnd {
+    /// The orphan.
+    pub process: Process,
+    /// How it ended.
+    pub status: OrphanStatus,
+    /// Set when it exited.
+    pub exit_code: Option<i32>,
+    /// Set when it was killed.
+    pub signal: Option<i32>,
+}
+
+impl OrphanEnd {
+    /// The end of an orphan that is no longer watched.
+    pub fn abandoned(process: Process) -> Self {
+        Self { process, status: OrphanStatus::Abandoned, exit_code: None, signal: None }
+    }
+}
+
+/// How an orphan ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OrphanStatus {
+    /// It exited.
+    Exited,
+    /// A signal ended it.
+    Killed,
+    /// It was still alive when the session ended.
+    Abandoned,
+}

@@ -1,0 +1,175 @@
+//! Turns, and how they end.
+
+use std::ops::AddAssign;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{TaskId, TurnId};
+
+/// Names a turn on an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct TurnRef {
+    /// The turn.
+    pub id: TurnId,
+    /// Who started it.
+    pub kind: TurnKind,
+}
+
+/// Who started a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnKind {
+    /// The client submitted it.
+    User,
+    /// The agent started it, for instance when a background task ended.
+    Unowned,
+}
+
+/// A turn that has not ended, as `state` lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct OpenTurn {
+    /// The turn.
+    #[serde(flatten)]
+    pub turn: TurnRef,
+    /// Whether the agent has begun it.
+    pub state: TurnState,
+    /// The task that woke the agent.
+    pub caused_by: Option<TaskId>,
+}
+
+/// How far an open turn has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TurnState {
+    /// Waiting, or sent and not yet confirmed.
+    Queued,
+    /// The agent is working on it.
+    Running,
+}
+
+/// The one ending of a turn.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TurnEnd {
+    /// The evidence that the turn is over.
+    pub basis: Basis,
+    /// How it went.
+    pub outcome: Outcome,
+    /// What this turn alone used.
+    pub usage: Usage,
+    /// What went wrong. Present exactly when the outcome is an error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The kind of error. Present exactly when the outcome is an error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    /// When an exhausted limit resets, in seconds since the Unix epoch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resets_at: Option<u64>,
+    /// The model that answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The answer, when a schema was asked for and met.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub structured: Option<Value>,
+    /// The tools that were refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<String>,
+}
+
+/// The evidence for a turn's end. Match it by prefix: `marker:`, `codex:`, `cancel:`, `fallback:` or `error`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Basis(pub &'static str);
+
+impl Basis {
+    /// The agent recorded an interruption.
+    pub const INTERRUPTED: Self = Self("marker:interrupted");
+    /// A prompt was absorbed into this unowned turn, which goes on as that prompt's turn.
+    pub const MERGED: Self = Self("marker:merged");
+    /// Cancelled while still queued.
+    pub const WITHDRAWN: Self = Self("cancel:withdrawn");
+    /// The agent was silent for too long.
+    pub const STALLED: Self = Self("fallback:stalled");
+    /// The agent never confirmed the prompt.
+    pub const UNMATCHED: Self = Self("fallback:unmatched");
+    /// The session failed, or the agent refused the prompt.
+    pub const ERROR: Self = Self("error");
+}
+
+/// How a turn went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// The agent finished.
+    Success,
+    /// It did not; see [`TurnEnd::failure`].
+    Error,
+    /// It was interrupted or withdrawn.
+    Cancelled,
+}
+
+/// Why a turn ended in an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Failure {
+    /// A usage limit, no credit, or a 429 that outlasted the retries.
+    Exhausted,
+    /// The credential was refused, or there is none.
+    Rejected,
+    /// The answer is missing or does not fit the schema.
+    SchemaUnmet,
+    /// The limit on model turns was reached.
+    TurnLimit,
+    /// The limit on cost was reached.
+    BudgetLimit,
+    /// Any other error from the model's API.
+    Api,
+    /// The prompt did not reach the model.
+    Undelivered,
+    /// The agent went silent.
+    Stalled,
+    /// The time limit passed.
+    Timeout,
+    /// The session ended first.
+    Session,
+}
+
+/// What a turn used, with the same meaning for every vendor. Zero means unreported, and is left off the wire.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Usage {
+    /// The agent's own measure of the turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    /// Input tokens that were neither read from the cache nor written to it.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub input_tokens: u64,
+    /// Output tokens, reasoning included.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub output_tokens: u64,
+    /// Input tokens read from the cache.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_read_tokens: u64,
+    /// Input tokens written to the cache.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
+    /// The agent's own estimate. We never compute one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.duration_ms = [self.duration_ms, more.duration_ms].into_iter().flatten().reduce(u64::saturating_add);
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cache_read_tokens = self.cache_read_tokens.saturating_add(more.cache_read_tokens);
+        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
+        self.cost_usd = [self.cost_usd, more.cost_usd].into_iter().flatten().reduce(|a, b| a + b);
+    }
+}

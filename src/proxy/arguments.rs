@@ -1,0 +1,102 @@
+//! The proxy's own flags, and the session flags that every agent shares.
+
+use std::{collections::VecDeque, ffi::OsString};
+
+use super::claude;
+use crate::{
+    dialects::{History, Options},
+    messages::{ErrorCode, Fault},
+};
+
+pub(super) enum Parsed {
+    Run(Box<Invocation>),
+    Help,
+    Usage(String),
+}
+
+pub(super) struct Invocation {
+    pub(super) agent: Agent,
+    pub(super) options: Options,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Agent {
+    Claude,
+}
+
+/// The arguments before `--`. Most are the agent's, whose flags we do not know, so each is kept as it was typed.
+#[derive(Default)]
+pub(super) struct Words(VecDeque<OsString>);
+
+/// One argument, split if it has the form `--name=value`.
+pub(super) struct Word {
+    pub(super) typed: OsString,
+    pub(super) name: String,
+    pub(super) attached: Option<String>,
+}
+
+pub(super) fn refusal(message: impl Into<String>) -> Fault {
+    Fault::new(ErrorCode::BadOptions, message)
+}
+
+impl Words {
+    pub(super) fn next(&mut self) -> Option<Word> {
+        let typed = self.0.pop_front()?;
+        let text = typed.to_string_lossy();
+        let (name, attached) = match text.split_once('=').filter(|_| text.starts_with('-')) {
+            Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
+            None => (text.into_owned(), None),
+        };
+        Some(Word { typed, name, attached })
+    }
+
+    pub(super) fn value(&mut self, flag: &Word) -> Result<String, Fault> {
+        let next = || self.0.pop_front().map(|value| value.to_string_lossy().into_owned());
+        flag.attached.clone().or_else(next).ok_or_else(|| refusal(format!("{} needs a value", flag.name)))
+    }
+
+    /// The next argument, unless it is a flag.
+    pub(super) fn operand(&mut self) -> Option<String> {
+        let operand = self.0.pop_front_if(|next| !next.as_encoded_bytes().starts_with(b"-"))?;
+        Some(operand.to_string_lossy().into_owned())
+    }
+
+    /// Applies `flag` if every agent has it. Returns whether it was such a flag.
+    pub(super) fn shared_flag(&mut self, flag: &Word, options: &mut Options) -> Result<bool, Fault> {
+        match flag.name.as_str() {
+            "--resume" | "-r" => {
+                let id = flag.attached.clone().or_else(|| self.operand()).filter(|id| !id.is_empty());
+                options.history = id.map_or(History::Latest, History::Resume);
+            }
+            "--continue" if matches!(options.history, History::Resume(_)) => {}
+            "--continue" => options.history = History::Latest,
+            "--fork-session" => options.fork = true,
+            "--append-system-prompt" => options.append_system_prompt = Some(self.value(flag)?),
+            "--dangerously-skip-permissions" if options.bypass_permissions => {}
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, Fault> {
+    let mut args: Vec<_> = args.into_iter().collect();
+    let after_options = args.split_off(args.iter().position(|arg| arg == "--").unwrap_or(args.len()));
+    let (mut words, mut for_agent) = (Words(args.into()), Words::default());
+    let (mut agent, mut options) = (Agent::Claude, Options { bypass_permissions: true, ..Options::default() });
+    while let Some(word) = words.next() {
+        match (word.name.as_str(), &word.attached) {
+            ("-h" | "--help", None) => return Ok(Parsed::Help),
+            ("--agent", _) => match words.value(&word).as_deref() {
+                Ok("claude") => agent = Agent::Claude,
+                other => return Ok(Parsed::Usage(format!("--agent must be claude, not '{}'", other.unwrap_or("")))),
+            },
+            _ => for_agent.0.push_back(word.typed),
+        }
+    }
+    match agent {
+        Agent::Claude => claude::apply(for_agent, &mut options)?,
+    }
+    options.extra_args.extend(after_options);
+    Ok(Parsed::Run(Box::new(Invocation { agent, options })))
+}

@@ -1,0 +1,71 @@
+//! The rules for Claude's arguments. Whatever has no rule is forwarded.
+
+use std::ffi::OsString;
+
+use serde_json::{Map, Value};
+
+use super::arguments::{Word, Words, refusal};
+use crate::{dialects::Options, messages::Fault};
+
+/// It would wait for a key for ever, and bypassing permissions does not turn it off.
+const QUESTION_TOOL: &str = "AskUserQuestion";
+
+pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault> {
+    let mut forwarded: Vec<OsString> = Vec::new();
+    let (mut must_deny_questions, mut has_autocompact) = (!options.takes_input, false);
+    while let Some(mut word) = words.next() {
+        if word.name == "-c" {
+            word.name = "--continue".to_owned();
+        }
+        match word.name.as_str() {
+            _ if words.shared_flag(&word, options)? => {}
+            "-p" | "--print" | "--verbose" => {}
+            "--input-format" | "--output-format" => _ = words.value(&word)?,
+            "--session-id" => options.session_id = Some(words.value(&word)?),
+            "--settings" => options.settings = settings(&words.value(&word)?)?,
+            "--disallowedTools" | "--disallowed-tools" if must_deny_questions => {
+                must_deny_questions = false;
+                forwarded.extend(with_question_tool(word, &mut words));
+            }
+            name => {
+                has_autocompact |= name == "--autocompact";
+                forwarded.push(word.typed);
+            }
+        }
+    }
+    if !has_autocompact {
+        // Left to choose, Claude may ask in a dialog.
+        options.extra_args.extend(["--autocompact".into(), "1m".into()]);
+    }
+    options.extra_args.extend(forwarded);
+    if must_deny_questions {
+        // Last, because it swallows every following word that is not a flag.
+        options.extra_args.extend(["--disallowedTools".into(), QUESTION_TOOL.into()]);
+    }
+    Ok(())
+}
+
+fn with_question_tool(flag: Word, words: &mut Words) -> Vec<OsString> {
+    let mut group: Vec<String> = match &flag.attached {
+        Some(tools) => vec![format!("{}={tools}", flag.name)],
+        None => [flag.name].into_iter().chain(std::iter::from_fn(|| words.operand())).collect(),
+    };
+    if !group.iter().flat_map(|word| word.split([',', ' ', '='])).any(|tool| tool == QUESTION_TOOL) {
+        match flag.attached {
+            Some(_) => group[0] += &format!(",{QUESTION_TOOL}"),
+            None => group.push(QUESTION_TOOL.to_owned()),
+        }
+    }
+    group.into_iter().map(OsString::from).collect()
+}
+
+/// Inline JSON, or the name of a file of it.
+fn settings(given: &str) -> Result<Map<String, Value>, Fault> {
+    let json = match given.trim_start().starts_with('{') {
+        true => given.to_owned(),
+        false => std::fs::read_to_string(given)
+            .map_err(|error| refusal(format!("cannot read --settings {given}: {error}")))?,
+    };
+    serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        .map_err(|error| refusal(format!("--settings is not a JSON object: {error}")))
+}

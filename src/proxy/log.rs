@@ -1,0 +1,56 @@
+//! `AGENTPROXY_LOG`: the library's traces, appended to a file that only this user can read.
+
+use std::{
+    fs::{OpenOptions, Permissions},
+    io::{self, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::Path,
+    sync::Mutex,
+};
+
+use tracing::Level;
+
+use crate::{
+    env::{Environment, Redactor},
+    messages::{ErrorCode, Fault},
+};
+
+pub(super) fn install(env: &Environment) -> Result<(), Fault> {
+    let Some(path) = env.path("AGENTPROXY_LOG") else {
+        return Ok(());
+    };
+    let file = open(&path).map_err(|error| {
+        Fault::new(
+            ErrorCode::BadOptions,
+            format!("cannot open {}, which AGENTPROXY_LOG names: {error}", path.display()),
+        )
+    })?;
+    let log = Mutex::new(Redacting { file, redactor: Redactor::for_environment(env) });
+    // A host that calls `main` with a subscriber of its own keeps it.
+    _ = tracing_subscriber::fmt().with_max_level(Level::TRACE).log_internal_errors(false).with_writer(log).try_init();
+    Ok(())
+}
+
+fn open(path: &Path) -> io::Result<std::fs::File> {
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    Ok(file)
+}
+
+/// A tool's output can hold a token, and goes into the log with the rest of stdout.
+struct Redacting {
+    file: std::fs::File,
+    redactor: Redactor,
+}
+
+impl Write for Redacting {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        self.file.write_all(self.redactor.redact(&String::from_utf8_lossy(record)).as_bytes()).map(|()| record.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! `agent-proxy`: one session, with commands as JSON lines on stdin and events as JSON lines on stdout.
+
+mod arguments;
+mod claude;
+mod log;
+mod variables;
+mod wire;
+
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    process::ExitCode,
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use futures::executor::block_on;
+use signal_hook::{
+    consts::{SIGHUP, SIGINT, SIGTERM},
+    iterator::Signals,
+};
+
+use self::arguments::{Agent, Invocation, Parsed};
+use crate::{
+    Claude, Driver, Events, Session, Shutdown,
+    env::Environment,
+    messages::{Counts, ErrorCode, Event, EventKind, Fault},
+};
+
+const HELP: &str = include_str!("help.txt");
+const INTERNAL_FAILURE: u8 = 1;
+const STARTUP_FAILURE: u8 = 2;
+/// After a signal, how long a client that has stopped reading may keep us from exiting.
+const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Runs the proxy with these arguments, the program's name not among them.
+///
+/// This is a whole `main`: it takes over stdio and signals, and installs the log.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let invocation = match arguments::parse(args) {
+        Ok(Parsed::Run(invocation)) => Ok(invocation),
+        Ok(Parsed::Help) => return ExitCode::from(u8::from(io::stdout().write_all(HELP.as_bytes()).is_err())),
+        Ok(Parsed::Usage(problem)) => {
+            eprintln!("{}\nagent-proxy: {problem}", HELP.lines().next().unwrap_or_default());
+            return STARTUP_FAILURE.into();
+        }
+        Err(fault) => Err(fault),
+    };
+    let signals =
+        Signals::new([SIGTERM, SIGINT, SIGHUP]).map_err(|error| Fault::new(ErrorCode::Startup, error.to_string()));
+    match signals.and_then(|signals| Ok((signals, start(*invocation?)?))) {
+        Ok((signals, (session, events))) => serve(&session, events, signals),
+        Err(fault) => {
+            let kind = EventKind::Error(fault);
+            let lone = Event { seq: 1, turn: None, outstanding: Counts::default(), kind, reference: None };
+            _ = wire::write_events(futures::stream::iter([lone]));
+            STARTUP_FAILURE.into()
+        }
+    }
+}
+
+fn start(invocation: Invocation) -> Result<(Session, Events), Fault> {
+    let Invocation { agent, mut options } = invocation;
+    let env = Environment::ambient();
+    log::install(&env)?;
+    variables::apply(&env, &mut options)?;
+    let driver = match agent {
+        Agent::Claude => {
+            let claude = env.path("AGENTPROXY_CLAUDE_BIN").map_or_else(Claude::on_path, Claude::at);
+            Driver::new(claude.tui()).map_err(|fault| naming_variable(fault, "AGENTPROXY_CLAUDE_BIN"))?
+        }
+    };
+    block_on(driver.session().options(options).start())
+}
+
+fn naming_variable(fault: Fault, variable: &str) -> Fault {
+    Fault::new(fault.code, format!("{fault} in {variable}"))
+}
+
+fn serve(session: &Session, events: Events, mut signals: Signals) -> ExitCode {
+    // Neither thread is joined: a read of stdin cannot be cancelled.
+    let client = session.clone();
+    thread::spawn(move || {
+        wire::read_commands(&client);
+        client.shutdown(Shutdown::Finish);
+    });
+    let (signalled, (_writing, written)) = (session.clone(), mpsc::channel::<()>());
+    thread::spawn(move || {
+        signals.forever().next();
+        signalled.shutdown(Shutdown::Now("interrupted by signal".to_owned()));
+        _ = block_on(signalled.close());
+        if written.recv_timeout(LAST_WRITE_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            std::process::exit(0);
+        }
+    });
+
+    // A closed stdout means that the client has gone, which is a clean end.
+    let could_write =
+        wire::write_events(events).map_or_else(|error| error.kind() == io::ErrorKind::BrokenPipe, |()| true);
+    match (block_on(session.close()), block_on(session.ready())) {
+        (Err(_), Err(_)) => STARTUP_FAILURE.into(),
+        (Ok(()) | Err(Fault { code: ErrorCode::AgentExited, .. }), _) if could_write => ExitCode::SUCCESS,
+        _ => INTERNAL_FAILURE.into(),
+    }
+}

@@ -1,0 +1,76 @@
+//! Lines in and lines out.
+
+use std::io::{self, Read, Write};
+
+use futures::{FutureExt, Stream, StreamExt, executor::block_on};
+
+use crate::{
+    Session,
+    actors::READ_SIZE,
+    messages::{Command, Envelope, ErrorCode, Event, Fault},
+    sys::lines::{self, Frame, Framer},
+};
+
+const MAX_COMMAND_LINE: usize = 32 << 20;
+
+/// Sends stdin's commands to the session, until its end.
+pub(super) fn read_commands(session: &Session) {
+    let (mut stdin, mut buffer, mut framer) = (io::stdin().lock(), vec![0; READ_SIZE], Framer::new(MAX_COMMAND_LINE));
+    loop {
+        match stdin.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Ok(0) | Err(_) => return framer.finish().into_iter().for_each(|frame| send(frame, session)),
+            Ok(size) => framer.push(&buffer[..size], |frame| send(frame, session)),
+        }
+    }
+}
+
+/// Waits for the last command of a read, so that a flood of them cannot outrun the session.
+fn send(frame: Frame, session: &Session) {
+    let last = match frame {
+        Frame::Lines(bytes) => lines::split(&bytes).fold(None, |last, line| {
+            let Some(envelope) = Envelope::parse(line) else {
+                return last;
+            };
+            // An answer may be a secret, and so may a line that failed to be one.
+            match &envelope.command {
+                Ok(command @ Command::Answer(..)) => tracing::trace!(source = "stdin", ?command),
+                Err(fault) => tracing::trace!(source = "stdin", %fault),
+                Ok(_) => tracing::trace!(source = "stdin", text = %String::from_utf8_lossy(line)),
+            }
+            Some(session.send(envelope))
+        }),
+        Frame::TooLong => {
+            let message = format!("stdin line is longer than {} MiB", MAX_COMMAND_LINE >> 20);
+            Some(session.send(Envelope::from(Fault::new(ErrorCode::TooLarge, message))))
+        }
+    };
+    _ = last.map(block_on);
+}
+
+/// Prints each event. Stdout is flushed whenever no further event is waiting.
+pub(crate) fn write_events(mut events: impl Stream<Item = Event> + Unpin) -> io::Result<()> {
+    let (mut stdout, mut pending) = (io::stdout().lock(), Vec::new());
+    let mut flush = |pending: &mut Vec<u8>| {
+        stdout.write_all(pending).and_then(|()| stdout.flush())?;
+        pending.clear();
+        pending.shrink_to(2 * READ_SIZE);
+        io::Result::Ok(())
+    };
+    loop {
+        let next = match events.next().now_or_never() {
+            Some(next) => next,
+            None => flush(&mut pending).map(|()| block_on(events.next()))?,
+        };
+        let Some(event) = next else {
+            return flush(&mut pending);
+        };
+        let start = pending.len();
+        serde_json::to_writer(&mut pending, &event)?;
+        tracing::trace!(source = "stdout", text = %String::from_utf8_lossy(&pending[start..]));
+        pending.push(b'\n');
+        if pending.len() >= READ_SIZE {
+            flush(&mut pending)?;
+        }
+    }
+}

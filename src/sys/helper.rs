@@ -1,0 +1,68 @@
+//! The two commands that an agent runs to reach its session: a hook, and an editor.
+//!
+//! Each connects to the session's socket, sends one [`Call`] line, reads one reply line (a JSON string, or null
+//! for a refusal), acts on it, and confirms with one byte.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    os::unix::net::UnixStream,
+    path::Path,
+};
+
+use super::entry::{self, MARKER};
+use crate::dialects::{Call, Helpers};
+
+pub(super) const HOOK_ROLE: &str = "hook";
+pub(super) const EDITOR_ROLE: &str = "editor";
+
+/// The shell commands that run `program` in each role.
+pub(crate) fn commands(program: &Path, socket: &Path) -> io::Result<Helpers> {
+    let command = |role| {
+        let (program, socket) = program.to_str().zip(socket.to_str()).ok_or_else(|| io::Error::other("not UTF-8"))?;
+        // `env` also hides the host's name, from which an agent would guess which editor this is.
+        shlex::try_join(["env", &format!("{MARKER}={role}:{socket}"), program]).map_err(io::Error::other)
+    };
+    Ok(Helpers { hook: command(HOOK_ROLE)?, editor: command(EDITOR_ROLE)? })
+}
+
+/// Exit code 2 blocks the hooked operation, so a dead channel fails closed.
+pub(super) fn hook_main(socket: &str) -> i32 {
+    let hook = || {
+        let payload = io::read_to_string(io::stdin())?;
+        call(socket, &Call::Hook { payload }, |reply| {
+            let mut stdout = io::stdout();
+            stdout.write_all(reply.as_bytes()).and_then(|()| stdout.flush())
+        })
+    };
+    exit_code(hook(), 2, "the host did not answer this hook")
+}
+
+pub(super) fn editor_main(socket: &str) -> i32 {
+    let edit = || {
+        let file = entry::last_argument()?;
+        let session_leader = rustix::process::getsid(None)?.as_raw_pid().unsigned_abs();
+        call(socket, &Call::Editor { file: file.clone(), session_leader }, |text| std::fs::write(&file, text))
+    };
+    exit_code(edit(), 1, "no editor is available in this session")
+}
+
+fn call(socket: &str, call: &Call, act: impl FnOnce(&str) -> io::Result<()>) -> io::Result<()> {
+    let mut stream = UnixStream::connect(socket)?;
+    let mut request = serde_json::to_vec(call)?;
+    request.push(b'\n');
+    stream.write_all(&request)?;
+    let mut reply = String::new();
+    BufReader::new(&stream).read_line(&mut reply)?;
+    act(&serde_json::from_str::<Option<String>>(&reply)?.ok_or_else(|| io::Error::other("refused"))?)?;
+    stream.write_all(b"\n")
+}
+
+fn exit_code(result: io::Result<()>, failure: i32, what: &str) -> i32 {
+    result.map_or_else(
+        |error| {
+            _ = writeln!(io::stderr(), "turnwise: {what} ({error})");
+            failure
+        },
+        |()| 0,
+    )
+}

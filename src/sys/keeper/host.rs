@@ -1,0 +1,87 @@
+//! The host's end of a keeper.
+
+use std::{
+    io::{self, IoSlice},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::Path,
+    process::{Child, Command, Stdio},
+};
+
+use rustix::{
+    net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags},
+    process::{Pid, Signal},
+};
+
+use super::{Order, ROLE, Spawn};
+use crate::sys::entry::MARKER;
+
+/// What a dynamically linked host may need in order to start at all. The keeper gets nothing else.
+const LOADER_VARIABLES: [&str; 3] = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"];
+
+/// A running keeper. Closing its socket makes it stop everything; dropping this reaps it.
+#[derive(Debug)]
+pub(crate) struct Keeper(Option<Child>);
+
+impl Keeper {
+    /// Starts a keeper and hands it the agent's stdio. Write [`Spawn::line`] to the socket next.
+    pub(crate) fn start(program: &Path, stdio: [OwnedFd; 3]) -> io::Result<(Self, UnixStream)> {
+        let (socket, keepers_end) = UnixStream::pair()?;
+        let stdio = stdio.each_ref().map(AsFd::as_fd);
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+        let mut rights = SendAncillaryBuffer::new(&mut space);
+        rights.push(SendAncillaryMessage::ScmRights(&stdio));
+        rustix::net::sendmsg(&socket, &[IoSlice::new(b"\n")], &mut rights, SendFlags::empty())?;
+        socket.set_nonblocking(true)?;
+
+        let child = Command::new(program)
+            .arg0("turnwise-keeper")
+            .env_clear()
+            .envs(LOADER_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .env(MARKER, ROLE)
+            .stdin(OwnedFd::from(keepers_end))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        Ok((Self(Some(child)), socket))
+    }
+
+    /// For a keeper that has closed its socket, or that no longer answers. Either way the wait is instant.
+    pub(crate) fn reap(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            _ = child.kill();
+            _ = child.wait();
+        }
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        // It is still stopping the tree, so it must be neither killed nor waited for here.
+        if let Some(mut child) = self.0.take() {
+            _ = std::thread::Builder::new().spawn(move || child.wait());
+        }
+    }
+}
+
+/// The last resort when the keeper itself was killed.
+pub(crate) fn kill_group(leader: u32) {
+    if let Some(leader) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
+        _ = rustix::process::kill_process_group(leader, Signal::KILL);
+    }
+}
+
+impl Spawn {
+    pub(crate) fn line(&self) -> Vec<u8> {
+        super::line(self)
+    }
+}
+
+impl Order {
+    pub(crate) fn line(&self) -> Vec<u8> {
+        super::line(self)
+    }
+}

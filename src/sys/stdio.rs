@@ -1,0 +1,74 @@
+//! The descriptors between host and agent: three pipes, or a pty.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    os::fd::{BorrowedFd, OwnedFd},
+    path::Path,
+};
+
+use portable_pty::{PtySize, native_pty_system};
+use rustix::fs::{Mode, OFlags};
+use tokio::io::{Interest, unix::AsyncFd};
+
+/// Both ends of an agent's stdio. The host's ends never block.
+#[derive(Debug)]
+pub(crate) struct Stdio {
+    /// The agent's stdin, stdout and stderr.
+    pub(crate) agent: [OwnedFd; 3],
+    pub(crate) input: OwnedFd,
+    pub(crate) output: OwnedFd,
+    /// A terminal has no separate one.
+    pub(crate) errors: Option<OwnedFd>,
+}
+
+impl Stdio {
+    pub(crate) fn pipes() -> io::Result<Self> {
+        let ((stdin, input), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        Ok(Self {
+            agent: [stdin.into(), stdout.into(), stderr.into()],
+            input: non_blocking(input.into())?,
+            output: non_blocking(output.into())?,
+            errors: Some(non_blocking(errors.into())?),
+        })
+    }
+
+    /// Takes only the descriptors from portable-pty. Its reader and writer block, and dropping its writer
+    /// types a newline, which would approve an open dialog.
+    pub(crate) fn terminal(rows: u16, cols: u16) -> io::Result<Self> {
+        let pair =
+            native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).map_err(io::Error::other)?;
+        let (master, name) = (pair.master.as_raw_fd(), pair.master.tty_name());
+        let (master, name) = master.zip(name).ok_or_else(|| io::Error::other("the pty has no device"))?;
+        // SAFETY: `pair` keeps the descriptor open until after the copy is made.
+        let output = non_blocking(unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?)?;
+        let slave = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self {
+            agent: [slave.try_clone()?, slave.try_clone()?, slave],
+            input: output.try_clone()?,
+            output,
+            errors: None,
+        })
+    }
+}
+
+/// Registers a non-blocking descriptor with the current runtime.
+pub(crate) fn register(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is registered.
+    Ok(unsafe { AsyncFd::register_with_interest(fd, interest) }?)
+}
+
+fn non_blocking(fd: OwnedFd) -> io::Result<OwnedFd> {
+    rustix::io::ioctl_fionbio(&fd, true)?;
+    Ok(fd)
+}
+
+/// The last `bytes` of a regular file. An agent names the path, so a FIFO there must not block us.
+pub(crate) fn end_of_file(path: &Path, bytes: u64) -> io::Result<String> {
+    let mut file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    let size = file.metadata()?.len();
+    file.seek(SeekFrom::Start(size.saturating_sub(bytes)))?;
+    let mut end = Vec::new();
+    file.take(size.min(bytes)).read_to_end(&mut end)?;
+    Ok(String::from_utf8_lossy(&end).into_owned())
+}

@@ -1,0 +1,120 @@
+//! The end of a session: whatever is open ends, in a fixed order, and the counts reach zero.
+
+use std::time::Instant;
+
+use super::{Phase, Tracker};
+use crate::messages::{
+    Basis, Ending, ErrorCode, EventKind, Failure, Fault, Observation, OrphanEnd, OrphanStatus, Resolution,
+};
+
+/// How a client ends a session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shutdown {
+    /// No more prompts or answers will come. Running and queued turns finish first; tasks are not waited for.
+    Finish,
+    /// End now, for the reason given.
+    Now(String),
+}
+
+/// How the agent is to be stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The client ended the session, so the processes that it asked to keep are kept.
+    Orderly,
+    /// The session failed, so nothing is kept.
+    Failed,
+}
+
+#[derive(Debug)]
+pub(super) struct Closing {
+    fault: Option<Fault>,
+    stop: Stop,
+    /// They come last in the closing sequence, however early they happen.
+    orphan_ends: Vec<OrphanEnd>,
+}
+
+impl Tracker {
+    /// Begins to end the session on the client's word.
+    pub fn handle_shutdown(&mut self, shutdown: Shutdown, now: Instant) {
+        self.now = now;
+        match (shutdown, &self.phase) {
+            (Shutdown::Finish, Phase::Open) => {
+                self.phase = Phase::Finishing;
+                self.deny_requests(|_| true, Resolution::Dismissed);
+            }
+            (Shutdown::Now(reason), Phase::Open | Phase::Finishing) => {
+                self.begin_closing(Some(Fault::new(ErrorCode::Closed, reason)), Stop::Orderly);
+            }
+            _ => {}
+        }
+        self.settle();
+    }
+
+    /// Set while the agent should be stopped. Report [`Observation::Gone`] when it has been.
+    pub fn stopping(&self) -> Option<Stop> {
+        match &self.phase {
+            Phase::Closing(closing) => Some(closing.stop),
+            _ => None,
+        }
+    }
+
+    /// How the session ended, once its last event has been made.
+    pub fn closed(&self) -> Option<&Result<(), Fault>> {
+        match &self.phase {
+            Phase::Closed(result) => Some(result),
+            _ => None,
+        }
+    }
+
+    pub(super) fn fail(&mut self, fault: Fault) {
+        self.begin_closing(Some(fault), Stop::Failed);
+    }
+
+    pub(super) fn begin_closing(&mut self, fault: Option<Fault>, stop: Stop) {
+        self.phase = Phase::Closing(Closing { fault, stop, orphan_ends: Vec::new() });
+    }
+
+    /// What a dying agent says is an effect of being stopped, so only the keeper is still heard.
+    pub(super) fn apply_while_closing(&mut self, fact: Observation) {
+        let Phase::Closing(closing) = &mut self.phase else {
+            return;
+        };
+        match fact {
+            Observation::OrphanStarted(process) => self.orphan_started(process),
+            Observation::OrphanEnded(end) => closing.orphan_ends.push(end),
+            Observation::Gone => {
+                let (fault, orphan_ends) = (closing.fault.take(), std::mem::take(&mut closing.orphan_ends));
+                self.phase = Phase::Closed(fault.clone().map_or(Ok(()), Err));
+                match fault {
+                    Some(fault) if self.session_id.is_none() => self.fail_startup(fault),
+                    fault => self.close(fault, orphan_ends),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The client never saw `ready`, so it has seen nothing that needs an ending.
+    fn fail_startup(&mut self, fault: Fault) {
+        (self.turns, self.tasks, self.requests, self.orphans) = Default::default();
+        self.out.open_with_only(EventKind::Error(fault));
+    }
+
+    fn close(&mut self, fault: Option<Fault>, mut orphan_ends: Vec<OrphanEnd>) {
+        let exited = |pid| orphan_ends.iter().any(|end| end.process.pid == pid && end.status == OrphanStatus::Exited);
+        let work_left = !self.tasks.is_empty() || !self.orphans.keys().copied().all(exited);
+        let left = || Fault::new(ErrorCode::Closed, "client closed stdin with background work still running");
+
+        self.close_requests(|_| true, Resolution::Error);
+        if let Some(fault) = fault.or_else(|| work_left.then(left)) {
+            self.out.emit(None, EventKind::Error(fault.clone()));
+            self.end_all_turns(&Ending::failed(Basis::ERROR, Failure::Session, fault.message));
+        }
+        self.end_all_tasks();
+        orphan_ends.extend(self.orphans.values().cloned().map(OrphanEnd::abandoned));
+        for end in orphan_ends {
+            self.orphan_ended(end);
+        }
+        self.out.actions.clear();
+    }
+}

@@ -1,0 +1,60 @@
+//! What a tracker is told about its session.
+
+use std::time::Duration;
+
+/// The fixed facts of a session.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// The agent's name, for `ready`.
+    pub agent: String,
+    /// Whether tools run without asking.
+    pub bypass: bool,
+    /// Whether the client answers requests. If not, each is denied at once.
+    pub takes_input: bool,
+    /// Whether the keeper can see orphans.
+    pub sees_orphans: bool,
+    /// Whether the dialect can stop a task.
+    pub stops_tasks: bool,
+    /// The safety nets.
+    pub timeouts: Timeouts,
+}
+
+/// A session's deadlines. None lies on the path of a healthy turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Timeouts {
+    /// For the agent to become ready: 60 s.
+    pub startup: Duration,
+    /// For an idle agent to take a prompt: 60 s.
+    pub unmatched: Duration,
+    /// Silence in a turn, while no tool runs and no person is awaited: 30 min.
+    pub stall: Duration,
+    /// For a person to answer: 24 h.
+    pub input: Duration,
+    /// For the agent to confirm an answer: 30 s.
+    pub confirmation: Duration,
+    /// For the agent to stop once we have given up on its turn: 5 s.
+    pub interrupt: Duration,
+    /// For an ended task to wake the agent: 3 s.
+    pub wake: Duration,
+    /// A terminal agent that looks idle, with no end marker: 8 s.
+    pub idle: Duration,
+    /// A terminal agent that draws nothing and logs nothing: 60 s.
+    pub quiet: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            startup: Duration::from_secs(60),
+            unmatched: Duration::from_secs(60),
+            stall: Duration::from_secs(30 * 60),
+            input: Duration::from_secs(24 * 60 * 60),
+            confirmation: Duration::from_secs(30),
+            interrupt: Duration::from_secs(5),
+            wake: Duration::from_secs(3),
+            idle: Duration::from_secs(8),
+            quiet: Duration::from_secs(60),
+        }
+    }
+}

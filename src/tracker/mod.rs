@@ -1,0 +1,245 @@
+//! The bookkeeping of one session: turn ids, `seq`, counts, the prompt queue and deadlines.
+//!
+//! The tracker is pure. It does no I/O, reads no clock and knows no vendor, so it can be replayed and
+//! property-tested. Feed it with `handle_*`, then drain it with `take_*` and look at [`Tracker::deadline`].
+
+mod closing;
+mod config;
+mod deadlines;
+mod outbox;
+mod questions;
+mod requests;
+mod tasks;
+mod turns;
+
+use std::{
+    collections::BTreeMap,
+    time::{Instant, SystemTime},
+};
+
+pub use closing::{Shutdown, Stop};
+pub use config::{Config, Timeouts};
+
+use self::{closing::Closing, outbox::Outbox, requests::Requests, tasks::Tasks, turns::Turns};
+use crate::messages::{
+    Action, Capabilities, Command, Counts, Envelope, ErrorCode, Event, EventKind, Fault, Observation, Observations,
+    Permissions, Process, Ready, State, TaskKind,
+};
+
+/// The state of one session.
+#[derive(Debug)]
+pub struct Tracker {
+    config: Config,
+    now: Instant,
+    /// One moment on both clocks, to state deadlines as dates.
+    wall_clock: (Instant, SystemTime),
+    /// Silence before this moment does not count against the agent.
+    excused_until: Instant,
+    /// Known once the agent is ready.
+    session_id: Option<String>,
+    phase: Phase,
+    turns: Turns,
+    tasks: Tasks,
+    requests: Requests,
+    orphans: BTreeMap<u32, Process>,
+    out: Outbox,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Open,
+    /// No more prompts will come. The session closes when its turns are done.
+    Finishing,
+    /// The agent is being stopped. The closing events wait until it is gone, so that they are true.
+    Closing(Closing),
+    Closed(Result<(), Fault>),
+}
+
+/// What an accepted command gives its caller, beside the events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Accepted {
+    /// The turn that a prompt became.
+    Turn(crate::messages::TurnId),
+    /// What is open.
+    State(Box<State>),
+    /// Nothing to add.
+    Done,
+}
+
+impl Tracker {
+    /// A session whose agent is starting. `date` is what the wall clock shows at `now`.
+    pub fn new(config: Config, now: Instant, date: SystemTime) -> Self {
+        Self {
+            config,
+            now,
+            wall_clock: (now, date),
+            excused_until: now,
+            session_id: None,
+            phase: Phase::Open,
+            turns: Turns::default(),
+            tasks: Tasks::default(),
+            requests: Requests::default(),
+            orphans: BTreeMap::new(),
+            out: Outbox::default(),
+        }
+    }
+
+    /// Applies a client's command. A refusal is also an `error` event.
+    pub fn handle_command(&mut self, envelope: Envelope, now: Instant) -> Result<Accepted, Fault> {
+        self.now = now;
+        if matches!(self.phase, Phase::Closed(_)) {
+            return Err(Fault::new(ErrorCode::Closed, "the session has ended"));
+        }
+        self.out.reply_to(envelope.reference);
+        let result = envelope.command.and_then(|command| self.run(command));
+        if let Err(fault) = &result {
+            self.out.emit(None, EventKind::Error(fault.clone()));
+        }
+        self.settle();
+        result
+    }
+
+    /// Applies what a dialect saw.
+    pub fn handle_observations(&mut self, mut observations: Observations, now: Instant) {
+        self.now = now;
+        observations.end_group();
+        let mut group_ends = observations.group_ends.into_iter().peekable();
+        for (index, fact) in observations.facts.into_iter().enumerate() {
+            match self.phase {
+                Phase::Open | Phase::Finishing => self.apply(fact),
+                Phase::Closing(_) => self.apply_while_closing(fact),
+                Phase::Closed(_) => return,
+            }
+            if group_ends.next_if_eq(&(index + 1)).is_some() {
+                self.out.stamp(self.counts());
+            }
+        }
+        // Only now: the rest of the batch may show that the agent has begun a turn of its own.
+        self.settle();
+    }
+
+    /// Follows a wall clock that was set, or that ran on while the machine slept.
+    pub fn set_wall_clock(&mut self, now: Instant, date: SystemTime) {
+        self.wall_clock = (now, date);
+    }
+
+    /// The events since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.out.take_events()
+    }
+
+    /// The actions for the dialect since the last call.
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.out.actions)
+    }
+
+    /// What is open now.
+    pub fn counts(&self) -> Counts {
+        let (user, unowned) = self.turns.counts();
+        Counts {
+            user,
+            unowned,
+            background: self.tasks.count(TaskKind::Shell) + self.tasks.count(TaskKind::Unknown),
+            monitor: self.tasks.count(TaskKind::Monitor),
+            agent: self.tasks.count(TaskKind::Agent),
+            orphan: self.config.sees_orphans.then_some(self.orphans.len() as u32),
+            input: self.config.takes_input.then_some(self.requests.len() as u32),
+        }
+    }
+
+    fn run(&mut self, command: Command) -> Result<Accepted, Fault> {
+        match (command, &self.phase) {
+            (Command::Status, _) => {
+                let state = Box::new(self.state());
+                self.out.emit(None, EventKind::State(state.clone()));
+                Ok(Accepted::State(state))
+            }
+            (Command::Submit(_), Phase::Finishing) | (_, Phase::Closing(_)) => {
+                Err(Fault::new(ErrorCode::Closed, "the session is ending"))
+            }
+            (Command::Submit(prompt), _) => self.submit(prompt).map(Accepted::Turn),
+            (Command::Cancel(turn), _) => self.cancel(turn).map(|()| Accepted::Done),
+            (Command::Answer(request, reply), _) => self.answer(request, reply).map(|()| Accepted::Done),
+            (Command::StopTask(task), _) => self.stop_task(task).map(|()| Accepted::Done),
+        }
+    }
+
+    fn apply(&mut self, fact: Observation) {
+        // A notice is no sign of life, or endless retries would never stall.
+        if !matches!(fact, Observation::Notice(_) | Observation::OrphanStarted(_) | Observation::OrphanEnded(_)) {
+            self.turns.heard(self.now);
+        }
+        match fact {
+            Observation::Ready { session_id, project_trusted } => self.ready(session_id, project_trusted),
+            Observation::SessionChanged(id) => {
+                if let Some(known) = self.session_id.as_mut().filter(|known| **known != id) {
+                    known.clone_from(&id);
+                    self.out.emit(None, EventKind::Session { session_id: id });
+                }
+            }
+            Observation::PromptAccepted(ticket) => self.prompt_accepted(ticket),
+            Observation::PromptRefused(ticket, ending) => self.prompt_refused(ticket, ending),
+            Observation::TurnOpened { caused_by } => self.open_unowned(caused_by),
+            Observation::Content(content) => self.content(content),
+            Observation::Used(usage) => self.turns.with_running(|turn| turn.usage += usage),
+            Observation::Model(model) => self.turns.with_running(|turn| turn.model = Some(model)),
+            Observation::Denied(tool) => self.turns.with_running(|turn| turn.deny(tool)),
+            Observation::Activity => {}
+            Observation::Stuck(ending) => self.give_up_on_running(ending),
+            Observation::TurnEnded(ending) => self.turn_ended(ending),
+            Observation::TaskStarted(start) => self.task_started(start),
+            Observation::TaskEnded { id, status, exit_code, output, wakes } => {
+                self.task_ended(&id, status, exit_code, output, wakes);
+            }
+            Observation::InputAsked(asked) => self.input_asked(*asked),
+            Observation::InputClosed { key, reason } => self.input_closed(&key, reason),
+            Observation::OrphanStarted(process) => self.orphan_started(process),
+            Observation::OrphanEnded(end) => self.orphan_ended(end),
+            Observation::Notice(notice) => self.out.emit(self.turns.running_ref(), EventKind::Notice(notice)),
+            Observation::Error(fault) => self.out.emit(None, EventKind::Error(fault)),
+            Observation::Failed(fault) => self.fail(fault),
+            Observation::Gone => {
+                self.fail(Fault::new(ErrorCode::AgentExited, "the agent exited"));
+                self.apply_while_closing(Observation::Gone);
+            }
+        }
+    }
+
+    fn ready(&mut self, session_id: String, project_trusted: bool) {
+        if self.session_id.is_some() {
+            return;
+        }
+        self.session_id = Some(session_id.clone());
+        self.excused_until = self.now;
+        let Config { ref agent, bypass, takes_input, sees_orphans, .. } = self.config;
+        let ready = Ready {
+            session_id,
+            agent: agent.clone(),
+            capabilities: takes_input.then_some(Capabilities { user_input: true, permission_approvals: !bypass }),
+            permissions: Permissions { bypass },
+            project_trusted,
+        };
+        let zero = Counts { orphan: sees_orphans.then_some(0), input: takes_input.then_some(0), ..Counts::default() };
+        self.out.open(EventKind::Ready(ready), zero);
+    }
+
+    fn state(&self) -> State {
+        State {
+            turns: self.turns.list(),
+            tasks: self.tasks.list(),
+            input_requests: self.config.takes_input.then(|| self.requests.list()),
+            orphans: self.config.sees_orphans.then(|| self.orphans.values().cloned().collect()),
+        }
+    }
+
+    /// Ends every input: moves the queue on, and gives the new events their counts.
+    fn settle(&mut self) {
+        if matches!(self.phase, Phase::Open | Phase::Finishing) && !self.tasks.wake_expected() {
+            self.deliver_next();
+            if matches!(self.phase, Phase::Finishing) && self.session_id.is_some() && self.turns.is_empty() {
+                self.begin_closing(None, Stop::Orderly);
+            }
+        }
+        self.out.stamp(self.counts());
+    }
+}

@@ -1,0 +1,67 @@
+//! What the tracker has to say: events, numbered and counted, and actions.
+
+use serde_json::Value;
+
+use crate::messages::{Action, Counts, Event, EventKind, TurnRef};
+
+#[derive(Debug, Default)]
+pub(super) struct Outbox {
+    pub(super) actions: Vec<Action>,
+    events: Vec<Event>,
+    /// How many of `events` have their counts.
+    stamped: usize,
+    /// Events are held back until there is a first one to put before them.
+    opened: bool,
+    last_seq: u64,
+    /// For the next event, which is the direct reply to a command.
+    reference: Option<Value>,
+}
+
+impl Outbox {
+    pub(super) fn reply_to(&mut self, reference: Option<Value>) {
+        self.reference = reference;
+    }
+
+    pub(super) fn emit(&mut self, turn: Option<TurnRef>, kind: EventKind) {
+        self.events.push(Event {
+            seq: 0,
+            turn,
+            outstanding: Counts::default(),
+            kind,
+            reference: self.reference.take(),
+        });
+    }
+
+    /// Gives the events of one cause the counts that it left.
+    pub(super) fn stamp(&mut self, counts: Counts) {
+        for event in &mut self.events[self.stamped..] {
+            event.outstanding = counts;
+        }
+        self.stamped = self.events.len();
+    }
+
+    /// Starts the stream with this event.
+    pub(super) fn open(&mut self, kind: EventKind, outstanding: Counts) {
+        self.events.insert(0, Event { seq: 0, turn: None, outstanding, kind, reference: None });
+        self.stamped += 1;
+        self.opened = true;
+    }
+
+    /// Makes this event the whole stream.
+    pub(super) fn open_with_only(&mut self, kind: EventKind) {
+        *self = Self::default();
+        self.open(kind, Counts::default());
+    }
+
+    pub(super) fn take_events(&mut self) -> Vec<Event> {
+        if !self.opened {
+            return Vec::new();
+        }
+        for event in &mut self.events {
+            self.last_seq += 1;
+            event.seq = self.last_seq;
+        }
+        self.stamped = 0;
+        std::mem::take(&mut self.events)
+    }
+}

@@ -1,0 +1,169 @@
+//! Open questions and approvals. Each is resolved exactly once, and every way out but an explicit yes denies.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use super::{Phase, Tracker, questions};
+use crate::messages::{
+    Ack, Action, Ask, Asked, Decision, ErrorCode, EventKind, Fault, InputRequest, OpenRequest, Reply, RequestId,
+    RequestKind, RequestState, Resolution, TaskRef, TurnRef,
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Requests {
+    last_id: u64,
+    open: BTreeMap<RequestId, Entry>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    key: String,
+    listed: OpenRequest,
+    /// For an answer while pending, then for the agent's confirmation.
+    deadline: Option<Instant>,
+}
+
+impl Requests {
+    pub(super) fn len(&self) -> usize {
+        self.open.len()
+    }
+
+    pub(super) fn list(&self) -> Vec<OpenRequest> {
+        self.open.values().map(|entry| entry.listed.clone()).collect()
+    }
+
+    pub(super) fn any_blocking(&self) -> bool {
+        self.open.values().any(|entry| entry.listed.request.blocking)
+    }
+
+    /// The earliest deadline among the requests in this state.
+    pub(super) fn next_due(&self, state: RequestState) -> Option<(Instant, RequestId)> {
+        let in_state = self.open.iter().filter(|(_, entry)| entry.listed.state == state);
+        in_state.filter_map(|(id, entry)| Some((entry.deadline?, *id))).min()
+    }
+
+    fn matching(&self, wanted: impl Fn(&OpenRequest) -> bool) -> Vec<RequestId> {
+        self.open.iter().filter(|(_, entry)| wanted(&entry.listed)).map(|(id, _)| *id).collect()
+    }
+}
+
+impl Tracker {
+    pub(super) fn input_asked(&mut self, asked: Asked) {
+        let Asked { key, ask, blocking, task, auto_resolution_ms } = asked;
+        if self.requests.open.values().any(|entry| entry.key == key) {
+            return;
+        }
+        let task = task.and_then(|id| self.tasks.get(&id).cloned());
+        let running = self.turns.running.as_ref().filter(|running| task.is_none() && !running.interrupted);
+        let turn = running.map(|running| running.turn);
+        if !self.config.takes_input || (turn.is_none() && task.is_none()) {
+            if let Ask::Approval(approval) = ask {
+                self.turns.with_running(|running| running.deny(approval.tool));
+            }
+            return self.out.actions.push(Action::Resolve { key, decision: Decision::Deny });
+        }
+
+        self.requests.last_id += 1;
+        let id = RequestId(self.requests.last_id);
+        let request = InputRequest {
+            id,
+            blocking,
+            expires_at: self.date_in(self.config.timeouts.input),
+            questions: questions::numbered(&ask),
+            auto_resolution_ms,
+            kind: match ask {
+                Ask::Approval(permission) => Some(RequestKind::Permission { permission }),
+                Ask::Questions(_) => None,
+            },
+        };
+        self.out.emit(turn, EventKind::InputRequest { request: Box::new(request.clone()), task: task.clone() });
+        let listed = OpenRequest { request, turn, task, state: RequestState::Pending };
+        let deadline = self.now.checked_add(self.config.timeouts.input);
+        self.requests.open.insert(id, Entry { key, listed, deadline });
+        if matches!(self.phase, Phase::Finishing) {
+            self.deny_request(id, Resolution::Dismissed);
+        }
+    }
+
+    pub(super) fn answer(&mut self, id: RequestId, reply: Reply) -> Result<(), Fault> {
+        if !self.config.takes_input {
+            return Err(Fault::new(ErrorCode::Unsupported, "user input is not enabled"));
+        }
+        let Some(entry) = self.requests.open.get_mut(&id) else {
+            return Err(Fault::new(ErrorCode::NotOpen, "unknown or resolved input request"));
+        };
+        if entry.listed.state == RequestState::Answering {
+            return Err(Fault::new(ErrorCode::BadAnswer, "input request already has an accepted answer"));
+        }
+        if entry.deadline.is_some_and(|deadline| deadline <= self.now) {
+            return Err(Fault::new(ErrorCode::NotOpen, "input request has expired"));
+        }
+        let decision = questions::decide(&entry.listed.request, &reply)?;
+        // A question that outlived its turn names it once more, to resolve, and never on the `ack`.
+        let turn = entry.listed.turn.filter(|turn| self.turns.running_ref() == Some(*turn));
+        self.out
+            .emit(turn, EventKind::Ack(Ack { request: Some(id), task: entry.listed.task.clone(), ..Ack::default() }));
+        if reply == Reply::Dismiss {
+            self.deny_request(id, Resolution::Dismissed);
+        } else {
+            entry.listed.state = RequestState::Answering;
+            entry.deadline = self.now.checked_add(self.config.timeouts.confirmation);
+            self.tell_agent(id, decision);
+        }
+        Ok(())
+    }
+
+    pub(super) fn input_closed(&mut self, key: &str, reason: Resolution) {
+        if let Some((&id, entry)) = self.requests.open.iter().find(|(_, entry)| entry.key == key) {
+            let unanswered = reason == Resolution::Answered && entry.listed.state == RequestState::Pending;
+            self.resolve(id, if unanswered { Resolution::BackendClosed } else { reason });
+        }
+    }
+
+    /// Denies the pending requests that match. An answer already on its way cannot be taken back.
+    pub(super) fn deny_requests(&mut self, wanted: impl Fn(&OpenRequest) -> bool, reason: Resolution) {
+        for id in self.requests.matching(|open| open.state == RequestState::Pending && wanted(open)) {
+            self.deny_request(id, reason);
+        }
+    }
+
+    pub(super) fn deny_request(&mut self, id: RequestId, reason: Resolution) {
+        self.tell_agent(id, Decision::Deny);
+        self.resolve(id, reason);
+    }
+
+    /// A non-blocking question may outlive its turn.
+    pub(super) fn close_requests_of_turn(&mut self, turn: TurnRef) {
+        self.close_requests(|open| open.turn == Some(turn) && open.request.blocking, Resolution::BackendClosed);
+    }
+
+    pub(super) fn close_requests_of_task(&mut self, task: &TaskRef) {
+        self.close_requests(|open| open.task.as_ref() == Some(task), Resolution::BackendClosed);
+    }
+
+    pub(super) fn close_requests(&mut self, wanted: impl Fn(&OpenRequest) -> bool, reason: Resolution) {
+        self.deny_requests(&wanted, reason);
+        for id in self.requests.matching(wanted) {
+            self.resolve(id, reason);
+        }
+    }
+
+    fn tell_agent(&mut self, id: RequestId, decision: Decision) {
+        let Some(entry) = self.requests.open.get(&id) else {
+            return;
+        };
+        if let (Decision::Deny, Some(approval)) = (&decision, entry.listed.request.approval()) {
+            self.turns.with_running(|running| running.deny(approval.tool.clone()));
+        }
+        self.out.actions.push(Action::Resolve { key: entry.key.clone(), decision });
+    }
+
+    fn resolve(&mut self, id: RequestId, reason: Resolution) {
+        if let Some(Entry { listed, .. }) = self.requests.open.remove(&id) {
+            // The wait for a person was no silence of the agent's.
+            if listed.request.blocking {
+                self.excuse_silence(self.now);
+            }
+            self.out.emit(listed.turn, EventKind::InputResolved { request: id, reason, task: listed.task });
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Background tasks and orphans.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Instant,
+};
+
+use super::Tracker;
+use crate::messages::{
+    Ack, Action, ErrorCode, EventKind, Fault, OpenTask, OrphanEnd, Process, TaskEnd, TaskId, TaskKind, TaskOutput,
+    TaskRef, TaskStart, TaskStatus,
+};
+
+const OUTPUT_CHARS: usize = 256;
+/// How many ended tasks can still be named as the cause of a turn.
+const REMEMBERED: usize = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Tasks {
+    live: BTreeMap<TaskId, OpenTask>,
+    /// The size of `live` by kind, kept up so that an event costs the same with any number of tasks.
+    sizes: [u32; 4],
+    /// Endings that will wake the agent. Their tasks stay in `live`, so the counts never touch zero in between.
+    held: BTreeMap<TaskId, TaskEnd>,
+    pub(super) last_held_at: Option<Instant>,
+    recently_ended: VecDeque<TaskId>,
+}
+
+impl Tasks {
+    pub(super) fn count(&self, kind: TaskKind) -> u32 {
+        self.sizes[kind as usize]
+    }
+
+    pub(super) fn list(&self) -> Vec<OpenTask> {
+        self.live.values().cloned().collect()
+    }
+
+    pub(super) fn get(&self, id: &TaskId) -> Option<&TaskRef> {
+        self.live.get(id).map(|open| &open.task)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.live.is_empty()
+    }
+
+    pub(super) fn wake_expected(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    pub(super) fn was_announced(&self, id: &TaskId) -> bool {
+        self.live.contains_key(id) || self.recently_ended.contains(id)
+    }
+}
+
+fn last_chars(text: &str) -> String {
+    let start = text.char_indices().rev().nth(OUTPUT_CHARS - 1).map_or(0, |(index, _)| index);
+    text[start..].to_owned()
+}
+
+impl Tracker {
+    pub(super) fn task_started(&mut self, start: TaskStart) {
+        if !self.tasks.live.contains_key(&start.task.id) {
+            let TaskStart { task, summary, command } = start.clone();
+            self.tasks.sizes[task.kind as usize] += 1;
+            self.tasks.live.insert(task.id.clone(), OpenTask { task, summary, command });
+            self.out.emit(None, EventKind::TaskStart(start));
+        }
+    }
+
+    pub(super) fn task_ended(
+        &mut self,
+        id: &TaskId,
+        status: TaskStatus,
+        exit_code: Option<i32>,
+        output: Option<TaskOutput>,
+        wakes: bool,
+    ) {
+        let Some(task) = self.tasks.get(id).cloned() else {
+            return;
+        };
+        let output = match output {
+            Some(TaskOutput::Text(text)) if task.kind != TaskKind::Agent => Some(last_chars(&text)),
+            _ => None,
+        };
+        let end = TaskEnd { task, status, exit_code, output };
+        if wakes {
+            self.tasks.held.insert(id.clone(), end);
+            self.tasks.last_held_at = Some(self.now);
+        } else {
+            self.end_task(end);
+        }
+    }
+
+    pub(super) fn stop_task(&mut self, id: TaskId) -> Result<(), Fault> {
+        if !self.config.stops_tasks {
+            let message = "this agent cannot stop a task on request; submit a prompt that asks it to";
+            return Err(Fault::new(ErrorCode::Unsupported, message));
+        }
+        let task = self.tasks.get(&id).ok_or_else(|| Fault::new(ErrorCode::NotOpen, format!("no task '{id}'")))?;
+        self.out.emit(None, EventKind::Ack(Ack { task: Some(task.clone()), ..Ack::default() }));
+        if !self.tasks.held.contains_key(&id) {
+            self.out.actions.push(Action::StopTask(id));
+        }
+        Ok(())
+    }
+
+    pub(super) fn release_held_tasks(&mut self) {
+        for end in std::mem::take(&mut self.tasks.held).into_values() {
+            self.end_task(end);
+        }
+    }
+
+    pub(super) fn end_all_tasks(&mut self) {
+        self.release_held_tasks();
+        for OpenTask { task, .. } in self.tasks.list() {
+            self.end_task(TaskEnd { task, status: TaskStatus::Failed, exit_code: None, output: None });
+        }
+    }
+
+    fn end_task(&mut self, end: TaskEnd) {
+        self.close_requests_of_task(&end.task);
+        let tasks = &mut self.tasks;
+        tasks.live.remove(&end.task.id);
+        tasks.held.remove(&end.task.id);
+        tasks.sizes[end.task.kind as usize] -= 1;
+        tasks.recently_ended.truncate(REMEMBERED - 1);
+        tasks.recently_ended.push_front(end.task.id.clone());
+        self.out.emit(None, EventKind::TaskEnd(end));
+    }
+
+    pub(super) fn orphan_started(&mut self, process: Process) {
+        if self.config.sees_orphans && self.orphans.insert(process.pid, process.clone()).is_none() {
+            self.out.emit(None, EventKind::OrphanStart { process });
+        }
+    }
+
+    pub(super) fn orphan_ended(&mut self, end: OrphanEnd) {
+        if self.orphans.remove(&end.process.pid).is_some() {
+            self.out.emit(None, EventKind::OrphanEnd(end));
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Turns: the queue, the one prompt in flight, and the one running turn.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Instant,
+};
+
+use super::Tracker;
+use crate::messages::{
+    Ack, Action, Basis, Content, Ending, ErrorCode, EventKind, Fault, OpenTurn, Outcome, Prompt, Resolution, TaskId,
+    Ticket, TurnId, TurnKind, TurnRef, TurnState, Usage,
+};
+
+const MAX_QUEUED_PROMPTS: usize = 100_000;
+const MAX_QUEUED_BYTES: usize = 256 << 20;
+
+#[derive(Debug, Default)]
+pub(super) struct Turns {
+    last_id: u64,
+    /// In the order of their ids, which is the order of submission.
+    queue: BTreeMap<TurnId, Prompt>,
+    queued_bytes: usize,
+    pub(super) sent: Option<Sent>,
+    pub(super) running: Option<Running>,
+    ends_seen: u64,
+    /// When the last turn ended.
+    pub(super) idle_since: Option<Instant>,
+}
+
+/// A prompt that the dialect has, and that the agent has not yet confirmed.
+#[derive(Debug)]
+pub(super) struct Sent {
+    id: TurnId,
+    pub(super) at: Instant,
+    cancelled: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Running {
+    pub(super) turn: TurnRef,
+    caused_by: Option<TaskId>,
+    pub(super) usage: Usage,
+    pub(super) model: Option<String>,
+    denied: Vec<String>,
+    pub(super) open_tools: HashSet<String>,
+    pub(super) heard_at: Instant,
+    pub(super) interrupted: bool,
+    /// Why and when we gave up on it. It ends that way once the agent has stopped.
+    pub(super) given_up: Option<(Ending, Instant)>,
+}
+
+impl Running {
+    pub(super) fn deny(&mut self, tool: String) {
+        if !self.denied.contains(&tool) {
+            self.denied.push(tool);
+        }
+    }
+}
+
+fn user(id: TurnId) -> TurnRef {
+    TurnRef { id, kind: TurnKind::User }
+}
+
+impl Turns {
+    /// The `user` and `unowned` counts.
+    pub(super) fn counts(&self) -> (u32, u32) {
+        let runs = |kind| u32::from(self.running_ref().is_some_and(|turn| turn.kind == kind));
+        (self.queue.len() as u32 + u32::from(self.sent.is_some()) + runs(TurnKind::User), runs(TurnKind::Unowned))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.counts() == (0, 0)
+    }
+
+    pub(super) fn running_ref(&self) -> Option<TurnRef> {
+        self.running.as_ref().map(|running| running.turn)
+    }
+
+    pub(super) fn with_running(&mut self, change: impl FnOnce(&mut Running)) {
+        if let Some(running) = &mut self.running {
+            change(running);
+        }
+    }
+
+    pub(super) fn heard(&mut self, now: Instant) {
+        self.with_running(|running| running.heard_at = now);
+    }
+
+    pub(super) fn list(&self) -> Vec<OpenTurn> {
+        let running = self.running.iter().map(|running| OpenTurn {
+            turn: running.turn,
+            state: TurnState::Running,
+            caused_by: running.caused_by.clone(),
+        });
+        let waiting = self.waiting().map(|id| OpenTurn { turn: user(id), state: TurnState::Queued, caused_by: None });
+        running.chain(waiting).collect()
+    }
+
+    fn waiting(&self) -> impl Iterator<Item = TurnId> {
+        self.sent.iter().map(|sent| sent.id).chain(self.queue.keys().copied())
+    }
+
+    fn next_id(&mut self) -> TurnId {
+        self.last_id += 1;
+        TurnId(self.last_id)
+    }
+}
+
+impl Tracker {
+    pub(super) fn submit(&mut self, mut prompt: Prompt) -> Result<TurnId, Fault> {
+        if prompt.text.trim().is_empty() {
+            return Err(Fault::new(ErrorCode::BadPrompt, "submit needs a non-empty 'text'"));
+        }
+        let queued_bytes = self.turns.queued_bytes + prompt.text.len();
+        if self.turns.queue.len() >= MAX_QUEUED_PROMPTS || queued_bytes > MAX_QUEUED_BYTES {
+            let limit = format!("{MAX_QUEUED_PROMPTS} prompts or {} MiB", MAX_QUEUED_BYTES >> 20);
+            return Err(Fault::new(ErrorCode::TooLarge, format!("the queue holds at most {limit}")));
+        }
+        let id = self.turns.next_id();
+        let altered = std::mem::take(&mut prompt.altered);
+        self.turns.queued_bytes = queued_bytes;
+        self.turns.queue.insert(id, prompt);
+        self.out.emit(Some(user(id)), EventKind::Ack(Ack { altered, ..Ack::default() }));
+        Ok(id)
+    }
+
+    pub(super) fn cancel(&mut self, id: TurnId) -> Result<(), Fault> {
+        let ack = EventKind::Ack(Ack::default());
+        if let Some(prompt) = self.turns.queue.remove(&id) {
+            self.turns.queued_bytes -= prompt.text.len();
+            self.out.emit(Some(user(id)), ack);
+            self.end_unstarted(id, Ending::cancelled(Basis::WITHDRAWN));
+        } else if let Some(sent) = self.turns.sent.as_mut().filter(|sent| sent.id == id) {
+            sent.cancelled = true;
+            self.out.emit(Some(user(id)), ack);
+        } else if let Some(turn) = self.turns.running_ref().filter(|turn| turn.id == id) {
+            self.out.emit(Some(turn), ack);
+            self.interrupt();
+        } else if (1..=self.turns.last_id).contains(&id.0) {
+            return Err(Fault::new(ErrorCode::NotOpen, format!("{id} has already ended")));
+        } else {
+            return Err(Fault::new(ErrorCode::NotOpen, format!("no turn '{id}'")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn deliver_next(&mut self) {
+        if self.turns.running.is_none()
+            && self.turns.sent.is_none()
+            && let Some((id, prompt)) = self.turns.queue.pop_first()
+        {
+            self.turns.queued_bytes -= prompt.text.len();
+            self.turns.sent = Some(Sent { id, at: self.now, cancelled: false });
+            self.out.actions.push(Action::Deliver(Ticket(id.0), prompt));
+        }
+    }
+
+    pub(super) fn prompt_accepted(&mut self, ticket: Ticket) {
+        let Some(sent) = self.turns.sent.take_if(|sent| sent.id.0 == ticket.0) else {
+            // We had given up on that prompt, so what the agent does with it is its own turn.
+            return self.open_unowned(None);
+        };
+        let inherited_tools = self.turns.running.as_mut().map(|running| std::mem::take(&mut running.open_tools));
+        self.end_running(Ending::success(Basis::MERGED));
+        self.start(user(sent.id), None);
+        self.turns.with_running(|running| running.open_tools = inherited_tools.unwrap_or_default());
+        if sent.cancelled {
+            self.interrupt();
+        }
+    }
+
+    pub(super) fn prompt_refused(&mut self, ticket: Ticket, ending: Ending) {
+        if let Some(sent) = self.turns.sent.take_if(|sent| sent.id.0 == ticket.0) {
+            self.end_unstarted(sent.id, ending);
+        }
+    }
+
+    pub(super) fn give_up_on_sent(&mut self, ending: Ending) {
+        if let Some(sent) = self.turns.sent.take() {
+            self.out.actions.push(Action::Withdraw);
+            self.end_unstarted(sent.id, ending);
+        }
+    }
+
+    pub(super) fn open_unowned(&mut self, caused_by: Option<TaskId>) {
+        if self.turns.running.is_none() {
+            let turn = TurnRef { id: self.turns.next_id(), kind: TurnKind::Unowned };
+            self.start(turn, caused_by.filter(|task| self.tasks.was_announced(task)));
+        }
+    }
+
+    pub(super) fn content(&mut self, content: Content) {
+        let Some(running) = &mut self.turns.running else {
+            // A result may trail its turn. Anything else would name a turn that has ended.
+            if matches!(content, Content::ToolResult(_)) {
+                self.out.emit(None, content.into());
+            }
+            return;
+        };
+        match &content {
+            Content::ToolUse(call) => _ = running.open_tools.insert(call.tool_use_id.clone()),
+            Content::ToolResult(result) => _ = running.open_tools.remove(&result.tool_use_id),
+            _ => {}
+        }
+        self.out.emit(Some(running.turn), content.into());
+    }
+
+    pub(super) fn turn_ended(&mut self, ending: Ending) {
+        self.turns.ends_seen += 1;
+        self.end_running(ending);
+    }
+
+    /// Interrupts the agent first, so that a turn never ends while its work goes on.
+    pub(super) fn give_up_on_running(&mut self, ending: Ending) {
+        let now = self.now;
+        self.turns.with_running(|running| _ = running.given_up.get_or_insert((ending, now)));
+        self.interrupt();
+    }
+
+    pub(super) fn end_all_turns(&mut self, ending: &Ending) {
+        let own_reason = self.turns.running.as_mut().and_then(|running| running.given_up.take());
+        self.end_running(own_reason.map_or_else(|| ending.clone(), |(reason, _)| reason));
+        for id in self.turns.waiting().collect::<Vec<_>>() {
+            self.end_unstarted(id, ending.clone());
+        }
+        self.turns = Turns::default();
+    }
+
+    fn start(&mut self, turn: TurnRef, caused_by: Option<TaskId>) {
+        self.out.emit(Some(turn), EventKind::TurnStart { caused_by: caused_by.clone() });
+        self.turns.running = Some(Running {
+            turn,
+            caused_by,
+            usage: Usage::default(),
+            model: None,
+            denied: Vec::new(),
+            open_tools: HashSet::new(),
+            heard_at: self.now,
+            interrupted: false,
+            given_up: None,
+        });
+    }
+
+    fn interrupt(&mut self) {
+        let Some(running) = self.turns.running.as_mut().filter(|running| !running.interrupted) else {
+            return;
+        };
+        running.interrupted = true;
+        let turn = running.turn;
+        // The interrupt goes first: after a bare refusal the agent would carry on with its next step.
+        self.out.actions.push(Action::Interrupt { ends_seen: self.turns.ends_seen });
+        self.deny_requests(|request| request.turn == Some(turn), Resolution::Cancelled);
+    }
+
+    fn end_running(&mut self, ending: Ending) {
+        let Some(turn) = self.turns.running_ref() else {
+            return;
+        };
+        self.close_requests_of_turn(turn);
+        let Some(running) = self.turns.running.take() else {
+            return;
+        };
+        let Ending(mut end) = match running.given_up {
+            Some((reason, _)) if ending.0.outcome == Outcome::Cancelled => reason,
+            _ => ending,
+        };
+        (end.usage, end.model, end.denied) = (running.usage, running.model, running.denied);
+        self.turns.idle_since = Some(self.now);
+        self.out.emit(Some(turn), EventKind::TurnEnd(end));
+    }
+
+    fn end_unstarted(&mut self, id: TurnId, Ending(end): Ending) {
+        self.out.emit(Some(user(id)), EventKind::TurnEnd(end));
+    }
+}
