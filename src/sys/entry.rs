@@ -14,8 +14,10 @@ extern "C" fn enter() {
     let Ok(marker) = std::env::var(MARKER) else {
         return;
     };
-    let (role, _argument) = marker.split_once(':').unwrap_or((&marker, ""));
+    let (role, argument) = marker.split_once(':').unwrap_or((&marker, ""));
     let code = match role {
+        #[cfg(feature = "testkit")]
+        "fake-agent" => crate::testkit::fake::main(argument),
         _ => 2,
     };
     std::process::exit(code);

@@ -1,0 +1,155 @@
+use serde_json::{Value, json};
+
+use super::Violation::{self, *};
+use super::check;
+
+/// A valid stream that uses every rule. Each row lists the counts that stand at one.
+fn valid() -> Vec<Value> {
+    let user = json!({"id": "t-1", "kind": "user"});
+    let woken = json!({"id": "t-2", "kind": "unowned"});
+    let task = json!({"id": "b1", "kind": "shell"});
+    let end = |turn| json!({"type": "turn_end", "turn": turn, "basis": "marker:x", "outcome": "success", "usage": {}});
+    let rows = [
+        ("", json!({"type": "ready"})),
+        ("user", json!({"type": "ack", "turn": user})),
+        ("user", json!({"type": "turn_start", "turn": user})),
+        ("user", json!({"type": "text", "turn": user})),
+        ("user background", json!({"type": "task_start", "task": task})),
+        (
+            "user background input",
+            json!({"type": "input_request", "turn": user, "request": {"id": "i-1", "blocking": false}}),
+        ),
+        ("background input", end(&user)),
+        ("background", json!({"type": "input_resolved", "turn": user, "request": "i-1"})),
+        ("background", json!({"type": "ack", "task": task})),
+        ("unowned", json!({"type": "task_end", "task": task})),
+        ("unowned", json!({"type": "turn_start", "turn": woken, "caused_by": "b1"})),
+        ("", end(&woken)),
+        ("", json!({"type": "task_start", "task": task})),
+        ("", json!({"type": "task_end", "task": task})),
+        ("orphan", json!({"type": "orphan_start", "process": {"pid": 7}})),
+        ("", json!({"type": "orphan_end", "process": {"pid": 7}})),
+        ("", json!({"type": "yet_to_be_invented"})),
+    ];
+    let number = |((busy, mut message), seq): ((&str, Value), u64)| {
+        message["seq"] = seq.into();
+        for key in super::REQUIRED_COUNTS.into_iter().chain(super::OPTIONAL_COUNTS) {
+            message["outstanding"][key] = u64::from(busy.split(' ').any(|name| name == key)).into();
+        }
+        message
+    };
+    rows.into_iter().zip(1..).map(number).collect()
+}
+
+/// Applies a JSON merge patch, in which null removes a field.
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (key, value) in patch {
+                if value.is_null() {
+                    target.remove(&key);
+                } else {
+                    merge(target.entry(key).or_insert(Value::Null), value);
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
+}
+
+fn violation(stream: &[Value]) -> Option<Violation> {
+    check(stream).err().map(|breach| breach.violation)
+}
+
+#[track_caller]
+fn breaks(seq: usize, patch: Value, expected: Violation) {
+    let mut stream = valid();
+    merge(&mut stream[seq - 1], patch);
+    assert_eq!(violation(&stream), Some(expected));
+}
+
+#[test]
+fn a_valid_stream_and_a_lone_startup_error_pass() {
+    let mut stream = valid();
+    assert_eq!(check(&stream), Ok(()));
+    stream[0]["type"] = "error".into();
+    assert_eq!(check(&stream[..1]), Ok(()));
+}
+
+#[test]
+fn a_breach_gives_its_position() {
+    let mut stream = valid();
+    stream.remove(3);
+    assert_eq!(check(&stream).unwrap_err().to_string(), "at message 4: seq is not the next number");
+}
+
+#[test]
+fn the_envelope_can_fail() {
+    breaks(4, json!({"seq": 5}), Sequence);
+    breaks(4, json!({"type": 1}), Field("/type"));
+    breaks(1, json!({"type": "state"}), Opening);
+    breaks(1, json!({"type": "error"}), Opening);
+    breaks(4, json!({"type": "ready"}), Opening);
+    assert_eq!(violation(&[]), Some(Opening));
+}
+
+#[test]
+fn the_counts_can_fail() {
+    breaks(4, json!({"outstanding": null}), Field("/outstanding"));
+    breaks(1, json!({"outstanding": {"monitor": null}}), CountKey("monitor".into()));
+    breaks(1, json!({"outstanding": {"novel": 0}}), CountKey("novel".into()));
+    breaks(1, json!({"outstanding": {"input": null}}), CountKey("input".into()));
+    breaks(4, json!({"outstanding": {"orphan": null}}), CountKey("orphan".into()));
+    breaks(4, json!({"outstanding": {"user": -1}}), CountValue("user".into()));
+    breaks(4, json!({"outstanding": {"user": 1.5}}), CountValue("user".into()));
+    breaks(2, json!({"outstanding": {"user": 0}}), CountLate("user".into()));
+    breaks(7, json!({"outstanding": {"user": 1}}), CountLate("user".into()));
+    breaks(17, json!({"outstanding": {"agent": 1}}), CountLeft("agent".into()));
+}
+
+#[test]
+fn the_order_of_a_turn_can_fail() {
+    let ended = json!({"id": "t-1", "kind": "user"});
+    breaks(4, json!({"turn": {"kind": "other"}}), Field("/turn/kind"));
+    breaks(4, json!({"turn": {"kind": "unowned"}}), KindChanged("t-1".into()));
+    breaks(2, json!({"turn": null}), Field("/turn"));
+    breaks(7, json!({"turn": null}), Field("/turn"));
+    breaks(2, json!({"type": "turn_start"}), TurnUnannounced("t-1".into()));
+    breaks(4, json!({"turn": {"id": "t-9"}}), TurnUnannounced("t-9".into()));
+    breaks(3, json!({"type": "tool_use"}), TurnNotStarted("t-1".into()));
+    breaks(3, json!({"type": "input_request"}), TurnNotStarted("t-1".into()));
+    breaks(4, json!({"type": "turn_start", "turn": {"id": "t-9", "kind": "unowned"}}), TurnsOverlap("t-9".into()));
+    breaks(17, json!({"type": "turn_end", "turn": ended}), TurnEnded("t-1".into()));
+    breaks(17, json!({"type": "text", "turn": ended}), TurnEnded("t-1".into()));
+    breaks(6, json!({"request": {"blocking": true}}), TurnEnded("t-1".into()));
+}
+
+#[test]
+fn the_end_of_a_turn_can_fail() {
+    breaks(7, json!({"basis": "guess:idle"}), Field("/basis"));
+    breaks(7, json!({"outcome": "fine"}), Field("/outcome"));
+    breaks(7, json!({"outcome": "cancelled"}), OutcomeAgainstBasis("marker:x".into()));
+    breaks(7, json!({"basis": "cancel:restored"}), OutcomeAgainstBasis("cancel:restored".into()));
+    breaks(7, json!({"basis": "marker:interrupted"}), OutcomeAgainstBasis("marker:interrupted".into()));
+    breaks(7, json!({"usage": 5}), Field("/usage"));
+    breaks(7, json!({"outcome": "error", "failure": "api"}), Field("/error"));
+    breaks(7, json!({"outcome": "error", "error": "why"}), Field("/failure"));
+}
+
+#[test]
+fn tasks_orphans_and_requests_can_fail() {
+    breaks(11, json!({"caused_by": "b9"}), TaskUnannounced("b9".into()));
+    breaks(9, json!({"task": {"id": "b9"}}), TaskUnannounced("b9".into()));
+    breaks(9, json!({"type": "task_start"}), Repeated("task b1".into()));
+    breaks(10, json!({"task": {"id": "b9"}}), NotOpen("task b9".into()));
+    breaks(16, json!({"process": {"pid": 8}}), NotOpen("orphan 8".into()));
+    breaks(9, json!({"type": "input_request", "request": {"id": "i-1"}}), Repeated("request i-1".into()));
+    breaks(9, json!({"type": "input_resolved", "request": "i-1"}), NotOpen("request i-1".into()));
+}
+
+#[test]
+fn whatever_is_left_open_fails() {
+    for (length, name) in [(2, "turn t-1"), (7, "request i-1"), (9, "task b1"), (11, "turn t-2"), (15, "orphan 7")] {
+        assert_eq!(violation(&valid()[..length]), Some(NeverEnds(name.into())));
+    }
+}

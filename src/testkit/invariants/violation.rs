@@ -1,0 +1,52 @@
+//! The ways in which a stream can break the protocol.
+
+/// A broken invariant, and where in the stream it showed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("at message {position}: {violation}")]
+pub struct Breach {
+    /// The number of messages read, which is the `seq` that the last of them should have.
+    pub position: u64,
+    /// What is wrong.
+    pub violation: Violation,
+}
+
+/// A broken invariant. A string names the id, field or count concerned.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message is its documentation")]
+pub enum Violation {
+    #[error("seq is not the next number")]
+    Sequence,
+    #[error("{0} is missing, has the wrong type or has a value outside the protocol")]
+    Field(&'static str),
+    #[error("a stream opens with its only `ready`, or is a lone `error`")]
+    Opening,
+    #[error("the count {0} is missing, unknown or not in every message")]
+    CountKey(String),
+    #[error("the count {0} is not a natural number")]
+    CountValue(String),
+    #[error("the count {0} did not match what was open when the event ended")]
+    CountLate(String),
+    #[error("the stream ends with the count {0} above zero")]
+    CountLeft(String),
+    #[error("turn {0} changed its kind")]
+    KindChanged(String),
+    #[error("turn {0} first appears on neither a user turn's `ack` nor an unowned turn's `turn_start`")]
+    TurnUnannounced(String),
+    #[error("turn {0} is named after its `turn_end`")]
+    TurnEnded(String),
+    #[error("turn {0} has content or a request before its `turn_start`")]
+    TurnNotStarted(String),
+    #[error("turn {0} starts while a turn is running")]
+    TurnsOverlap(String),
+    #[error("the outcome does not go with the basis {0}")]
+    OutcomeAgainstBasis(String),
+    #[error("task {0} is named but was never announced")]
+    TaskUnannounced(String),
+    #[error("{0} is announced twice")]
+    Repeated(String),
+    #[error("{0} ends but is not open")]
+    NotOpen(String),
+    #[error("{0} never ends")]
+    NeverEnds(String),
+}

@@ -1,0 +1,68 @@
+//! A request to the model, read the same way for both vendors.
+
+use serde_json::Value;
+
+use super::step::{self, Step};
+
+/// A request for a reply, as the model received it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The path, without the query.
+    pub path: String,
+    /// The values of the `x-api-key` and `authorization` headers.
+    pub credentials: Vec<String>,
+    /// The JSON body.
+    pub body: Value,
+}
+
+impl Request {
+    /// Every text that the user's side contributed, oldest first. The CLIs add texts of their own.
+    pub fn user_texts(&self) -> Vec<&str> {
+        user_texts(self.history())
+    }
+
+    /// The user's texts since the model last replied: the prompt, in a turn's first request.
+    pub fn last_user_texts(&self) -> Vec<&str> {
+        user_texts(self.history().rsplit(is_reply).next().unwrap_or_default())
+    }
+
+    /// The names of the tools on offer. Side requests, such as for a session's title, offer none.
+    pub fn tools(&self) -> Vec<&str> {
+        items(&self.body["tools"]).iter().filter_map(|tool| tool["name"].as_str()).collect()
+    }
+
+    /// The step that is due. The history says how far the newest script has got, so the server keeps no state.
+    pub(super) fn step(&self) -> Step {
+        let mut replies = 0;
+        for run in self.history().chunk_by(|a, b| is_reply(a) == is_reply(b)).rev() {
+            if is_reply(&run[0]) {
+                replies += 1;
+            } else if let Some(script) = user_texts(run).into_iter().rev().find_map(step::parse) {
+                return script.into_iter().nth(replies).unwrap_or_else(|| Step::say("OK"));
+            }
+        }
+        Step::say("OK")
+    }
+
+    fn history(&self) -> &[Value] {
+        items(self.body.get("messages").unwrap_or(&self.body["input"]))
+    }
+}
+
+fn items(array: &Value) -> &[Value] {
+    array.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn is_reply(item: &Value) -> bool {
+    item["role"] == "assistant"
+        || matches!(item["type"].as_str(), Some("function_call" | "custom_tool_call" | "reasoning"))
+}
+
+fn user_texts(history: &[Value]) -> Vec<&str> {
+    let contents = history.iter().filter(|item| item["role"] == "user").map(|item| &item["content"]);
+    contents
+        .flat_map(|content| items(content).iter().map(|block| &block["text"]).chain([content]))
+        .filter_map(Value::as_str)
+        .collect()
+}

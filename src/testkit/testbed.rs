@@ -1,0 +1,131 @@
+//! A throwaway place to run an agent.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Cli, InstallError, ScriptedModel, executable};
+
+/// A user who has signed in to both CLIs and has never opened the (empty) project folder.
+///
+/// The only model that the environment names is this testbed's [`ScriptedModel`], and nothing is inherited from the
+/// test's own environment. It confines nothing: a scripted tool call really runs. Dropping it removes its folders.
+#[derive(Debug)]
+pub struct Testbed {
+    model: ScriptedModel,
+    root: PathBuf,
+    _folders: TempDir,
+}
+
+impl Testbed {
+    /// Makes the folders and starts the model. No agent is on the `PATH` until [`with_cli`](Self::with_cli).
+    pub fn new() -> io::Result<Self> {
+        let folders = tempfile::Builder::new().prefix("testbed-").tempdir()?;
+        let testbed = Self { model: ScriptedModel::start()?, root: folders.path().canonicalize()?, _folders: folders };
+        let codex_home = testbed.home().join(".codex");
+        for folder in [&codex_home, &testbed.tmp(), &testbed.project(), &testbed.bin()] {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        fs::write(testbed.home().join(".claude.json"), r#"{"hasCompletedOnboarding":true,"theme":"dark"}"#)?;
+        fs::write(codex_home.join("config.toml"), codex_config(&testbed.model.url()))?;
+        Ok(testbed)
+    }
+
+    /// Puts the pinned build of a CLI on the `PATH`, [installing](Cli::install) it if need be.
+    pub fn with_cli(self, cli: Cli) -> Result<Self, InstallError> {
+        symlink(cli.install()?, self.bin().join(cli.name()))?;
+        Ok(self)
+    }
+
+    /// Puts a shell script on the `PATH` and gives its path.
+    pub fn add_script(&self, name: &str, body: &str) -> io::Result<PathBuf> {
+        let path = self.bin().join(name);
+        // Writing through the link of a pinned CLI would ruin the shared cache.
+        if path.symlink_metadata().is_ok() {
+            return Err(io::Error::new(io::ErrorKind::AlreadyExists, format!("{name} is already on the PATH")));
+        }
+        executable::write(&path, body)?;
+        Ok(path)
+    }
+
+    /// The model that both CLIs talk to.
+    pub fn model(&self) -> &ScriptedModel {
+        &self.model
+    }
+
+    /// `HOME`.
+    pub fn home(&self) -> PathBuf {
+        self.root.join("home")
+    }
+
+    /// `TMPDIR` and `XDG_RUNTIME_DIR`.
+    pub fn tmp(&self) -> PathBuf {
+        self.root.join("tmp")
+    }
+
+    /// The working directory.
+    pub fn project(&self) -> PathBuf {
+        self.root.join("project")
+    }
+
+    /// The first folder on the `PATH`.
+    pub fn bin(&self) -> PathBuf {
+        self.root.join("bin")
+    }
+
+    /// The whole environment.
+    pub fn env(&self) -> Vec<(OsString, OsString)> {
+        let mut path = self.bin().into_os_string();
+        path.push(":/usr/bin:/bin");
+        let url = self.model.url();
+        let variables: [(&str, &dyn AsRef<OsStr>); _] = [
+            ("PATH", &path),
+            ("HOME", &self.home()),
+            ("TMPDIR", &self.tmp()),
+            ("XDG_RUNTIME_DIR", &self.tmp()),
+            ("LANG", &"C.UTF-8"),
+            ("TERM", &"xterm-256color"),
+            ("SHELL", &"/bin/bash"),
+            ("ANTHROPIC_BASE_URL", &url),
+            ("ANTHROPIC_AUTH_TOKEN", &"scripted-token"),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", &"1"),
+            // Without it Claude refuses to bypass permissions as root.
+            ("IS_SANDBOX", &"1"),
+            // The model forwards nothing, so whatever else a CLI tries to reach fails at once.
+            ("HTTP_PROXY", &url),
+            ("HTTPS_PROXY", &url),
+            ("NO_PROXY", &"127.0.0.1,localhost"),
+        ];
+        variables.iter().map(|(name, value)| (name.into(), value.as_ref().into())).collect()
+    }
+
+    /// A command that runs in the project folder with exactly [`env`](Self::env).
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().envs(self.env()).current_dir(self.project());
+        command
+    }
+}
+
+/// Updates, analytics and plugins are off because each would go to the network.
+fn codex_config(model_url: &str) -> String {
+    format!(
+        r#"model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+features.plugins = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "{model_url}/v1"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+"#
+    )
+}
