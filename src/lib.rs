@@ -14,7 +14,7 @@ pub mod tracker;
 
 pub use actors::Runtime;
 pub use dialects::claude::Claude;
-pub use driver::{Driver, Events, Session, SessionBuilder, Turn};
+pub use driver::{Driver, Events, Replay, Session, SessionBuilder, Turn};
 pub use messages::{Event, EventKind, Failure, Fault, Outcome, TurnEnd};
 pub use sys::keeper::Containment;
 pub use tracker::Shutdown;

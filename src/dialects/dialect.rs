@@ -120,6 +120,11 @@ impl Effects {
         self.observations.push(fact);
     }
 
+    /// Keeps the facts so far apart from the next, when one input tells of two moments. Each gets its own counts.
+    pub fn end_moment(&mut self) {
+        self.observations.end_group();
+    }
+
     /// Reports something worth knowing.
     pub fn notice(&mut self, kind: NoticeKind, text: impl Into<String>) {
         self.observe(Observation::Notice(Notice { kind, text: text.into() }));

@@ -42,7 +42,6 @@ pub trait PromptFilter {
 
 /// Where a session will run.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Site<'a> {
     /// The working directory: absolute, free of symlinks, and known to exist.
     pub cwd: &'a Path,

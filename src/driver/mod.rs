@@ -2,6 +2,7 @@
 
 mod builder;
 mod events;
+mod replay;
 mod session;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
 
 pub use builder::SessionBuilder;
 pub use events::Events;
+pub use replay::Replay;
 pub use session::{Session, Turn};
 
 use crate::{

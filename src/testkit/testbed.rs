@@ -10,6 +10,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::{Cli, InstallError, ScriptedModel, executable};
+use crate::{Driver, Fault, dialects::Provider};
 
 /// A user who has signed in to both CLIs and has never opened the (empty) project folder.
 ///
@@ -102,6 +103,11 @@ impl Testbed {
             ("NO_PROXY", &"127.0.0.1,localhost"),
         ];
         variables.iter().map(|(name, value)| (name.into(), value.as_ref().into())).collect()
+    }
+
+    /// A driver whose agents run with exactly [`env`](Self::env).
+    pub fn driver(&self, provider: impl Provider) -> Result<Driver, Fault> {
+        Driver::with_environment(provider, self.env().into_iter().collect())
     }
 
     /// A command that runs in the project folder with exactly [`env`](Self::env).

@@ -97,6 +97,8 @@ impl Checker {
         match message.get("turn") {
             Some(_) => self.take_turn(kind, message)?,
             None if matches!(kind, "turn_start" | "turn_end") => return Err(Violation::Field("/turn")),
+            // The answer to a question that has outlived its turn may not name that turn.
+            None if kind == "ack" && message["request"].as_str().is_some_and(|id| self.non_blocking.contains(id)) => {}
             None if matches!(kind, "ack" | "input_request") => {
                 let task = message["task"].as_str().or(message["task"]["id"].as_str());
                 self.expect_task(task.ok_or(Violation::Field("/turn"))?)?;

@@ -345,6 +345,7 @@ impl Transcript {
             return;
         };
         self.command_began(effects);
+        effects.end_moment();
         let ending = match self.turn.as_ref().filter(|turn| turn.ends_on_output) {
             None => return,
             Some(turn) if turn.compacted => Ending::success(Basis("marker:compact_boundary")),
@@ -353,6 +354,7 @@ impl Transcript {
             Some(_) => {
                 if !output.trim().is_empty() {
                     effects.observe(Observation::Content(Content::Text(output)));
+                    effects.end_moment();
                 }
                 Ending::success(COMMAND)
             }

@@ -1,0 +1,69 @@
+//! A dialect and a tracker, joined without actors, processes or a clock.
+
+use std::time::{Instant, SystemTime};
+
+use crate::{
+    dialects::{Dialect, Effect, Input, Translator},
+    messages::{Envelope, Event, Fault, Observation},
+    tracker::{Accepted, Config, Shutdown, Tracker},
+};
+
+/// Plays recorded or made-up input through a dialect and a tracker, with no agent. The caller supplies the time.
+pub struct Replay {
+    translator: Translator,
+    tracker: Tracker,
+}
+
+impl Replay {
+    /// A session that starts at `now`.
+    pub fn new(dialect: Box<dyn Dialect>, config: Config, now: Instant) -> Self {
+        Self { translator: Translator::new(dialect), tracker: Tracker::new(config, now, SystemTime::UNIX_EPOCH) }
+    }
+
+    /// Something that the agent did.
+    pub fn input(&mut self, input: Input<'_>, now: Instant) {
+        self.translator.handle_input(input, now);
+        self.settle(now);
+    }
+
+    /// Something that the client asks.
+    pub fn command(&mut self, command: impl Into<Envelope>, now: Instant) -> Result<Accepted, Fault> {
+        let accepted = self.tracker.handle_command(command.into(), now);
+        self.settle(now);
+        accepted
+    }
+
+    /// Ends the session as if the agent stopped at once when told to.
+    pub fn end(&mut self, how: Shutdown, now: Instant) {
+        self.tracker.handle_shutdown(how, now);
+        self.translator.observe(Observation::Gone);
+        self.settle(now);
+    }
+
+    /// The tracker, for its counts.
+    pub fn tracker(&self) -> &Tracker {
+        &self.tracker
+    }
+
+    /// The events since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.tracker.take_events()
+    }
+
+    /// What the dialect has asked for since the last call.
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        self.translator.take_effects()
+    }
+
+    fn settle(&mut self, now: Instant) {
+        loop {
+            self.tracker.handle_observations(self.translator.take_observations(), now);
+            self.tracker.handle_timeout(now);
+            let actions = self.tracker.take_actions();
+            if actions.is_empty() {
+                return;
+            }
+            actions.into_iter().for_each(|action| self.translator.handle_action(action, now));
+        }
+    }
+}

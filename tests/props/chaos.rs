@@ -1,0 +1,183 @@
+//! Anything, in any order: the tracker must keep its promises whatever a dialect or a client does.
+
+use std::time::Duration;
+
+use proptest::{collection::vec, prelude::*, sample::select};
+use serde_json::{Map, json};
+use turnwise::{
+    EventKind, Failure, Fault, Shutdown,
+    messages::{
+        Answer, Approval, Ask, Asked, Basis, Choice, Command, Content, Ending, ErrorCode, Observation, OrphanEnd,
+        OrphanStatus, Process, Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
+        TaskStatus, Ticket, ToolResult, ToolUse, TurnId,
+    },
+};
+
+use crate::session::{Session, Step};
+
+/// Few ids, so that they collide.
+fn name() -> impl Strategy<Value = String> + Clone {
+    (0..3_u8).prop_map(|number| format!("x{number}"))
+}
+
+fn task() -> impl Strategy<Value = TaskId> + Clone {
+    name().prop_map(TaskId)
+}
+
+fn ending() -> impl Strategy<Value = Ending> {
+    select(vec![
+        Ending::success(Basis("marker:done")),
+        Ending::cancelled(Basis::INTERRUPTED),
+        Ending::failed(Basis("marker:api_error"), Failure::Api, "no"),
+    ])
+}
+
+pub fn task_kind() -> impl Strategy<Value = TaskKind> {
+    select(vec![TaskKind::Shell, TaskKind::Monitor, TaskKind::Agent, TaskKind::Unknown])
+}
+
+pub fn task_started(id: TaskId, kind: TaskKind) -> Observation {
+    Observation::TaskStarted(TaskStart { task: TaskRef { id, kind }, summary: None, command: None })
+}
+
+pub fn task_ended(id: TaskId, wakes: bool) -> Observation {
+    Observation::TaskEnded { id, status: TaskStatus::Completed, exit_code: Some(0), output: None, wakes }
+}
+
+pub fn asked(key: String, is_approval: bool, blocking: bool, task: Option<TaskId>) -> Observation {
+    let ask = match is_approval {
+        true => {
+            Ask::Approval(Approval { tool: "T".into(), operation: "op".into(), allowable: true, native: Map::new() })
+        }
+        false => Ask::Questions(vec![Question { options: vec![Choice::default(); 2], ..Question::default() }]),
+    };
+    Observation::InputAsked(Box::new(Asked {
+        key,
+        ask,
+        blocking: blocking || is_approval,
+        task,
+        auto_resolution_ms: None,
+    }))
+}
+
+fn fact() -> impl Strategy<Value = Observation> {
+    let ticket = || (1..6_u64).prop_map(Ticket);
+    let process = || (1..4_u32).prop_map(|pid| Process { pid, command: None });
+    let exited = |process| OrphanEnd { process, status: OrphanStatus::Exited, exit_code: Some(0), signal: None };
+    let reason = select(vec![Resolution::Answered, Resolution::BackendClosed, Resolution::Error]);
+    prop_oneof![
+        40 => ticket().prop_map(Observation::PromptAccepted),
+        5 => (ticket(), ending()).prop_map(|(ticket, ending)| Observation::PromptRefused(ticket, ending)),
+        15 => proptest::option::of(task()).prop_map(|caused_by| Observation::TurnOpened { caused_by }),
+        10 => name().prop_map(|text| Observation::Content(Content::Text(text))),
+        10 => name().prop_map(|id| Observation::Content(Content::ToolUse(ToolUse { tool: "T".into(), input: json!({}), tool_use_id: id }))),
+        10 => name().prop_map(|id| Observation::Content(Content::ToolResult(ToolResult { tool_use_id: id, content: json!(""), is_error: false }))),
+        25 => ending().prop_map(Observation::TurnEnded),
+        2 => Just(Observation::Stuck(Ending::failed(Basis("fallback:quiet"), Failure::Stalled, "quiet"))),
+        15 => (task(), task_kind()).prop_map(|(id, kind)| task_started(id, kind)),
+        15 => (task(), any::<bool>()).prop_map(|(id, wakes)| task_ended(id, wakes)),
+        20 => (name(), any::<(bool, bool)>(), proptest::option::of(task())).prop_map(|(key, (approval, blocking), task)| asked(key, approval, blocking, task)),
+        10 => (name(), reason).prop_map(|(key, reason)| Observation::InputClosed { key, reason }),
+        5 => process().prop_map(Observation::OrphanStarted),
+        5 => process().prop_map(move |process| Observation::OrphanEnded(exited(process))),
+        2 => name().prop_map(Observation::SessionChanged),
+        2 => name().prop_map(|session_id| Observation::Ready { session_id, project_trusted: true }),
+        1 => Just(Observation::Failed(Fault::new(ErrorCode::AgentExited, "gone"))),
+    ]
+}
+
+fn command() -> impl Strategy<Value = Command> {
+    let choose = |option: &str| Reply::Answers([("q-1".to_owned(), Answer::Choices(vec![option.to_owned()]))].into());
+    let reply = select(vec![Reply::Allow, Reply::Deny, Reply::Dismiss, choose("o-1"), choose("o-2"), choose("o-9")]);
+    prop_oneof![
+        5 => select(vec!["hi", "hi", "hi", " "]).prop_map(|text| Command::Submit(text.into())),
+        2 => (0..7_u64).prop_map(|id| Command::Cancel(TurnId(id))),
+        4 => (1..4_u64, reply).prop_map(|(id, reply)| Command::Answer(RequestId(id), reply)),
+        1 => task().prop_map(Command::StopTask),
+    ]
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let step = prop_oneof![
+        60 => vec(fact(), 1..3).prop_map(Step::Facts),
+        30 => command().prop_map(Step::Command),
+        8 => select(vec![1, 4, 31, 61, 1801, 86_400]).prop_map(|seconds| Step::Wait(Duration::from_secs(seconds))),
+        1 => select(vec![Shutdown::Finish, Shutdown::Now("stop".to_owned())]).prop_map(Step::Shutdown),
+    ];
+    // Mostly ready first, sometimes late, as for an agent that has no id before its prompt.
+    (vec(step, 0..80), prop_oneof![4 => Just(0), 1 => 0..6_usize]).prop_map(|(mut steps, at)| {
+        steps.insert(at.min(steps.len()), Session::ready());
+        steps
+    })
+}
+
+proptest! {
+    #![proptest_config(crate::config())]
+
+    #[test]
+    fn any_prefix_and_an_exit_keep_every_invariant(steps in steps(), takes_input: bool) {
+        let mut session = Session::new(takes_input);
+        steps.into_iter().for_each(|step| session.step(step));
+        session.step(Step::Facts(vec![Observation::Gone]));
+        session.assert_invariants();
+        prop_assert!(session.tracker.closed().is_some());
+        prop_assert_eq!(session.tracker.deadline(), None);
+    }
+
+    #[test]
+    fn the_counts_are_what_is_open(steps in steps(), takes_input: bool) {
+        let mut session = Session::new(takes_input);
+        for step in steps {
+            session.step(step);
+            session.assert_counts_match_state();
+        }
+        session.step(Step::Facts(vec![Observation::Gone]));
+        session.assert_invariants();
+    }
+
+    /// Only a running tool may take for ever.
+    #[test]
+    fn an_agent_that_falls_silent_leaves_no_turn_or_request_open(steps in steps(), takes_input: bool) {
+        let mut session = Session::new(takes_input);
+        steps.into_iter().for_each(|step| session.step(step));
+        let results = (0..3).map(|number| ToolResult { tool_use_id: format!("x{number}"), content: json!(""), is_error: false });
+        session.step(Step::Facts(results.map(Content::ToolResult).map(Observation::Content).collect()));
+        while session.wait_for_deadline() {}
+        let counts = session.tracker.counts();
+        prop_assert!(session.tracker.stopping().is_some() || (counts.user, counts.unowned, counts.input.unwrap_or(0)) == (0, 0, 0));
+    }
+
+    #[test]
+    fn read_boundaries_change_nothing(lines in vec(vec(fact(), 1..3), 0..40), size in 1..10_usize) {
+        let play = |size| {
+            let mut session = Session::new(true);
+            session.step(Session::ready());
+            session.step(Step::Command(Command::Submit("hi".into())));
+            lines.chunks(size).for_each(|read| session.read(read));
+            session.step(Step::Facts(vec![Observation::Gone]));
+            session.assert_invariants();
+            session.events
+        };
+        prop_assert_eq!(play(1), play(size));
+    }
+
+    #[test]
+    fn an_answer_that_races_its_deadline_resolves_once(offset in -2..3_i64, timer_first: bool) {
+        let mut session = Session::new(true);
+        session.step(Session::ready());
+        session.step(Step::Facts(vec![Observation::TurnOpened { caused_by: None }, asked("k".into(), true, true, None)]));
+        let request = session.last_request().unwrap();
+        let wait = Duration::from_nanos((86_400_000_000_000 + offset) as u64);
+        if timer_first { session.step(Step::Wait(wait)) } else { session.skip(wait) }
+        session.step(Step::Command(Command::Answer(request, Reply::Allow)));
+        session.step(Step::Wait(Duration::from_secs(1)));
+        session.step(Step::Facts(vec![Observation::InputClosed { key: "k".into(), reason: Resolution::Answered }]));
+
+        let reasons: Vec<_> = session.events.iter().filter_map(|event| match event.kind {
+            EventKind::InputResolved { reason, .. } => Some(reason),
+            _ => None,
+        }).collect();
+        prop_assert_eq!(reasons, [if offset < 0 { Resolution::Answered } else { Resolution::Expired }]);
+        prop_assert_eq!(session.actions.len(), 1);
+    }
+}

@@ -1,0 +1,142 @@
+//! A tracker on a simulated clock, with every event kept and checked.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant, SystemTime},
+};
+
+use serde_json::Value;
+use turnwise::{
+    Event, EventKind, Outcome, Shutdown,
+    messages::{
+        Action, Command, Counts, Decision, Observation, Observations, Reply, RequestId, TaskKind, TurnKind, TurnState,
+    },
+    testkit,
+    tracker::{Accepted, Config, Tracker},
+};
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Command(Command),
+    /// One line of the agent's.
+    Facts(Vec<Observation>),
+    Wait(Duration),
+    Shutdown(Shutdown),
+}
+
+pub struct Session {
+    pub tracker: Tracker,
+    pub events: Vec<Event>,
+    pub actions: Vec<Action>,
+    /// How many replies the tracker has accepted from the client that could allow an operation.
+    consents: usize,
+    now: Instant,
+}
+
+impl Session {
+    pub fn new(takes_input: bool) -> Self {
+        let config = Config { takes_input, sees_orphans: true, stops_tasks: true, ..Config::default() };
+        let now = Instant::now();
+        let tracker = Tracker::new(config, now, SystemTime::UNIX_EPOCH);
+        Self { tracker, events: Vec::new(), actions: Vec::new(), consents: 0, now }
+    }
+
+    pub fn ready() -> Step {
+        Step::Facts(vec![Observation::Ready { session_id: "s".to_owned(), project_trusted: false }])
+    }
+
+    pub fn step(&mut self, step: Step) {
+        match step {
+            Step::Command(command) => {
+                let consents = matches!(command, Command::Answer(_, Reply::Allow | Reply::Answers(_)));
+                let accepted = self.tracker.handle_command(command.into(), self.now).is_ok();
+                self.consents += usize::from(consents && accepted);
+            }
+            Step::Facts(facts) => self.tracker.handle_observations(facts.into_iter().collect(), self.now),
+            Step::Wait(time) => {
+                self.now += time;
+                self.tracker.handle_timeout(self.now);
+                assert!(self.tracker.deadline().is_none_or(|next| next > self.now), "a passed deadline remains");
+            }
+            Step::Shutdown(how) => self.tracker.handle_shutdown(how, self.now),
+        }
+        self.collect();
+    }
+
+    /// Moves the clock without ringing the timer.
+    pub fn skip(&mut self, time: Duration) {
+        self.now += time;
+    }
+
+    /// Several lines in one read.
+    pub fn read(&mut self, lines: &[Vec<Observation>]) {
+        let mut batch = Observations::default();
+        for line in lines {
+            line.iter().cloned().for_each(|fact| batch.push(fact));
+            batch.end_group();
+        }
+        self.tracker.handle_observations(batch, self.now);
+        self.collect();
+    }
+
+    /// Runs the clock to the next deadline. Returns whether there was one.
+    pub fn wait_for_deadline(&mut self) -> bool {
+        let wait = self.tracker.deadline().map(|at| at.saturating_duration_since(self.now));
+        wait.map(|wait| self.step(Step::Wait(wait))).is_some()
+    }
+
+    fn collect(&mut self) {
+        self.events.extend(self.tracker.take_events());
+        self.actions.extend(self.tracker.take_actions());
+        let grants =
+            |action: &&Action| matches!(action, Action::Resolve { decision, .. } if *decision != Decision::Deny);
+        assert!(self.actions.iter().filter(grants).count() <= self.consents, "something was allowed unasked");
+    }
+
+    /// The counts must be the sizes of what `status` lists.
+    pub fn assert_counts_match_state(&mut self) {
+        let Ok(Accepted::State(state)) = self.tracker.handle_command(Command::Status.into(), self.now) else {
+            return assert!(self.tracker.counts().is_idle(), "a closed session counts something");
+        };
+        let turns = |kind| state.turns.iter().filter(|open| open.turn.kind == kind).count() as u32;
+        let tasks = |kind| state.tasks.iter().filter(|open| open.task.kind == kind).count() as u32;
+        let listed = Counts {
+            user: turns(TurnKind::User),
+            unowned: turns(TurnKind::Unowned),
+            background: tasks(TaskKind::Shell) + tasks(TaskKind::Unknown),
+            monitor: tasks(TaskKind::Monitor),
+            agent: tasks(TaskKind::Agent),
+            orphan: state.orphans.as_ref().map(|orphans| orphans.len() as u32),
+            input: state.input_requests.as_ref().map(|requests| requests.len() as u32),
+        };
+        assert_eq!(self.tracker.counts(), listed);
+        assert!(state.turns.iter().filter(|open| open.state == TurnState::Running).count() <= 1);
+        self.collect();
+    }
+
+    pub fn last_request(&self) -> Option<RequestId> {
+        self.events.iter().rev().find_map(|event| match &event.kind {
+            EventKind::InputRequest { request, .. } => Some(request.id),
+            _ => None,
+        })
+    }
+
+    pub fn outcomes(&self, kind: TurnKind) -> Vec<Outcome> {
+        let ends = self.events.iter().filter(|event| event.turn.is_some_and(|turn| turn.kind == kind));
+        ends.filter_map(|event| if let EventKind::TurnEnd(end) = &event.kind { Some(end.outcome) } else { None })
+            .collect()
+    }
+
+    pub fn assert_invariants(&self) {
+        let wire: Vec<Value> = self.events.iter().map(|event| serde_json::to_value(event).unwrap()).collect();
+        if let Err(breach) = testkit::check(&wire) {
+            panic!("{breach}\n{}", wire.iter().map(|line| format!("{line}\n")).collect::<String>());
+        }
+        let mut delivered = HashSet::new();
+        for action in &self.actions {
+            if let Action::Deliver(ticket, _) = action {
+                assert!(delivered.insert(ticket.0), "a prompt was delivered twice");
+            }
+        }
+    }
+}
