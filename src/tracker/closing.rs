@@ -102,7 +102,7 @@ impl Tracker {
 
     fn close(&mut self, fault: Option<Fault>, mut orphan_ends: Vec<OrphanEnd>) {
         let exited = |pid| orphan_ends.iter().any(|end| end.process.pid == pid && end.status == OrphanStatus::Exited);
-        let work_left = !self.tasks.is_empty() || !self.orphans.keys().copied().all(exited);
+        let work_left = !self.tasks.is_empty() || !self.orphans.live.keys().copied().all(exited);
         let left = || Fault::new(ErrorCode::Closed, "client closed stdin with background work still running");
 
         self.close_requests(|_| true, Resolution::Error);
@@ -111,7 +111,7 @@ impl Tracker {
             self.end_all_turns(&Ending::failed(Basis::ERROR, Failure::Session, fault.message));
         }
         self.end_all_tasks();
-        orphan_ends.extend(self.orphans.values().cloned().map(OrphanEnd::abandoned));
+        orphan_ends.extend(self.orphans.live.values().cloned().map(OrphanEnd::abandoned));
         for end in orphan_ends {
             self.orphan_ended(end);
         }

@@ -6,24 +6,22 @@
 mod closing;
 mod config;
 mod deadlines;
+mod orphans;
 mod outbox;
 mod questions;
 mod requests;
 mod tasks;
 mod turns;
 
-use std::{
-    collections::BTreeMap,
-    time::{Instant, SystemTime},
-};
+use std::time::{Instant, SystemTime};
 
 pub use closing::{Shutdown, Stop};
 pub use config::{Config, Timeouts};
 
-use self::{closing::Closing, outbox::Outbox, requests::Requests, tasks::Tasks, turns::Turns};
+use self::{closing::Closing, orphans::Orphans, outbox::Outbox, requests::Requests, tasks::Tasks, turns::Turns};
 use crate::messages::{
     Action, Capabilities, Command, Counts, Envelope, ErrorCode, Event, EventKind, Fault, Observation, Observations,
-    Permissions, Process, Ready, State, TaskKind,
+    Permissions, Ready, State, TaskKind,
 };
 
 /// The state of one session.
@@ -41,7 +39,7 @@ pub struct Tracker {
     turns: Turns,
     tasks: Tasks,
     requests: Requests,
-    orphans: BTreeMap<u32, Process>,
+    orphans: Orphans,
     out: Outbox,
 }
 
@@ -79,7 +77,7 @@ impl Tracker {
             turns: Turns::default(),
             tasks: Tasks::default(),
             requests: Requests::default(),
-            orphans: BTreeMap::new(),
+            orphans: Orphans::default(),
             out: Outbox::default(),
         }
     }
@@ -142,7 +140,7 @@ impl Tracker {
             background: self.tasks.count(TaskKind::Shell) + self.tasks.count(TaskKind::Unknown),
             monitor: self.tasks.count(TaskKind::Monitor),
             agent: self.tasks.count(TaskKind::Agent),
-            orphan: self.config.sees_orphans.then_some(self.orphans.len() as u32),
+            orphan: self.config.sees_orphans.then_some(self.orphans.live.len() as u32),
             input: self.config.takes_input.then_some(self.requests.len() as u32),
         }
     }
@@ -228,7 +226,7 @@ impl Tracker {
             turns: self.turns.list(),
             tasks: self.tasks.list(),
             input_requests: self.config.takes_input.then(|| self.requests.list()),
-            orphans: self.config.sees_orphans.then(|| self.orphans.values().cloned().collect()),
+            orphans: self.config.sees_orphans.then(|| self.orphans.live.values().cloned().collect()),
         }
     }
 

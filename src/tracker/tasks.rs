@@ -1,4 +1,4 @@
-//! Background tasks and orphans.
+//! Background tasks.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -7,8 +7,8 @@ use std::{
 
 use super::Tracker;
 use crate::messages::{
-    Ack, Action, ErrorCode, EventKind, Fault, OpenTask, OrphanEnd, Process, TaskEnd, TaskId, TaskKind, TaskOutput,
-    TaskRef, TaskStart, TaskStatus,
+    Ack, Action, ErrorCode, EventKind, Fault, OpenTask, TaskEnd, TaskId, TaskKind, TaskOutput, TaskRef, TaskStart,
+    TaskStatus,
 };
 
 const OUTPUT_CHARS: usize = 256;
@@ -78,6 +78,7 @@ impl Tracker {
         let Some(task) = self.tasks.get(id).cloned() else {
             return;
         };
+        self.report_unseen_orphans();
         let output = match output {
             Some(TaskOutput::Text(text)) if task.kind != TaskKind::Agent => Some(last_chars(&text)),
             _ => None,
@@ -126,17 +127,5 @@ impl Tracker {
         tasks.recently_ended.truncate(REMEMBERED - 1);
         tasks.recently_ended.push_front(end.task.id.clone());
         self.out.emit(None, EventKind::TaskEnd(end));
-    }
-
-    pub(super) fn orphan_started(&mut self, process: Process) {
-        if self.config.sees_orphans && self.orphans.insert(process.pid, process.clone()).is_none() {
-            self.out.emit(None, EventKind::OrphanStart { process });
-        }
-    }
-
-    pub(super) fn orphan_ended(&mut self, end: OrphanEnd) {
-        if self.orphans.remove(&end.process.pid).is_some() {
-            self.out.emit(None, EventKind::OrphanEnd(end));
-        }
     }
 }

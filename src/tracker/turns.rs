@@ -190,6 +190,9 @@ impl Tracker {
     }
 
     pub(super) fn content(&mut self, content: Content) {
+        if matches!(content, Content::ToolResult(_)) {
+            self.report_unseen_orphans();
+        }
         let Some(running) = &mut self.turns.running else {
             // A result may trail its turn. Anything else would name a turn that has ended.
             if matches!(content, Content::ToolResult(_)) {
@@ -266,6 +269,7 @@ impl Tracker {
         };
         (end.usage, end.model, end.denied) = (running.usage, running.model, running.denied);
         self.turns.idle_since = Some(self.now);
+        self.orphans.unseen.clear();
         self.out.emit(Some(turn), EventKind::TurnEnd(end));
     }
 

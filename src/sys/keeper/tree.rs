@@ -83,16 +83,15 @@ impl<'a> Tree<'a> {
         }
     }
 
+    /// With `announce`, an orphan that died before it was seen is reported too, by its end alone.
     fn reap(&mut self, announce: bool) {
         while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
             let pid = pid.as_raw_pid().unsigned_abs();
             if pid == self.agent && self.agent_status.is_none() {
                 self.agent_status = Some(status.as_raw());
-            } else if announce && self.agent_status.is_none() && status.exit_status() != Some(0) {
-                // One that exited cleanly before we saw it is no news: agents drop such shells all the time.
-                self.announce(pid);
             }
-            if let Some(process) = self.orphans.remove(&pid) {
+            let unseen = (announce && self.agent_status.is_none()).then_some(Process { pid, command: None });
+            if let Some(process) = self.orphans.remove(&pid).or(unseen) {
                 let (exit_code, signal) = (status.exit_status(), status.terminating_signal());
                 let status = if signal.is_some() { OrphanStatus::Killed } else { OrphanStatus::Exited };
                 self.report(&Report::OrphanEnded(OrphanEnd { process, status, exit_code, signal }));

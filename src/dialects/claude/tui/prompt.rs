@@ -53,6 +53,10 @@ fn carried(mut rest: &str, name: &mut impl FnMut(Cow<'_, str>)) -> String {
         let mut taken = c.len_utf8();
         let after = &rest[taken..];
         match c {
+            '<' if after.trim_start_matches('/').starts_with("pasted_content") => {
+                text.push_str("<\\");
+                name("the tag pasted_content, escaped with a backslash".into());
+            }
             '\t' | '\n' | ' '..='~' => text.push(c),
             '\r' if after.starts_with('\n') => text.push(c),
             '\r' | '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}' => {
@@ -73,10 +77,16 @@ fn carried(mut rest: &str, name: &mut impl FnMut(Cow<'_, str>)) -> String {
 
 /// Joiners, selectors and tags stay where they can be part of an emoji or of a script's spelling.
 fn is_invisible(c: char, before: &str, after: &str) -> bool {
-    let follows_non_ascii = before.chars().next_back().is_some_and(|c| !c.is_ascii());
+    let previous = before.chars().next_back().unwrap_or(' ');
+    let follows_symbol =
+        !(previous.is_ascii() || previous.is_alphabetic()) || matches!(previous, 'ℹ' | 'Ⓜ' | '🅰'..='🅿');
+    let follows_joining_script = matches!(previous, '\u{590}'..='\u{109f}' | '\u{1780}'..='\u{18af}');
     match c {
-        '\u{200c}' | '\u{200d}' | '\u{180b}'..='\u{180f}' | '\u{e0020}'..='\u{e007f}' => !follows_non_ascii,
-        '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => !follows_non_ascii && !after.starts_with('\u{20e3}'),
+        '\u{200c}' | '\u{180b}'..='\u{180f}' => !follows_joining_script,
+        '\u{200d}' => !(follows_joining_script || follows_symbol),
+        '\u{fe0e}' | '\u{fe0f}' => !(follows_symbol || after.starts_with('\u{20e3}')),
+        '\u{e0020}'..='\u{e007f}' => !matches!(previous, '🏴' | '\u{e0020}'..='\u{e007e}'),
+        '\u{fe00}'..='\u{fe0d}' | '\u{1107f}' | '\u{13430}'..='\u{1343f}' | '\u{16fe4}' => true,
         '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{3164}' => true,
         '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' => true,
         '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' => true,
@@ -92,6 +102,6 @@ pub(super) fn is_command(text: &str) -> bool {
 
 /// Whether `recorded` is `typed`, allowing for cleaning that we did not foresee.
 pub(super) fn is_same(typed: &str, recorded: &str) -> bool {
-    let visible = |c: &char| !c.is_whitespace() && !c.is_control() && *c != '\\' && !is_invisible(*c, "", "");
+    let visible = |c: &char| c.is_alphanumeric() || (c.is_ascii_graphic() && *c != '\\');
     typed == recorded || typed.chars().filter(visible).eq(recorded.chars().filter(visible))
 }
