@@ -1,4 +1,4 @@
-//! Puts coding agents inside other programs.
+#![doc = include_str!("../README.md")]
 
 mod actors;
 pub mod dialects;

@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use futures::executor::block_on;
+use futures::{StreamExt, executor::block_on};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
     iterator::Signals,
@@ -96,11 +96,19 @@ fn serve(session: &Session, events: Events, mut signals: Signals) -> ExitCode {
     });
 
     // A closed stdout means that the client has gone, which is a clean end.
-    let could_write =
-        wire::write_events(events).map_or_else(|error| error.kind() == io::ErrorKind::BrokenPipe, |()| true);
+    let could_write = wire::write_events(events.map(in_the_proxys_words))
+        .map_or_else(|error| error.kind() == io::ErrorKind::BrokenPipe, |()| true);
     match (block_on(session.close()), block_on(session.ready())) {
         (Err(_), Err(_)) => STARTUP_FAILURE.into(),
         (Ok(()) | Err(Fault { code: ErrorCode::AgentExited, .. }), _) if could_write => ExitCode::SUCCESS,
         _ => INTERNAL_FAILURE.into(),
     }
+}
+
+/// Clients know a failure of the proxy's own by this prefix.
+fn in_the_proxys_words(mut event: Event) -> Event {
+    if let EventKind::Error(Fault { code: ErrorCode::Internal | ErrorCode::Unresponsive, message }) = &mut event.kind {
+        message.insert_str(0, "proxy failed: ");
+    }
+    event
 }

@@ -59,6 +59,8 @@ struct Tui {
     transcript: Transcript,
     requests: Requests,
     typist: Option<Typist>,
+    /// It is pressed only while Claude works. At rest, a second one would open the rewind dialog.
+    owes_escape: bool,
     nets: Nets,
 }
 
@@ -115,6 +117,7 @@ impl Tui {
             transcript,
             requests: Requests::default(),
             typist: None,
+            owes_escape: false,
             nets: Nets::default(),
         }
     }
@@ -213,9 +216,7 @@ impl Tui {
         };
         turn.interrupted = true;
         self.nets.interrupted(now);
-        if !self.requests.refuse_approvals(effects) && self.may_press_keys() {
-            effects.write(ESCAPE);
-        }
+        self.owes_escape = !self.requests.refuse_approvals(effects);
     }
 
     fn may_press_keys(&self) -> bool {
@@ -229,6 +230,11 @@ impl Tui {
             return;
         }
         self.watch_dialog(now, effects);
+        self.owes_escape &= self.transcript.turn.as_ref().is_some_and(|turn| turn.interrupted);
+        if self.owes_escape && self.may_press_keys() && self.moods.resting_since().is_none() {
+            self.owes_escape = false;
+            effects.write(ESCAPE);
+        }
         if !(self.may_press_keys() && self.requests.is_empty()) {
             return;
         }
