@@ -1,0 +1,100 @@
+//! Slash commands, dialogs and compaction: turns with no ordinary end marker.
+
+use std::time::Duration;
+
+use serde_json::json;
+use turnwise::testkit::{Step, script};
+
+use crate::harness::*;
+
+at_both_speeds!(
+    an_unknown_command_is_undelivered,
+    a_local_command_ends_its_turn,
+    a_dialog_is_closed,
+    compact_is_one_turn,
+    automatic_compaction_does_not_end_the_turn,
+    clear_starts_a_new_session,
+);
+
+fn an_unknown_command_is_undelivered(delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    // The second is the start of a real command, and must not be completed to it.
+    for command in ["/nosuch with arguments", "/cos"] {
+        proxy.run(command).assert_end(json!({"outcome": "error", "failure": "undelivered"}));
+        proxy.assert_next_turn_is_clean();
+    }
+    proxy.finish_cleanly();
+}
+
+fn a_local_command_ends_its_turn(delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    // There is nothing to compact yet.
+    for command in ["/compact", "/context", "/context"] {
+        proxy.run(command).assert_end(json!({"basis": "marker:command"}));
+    }
+    proxy.assert_next_turn_is_clean();
+    proxy.run("/context").assert_end(json!({"outcome": "success", "basis": "marker:command"}));
+    proxy.assert_next_turn_is_clean();
+    assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 6);
+}
+
+fn a_dialog_is_closed(delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    for command in ["/cost", "/model"] {
+        let dialog = proxy.submit(command);
+        // Already queued, so that it would be typed into the dialog if anything were.
+        proxy.assert_next_turn_is_clean();
+        assert!(proxy.turn(&dialog).only("turn_end")["outcome"] != "cancelled");
+    }
+    assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 4);
+    assert!(!bed.home().join(".claude/settings.json").exists(), "the model picker saved a choice");
+}
+
+fn compact_is_one_turn(delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    proxy.run("the first thing said").assert_answered("OK");
+    proxy.run("the second thing said").assert_answered("OK");
+    proxy.run("/compact").assert_end(json!({"outcome": "success", "basis": "marker:compact_boundary"}));
+
+    let prompt = proxy.assert_next_turn_is_clean();
+    assert!(!request_for(&bed, &prompt).user_texts().contains(&"the first thing said"));
+    assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 4);
+}
+
+fn automatic_compaction_does_not_end_the_turn(delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--autocompact", "100k"]));
+    proxy.run("the first thing said").assert_answered("OK");
+    // The second reply is taken for the summary, which then scripts the rest of the turn.
+    let turn = proxy.run(&script([bash("true").input_tokens(150_000), Step::say(echo("after compaction"))]));
+
+    turn.assert_end(json!({"outcome": "success", "basis": "marker:turn_duration"}));
+    turn.assert_answered("after compaction");
+    let prompt = proxy.assert_next_turn_is_clean();
+    assert!(!request_for(&bed, &prompt).user_texts().contains(&"the first thing said"));
+    assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 3);
+}
+
+fn clear_starts_a_new_session(delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    proxy.run(&echo("forgotten")).assert_answered("forgotten");
+    proxy.run("/clear").assert_end(json!({"outcome": "success", "basis": "marker:command"}));
+    let prompt = proxy.assert_next_turn_is_clean();
+    assert!(!request_for(&bed, &prompt).user_texts().contains(&&*echo("forgotten")));
+
+    let old_id = proxy.session_id();
+    let stream = proxy.finish_cleanly();
+    let new_id = text(&stream.only("session")["session_id"]);
+    assert_ne!(new_id, old_id);
+    assert_eq!(stream.all("turn_end").len(), 3);
+
+    let mut resumed = Proxy::start(agent_proxy(&bed).args(["--resume", new_id]));
+    resumed.run(&echo("resumed")).assert_answered("resumed");
+    assert!(request_for(&bed, &echo("resumed")).user_texts().contains(&&*prompt));
+    resumed.finish_cleanly();
+}

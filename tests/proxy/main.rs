@@ -1,0 +1,31 @@
+//! `agent-proxy` as its clients see it: the built binary, driving the real Claude Code against the scripted model.
+#![cfg(all(feature = "cli", feature = "testkit"))]
+
+/// Runs each `fn(Duration)` with an instant model and with a slow one, since each hides races that the other shows.
+macro_rules! at_both_speeds {
+    ($($case:ident),* $(,)?) => {$(
+        mod $case {
+            #[test]
+            fn instant() {
+                super::$case(crate::harness::INSTANT);
+            }
+            #[test]
+            fn slow() {
+                super::$case(crate::harness::SLOW);
+            }
+        }
+    )*};
+}
+
+mod arguments;
+mod commands;
+mod every_agent;
+mod fallbacks;
+mod harness;
+mod local_commands;
+mod processes;
+mod prompts;
+mod sessions;
+mod shutdown;
+mod startup;
+mod tasks;
