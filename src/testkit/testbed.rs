@@ -94,9 +94,11 @@ impl Testbed {
             ("ANTHROPIC_BASE_URL", &url),
             ("ANTHROPIC_AUTH_TOKEN", &"scripted-token"),
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", &"1"),
+            // The TUI would fetch its plugin marketplace, first over ssh, which heeds no proxy variable.
+            ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", &"1"),
             // Without it Claude refuses to bypass permissions as root.
             ("IS_SANDBOX", &"1"),
-            // The model forwards nothing, so whatever else a CLI tries to reach fails at once.
+            // The model forwards nothing, so any other HTTP request of a CLI fails at once.
             ("HTTP_PROXY", &url),
             ("HTTPS_PROXY", &url),
             ("NO_PROXY", &"127.0.0.1,localhost"),
