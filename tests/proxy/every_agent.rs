@@ -18,6 +18,8 @@ struct Agent {
     env: &'static [(&'static str, &'static str)],
     shell: fn(&str) -> Step,
     shell_tool: &'static str,
+    /// The arguments that make the agent run a command once it has received part of a text.
+    on_partial_text: fn(&str) -> Vec<String>,
     normal_end: &'static str,
     api_error_end: &'static str,
     interrupted_end: &'static str,
@@ -30,6 +32,10 @@ const CLAUDE_TUI: Agent = Agent {
     env: &[("CLAUDE_CODE_MAX_RETRIES", "0")],
     shell: bash,
     shell_tool: "Bash",
+    on_partial_text: |command| {
+        let hook = json!({"hooks": [{"type": "command", "command": command}]});
+        vec!["--settings".into(), json!({"hooks": {"MessageDisplay": [hook]}}).to_string()]
+    },
     normal_end: "marker:turn_duration",
     api_error_end: "marker:api_error",
     interrupted_end: "marker:interrupted",
@@ -201,14 +207,15 @@ fn cancels_before_output(case: &Case) {
 }
 
 fn cancels_mid_stream(case: &Case) {
-    let mut proxy = case.start();
-    let id = proxy.submit(&script([Step::say("half an answer").thinking("hmm").held_mid_text(FOREVER)]));
-    proxy.wait_in(&id, "thinking");
+    let streaming = Fifo::new();
+    let mut proxy = Proxy::start(case.command().args((case.on_partial_text)(&streaming.sender("text"))));
+    let id = proxy.submit(&script([Step::say("a line\nand a half").held_mid_text(FOREVER)]));
+    streaming.receive();
     proxy.cancel(&id);
 
     let turn = proxy.turn(&id);
     turn.assert_end(json!({"outcome": "cancelled", "basis": case.interrupted_end}));
-    assert_eq!(turn.said(), ["half an answer"]);
+    assert_eq!(turn.said(), ["a line\nand a half"]);
     proxy.assert_next_turn_is_clean();
     proxy.finish_cleanly();
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use turnwise::testkit::{Step, script};
+use turnwise::testkit::script;
 
 use crate::harness::*;
 
@@ -69,11 +69,11 @@ fn automatic_compaction_does_not_end_the_turn(delay: Duration) {
     let bed = claude_bed(delay);
     let mut proxy = Proxy::start(agent_proxy(&bed).args(["--autocompact", "100k"]));
     proxy.run("the first thing said").assert_answered("OK");
-    // The second reply is taken for the summary, which then scripts the rest of the turn.
-    let turn = proxy.run(&script([bash("true").input_tokens(150_000), Step::say(echo("after compaction"))]));
+    let turn = proxy.run(&script([bash("true").input_tokens(150_000)]));
 
+    assert_eq!(turn.types(), ["ack", "turn_start", "tool_use", "tool_result", "notice", "text", "turn_end"]);
+    assert_eq!(turn.only("notice")["kind"], "compacted");
     turn.assert_end(json!({"outcome": "success", "basis": "marker:turn_duration"}));
-    turn.assert_answered("after compaction");
     let prompt = proxy.assert_next_turn_is_clean();
     assert!(!request_for(&bed, &prompt).user_texts().contains(&"the first thing said"));
     assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 3);

@@ -126,8 +126,8 @@ fn killing_the_keeper_fails_the_session_and_stops_the_agent() {
     proxy.keeper().signal(Signal::KILL);
 
     let Ended { code, stream } = proxy.wait_for_exit();
-    assert!(text(&stream.only("error")["error"]).starts_with("proxy failed: "), "{stream}");
     stream.assert_end(json!({"basis": "error", "outcome": "error", "failure": "session"}));
     assert_eq!(code, Some(1));
     agent.wait_until_gone();
+    assert!(text(&stream.only("error")["error"]).starts_with("proxy failed: "), "{stream}");
 }

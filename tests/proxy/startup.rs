@@ -47,7 +47,7 @@ fn an_unknown_dialog_is_quoted_and_nothing_is_typed_into_it() {
     let dialog =
         "\x1b[?2004hAccept the new terms?\r\n\r\n❯ 1. Yes\r\n  2. No\r\n\r\nEnter to confirm · Esc to cancel\r\n";
     let faked = Faked::new([Act::Run("stty raw -echo </dev/tty".into()), Act::Stdout(dialog.into()), Act::AwaitEof]);
-    let mut proxy = Proxy::spawn(&mut faked.proxy());
+    let mut proxy = Proxy::spawn(faked.proxy().env("AGENTPROXY_STARTUP_S", "3"));
     proxy.send(json!({"type": "submit", "text": "hello"}));
 
     let Ended { code, stream } = proxy.wait_for_exit();

@@ -75,8 +75,6 @@ fn a_background_shell_wakes_a_turn(delay: Duration) {
     assert!(text(&end["output"]).contains("42"));
     let running = json!({"id": id, "kind": "unowned", "state": "running", "caused_by": task["id"]});
     assert_has(&proxy.status(), json!({"turns": [running], "tasks": [], "outstanding": {"unowned": 1}}));
-    let refusal = format!("{id} is an unowned turn; only user turns can be cancelled");
-    assert_has(&proxy.ask(json!({"type": "cancel", "turn": id})), json!({"type": "error", "error": refusal}));
 
     let queued = proxy.submit(&echo("mine"));
     bed.model().release("woken");
@@ -85,18 +83,33 @@ fn a_background_shell_wakes_a_turn(delay: Duration) {
     assert_busy_throughout(&proxy.finish_cleanly());
 }
 
+#[test]
+fn an_unowned_turn_cannot_be_cancelled() {
+    let (bed, gate) = (claude_bed(INSTANT), Fifo::new());
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    proxy.run(&script([background_bash(&gate.waiter()), Step::say("launched"), Step::say("noted").held("woken")]));
+    gate.release();
+    let woken = proxy.wait_for(json!({"type": "turn_start", "turn": {"kind": "unowned"}}));
+    let id = text(&woken["turn"]["id"]);
+
+    let refusal = format!("{id} is an unowned turn; only user turns can be cancelled");
+    assert_has(&proxy.ask(json!({"type": "cancel", "turn": id})), json!({"type": "error", "error": refusal}));
+    bed.model().release("woken");
+    proxy.turn(id).assert_answered("noted");
+    proxy.finish_cleanly();
+}
+
 fn a_task_that_ends_mid_turn_wakes_none(delay: Duration) {
     let bed = claude_bed(delay);
     let mut proxy = Proxy::start(&mut agent_proxy(&bed));
-    let gate = Fifo::new();
-    let id = proxy.submit(&script([background_bash(&gate.waiter()), bash("true").held("busy"), Step::say("done")]));
-    proxy.wait_in(&id, "tool_result");
-    gate.release();
-    let end = proxy.wait_for(json!({"type": "task_end"}));
-    assert_has(&end, json!({"status": "completed", "exit_code": 0, "outstanding": {"user": 1, "background": 0}}));
+    // Only the transcript shows that Claude has noticed the end of the task.
+    let until_noticed = r#"until grep -rq '"operation":"enqueue"' ~/.claude/projects; do sleep 0.05; done"#;
+    let turn = proxy.run(&script([background_bash("true"), bash(until_noticed), Step::say("done")]));
 
-    bed.model().release("busy");
-    proxy.turn(&id).assert_answered("done");
+    turn.assert_answered("done");
+    turn.assert_end(json!({"outstanding": {"background": 0}}));
+    let end = proxy.stream.only("task_end");
+    assert_has(end, json!({"status": "completed", "exit_code": 0, "outstanding": {"user": 1, "background": 0}}));
     proxy.assert_next_turn_is_clean();
     assert_eq!(proxy.finish_cleanly().all("turn_start").len(), 2);
 }

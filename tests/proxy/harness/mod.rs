@@ -17,8 +17,8 @@ pub use stream::{Stream, assert_has, text};
 
 pub const INSTANT: Duration = Duration::ZERO;
 pub const SLOW: Duration = Duration::from_millis(250);
-/// Only a failing test waits this long. It outlasts the proxy's own start-up deadline.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 /// A gate of the model that no test releases.
 pub const FOREVER: &str = "forever";
 

@@ -71,6 +71,12 @@ impl Process {
         found
     }
 
+    /// In clock ticks since boot, or the maximum if the process is gone.
+    pub fn start_time(&self) -> u64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
+        stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(19)?.parse().ok()).unwrap_or(u64::MAX)
+    }
+
     pub fn signal(&self, signal: Signal) {
         pidfd_send_signal(&self.handle, signal).unwrap();
     }

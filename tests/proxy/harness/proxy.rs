@@ -77,11 +77,10 @@ impl Proxy {
         keeper
     }
 
-    /// The keeper's only child, as long as no tool has run.
+    /// The keeper's oldest child. Any others are orphans.
     #[track_caller]
     pub fn agent(&self) -> Process {
-        let [agent] = self.keeper().children().try_into().expect("the agent should be the keeper's only child");
-        agent
+        self.keeper().children().into_iter().min_by_key(Process::start_time).expect("the agent should be running")
     }
 
     pub fn write(&mut self, bytes: impl AsRef<[u8]>) {
