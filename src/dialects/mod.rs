@@ -11,6 +11,6 @@ mod provider;
 mod translator;
 
 pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
-pub use options::{History, Options};
-pub use provider::{Connection, Helpers, Launch, Plan, PromptFilter, Provider, Site};
+pub use options::{History, Options, Sandbox, Trust};
+pub use provider::{Connection, Helpers, Launch, Plan, PromptFilter, Provider, Site, TaskStopper};
 pub use translator::Translator;

@@ -24,6 +24,14 @@ pub struct Options {
     pub append_system_prompt: Option<String>,
     /// Whether tools run without asking.
     pub bypass_permissions: bool,
+    /// Claude's permission mode, or `manual`.
+    pub permission_mode: Option<String>,
+    /// Codex's sandbox, or read-only.
+    pub sandbox: Option<Sandbox>,
+    /// Whether the folder's own settings, hooks and MCP servers run.
+    pub trust: Trust,
+    /// Whether text and reasoning also come in pieces.
+    pub deltas: bool,
     /// Whether the client answers questions and approvals.
     pub takes_input: bool,
     /// Whether orphans are left alive at an orderly close.
@@ -46,4 +54,29 @@ pub enum History {
     Resume(String),
     /// The newest of the working directory, or none if it has none.
     Latest,
+}
+
+/// Whether a folder's own settings, hooks and MCP servers run. They can run code and redirect the token.
+/// Its instruction file reaches the model either way, and no choice is ever saved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Trust {
+    /// They do not.
+    #[default]
+    No,
+    /// They do if the user has trusted the folder in the agent itself.
+    AsSaved,
+    /// They do.
+    Yes,
+}
+
+/// What the agent's commands may touch without asking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Sandbox {
+    /// They may read.
+    ReadOnly,
+    /// They may also write in the working directory.
+    WorkspaceWrite,
+    /// They may do whatever this user can.
+    DangerFullAccess,
 }

@@ -9,7 +9,7 @@ use std::{
 use super::{Dialect, Options};
 use crate::{
     env::Environment,
-    messages::{Fault, Prompt},
+    messages::{Fault, Prompt, TaskKind},
 };
 
 /// One way to run one agent.
@@ -32,6 +32,17 @@ pub trait Provider: Send + Sync + 'static {
     fn prompt_filter(&self) -> Option<&dyn PromptFilter> {
         None
     }
+
+    /// Present if the dialect acts on [`Action::StopTask`](crate::messages::Action::StopTask).
+    fn task_stopper(&self) -> Option<&dyn TaskStopper> {
+        None
+    }
+}
+
+/// The capability to stop a background task on the client's word.
+pub trait TaskStopper {
+    /// The kinds of task that can be stopped.
+    fn stoppable(&self) -> &[TaskKind];
 }
 
 /// The capability of an agent that interprets or alters what it is given.

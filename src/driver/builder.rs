@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::{Driver, Events, Session};
 use crate::{
     actors::session::{self, Blueprint},
-    dialects::{History, Options, Site},
+    dialects::{History, Options, Sandbox, Site, Trust},
     messages::{ErrorCode, Fault},
     sys::{entry, helper, keeper::Containment, scratch::Scratch},
     tracker::{Config, Timeouts},
@@ -80,6 +80,37 @@ impl SessionBuilder {
         self
     }
 
+    /// Claude's permission mode: `manual` (the default), `acceptEdits`, `auto`, `dontAsk` or `plan`.
+    pub fn permission_mode(mut self, mode: impl Into<String>) -> Self {
+        self.options.permission_mode = Some(mode.into());
+        self
+    }
+
+    /// Codex's sandbox. The default is read-only.
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.options.sandbox = Some(sandbox);
+        self
+    }
+
+    /// Whether the folder's own settings, hooks and MCP servers run. By default they do not.
+    pub fn trust(mut self, trust: Trust) -> Self {
+        self.options.trust = trust;
+        self
+    }
+
+    /// Puts the agent's questions and approvals in the stream, for [`Session::answer`]. Without this there is
+    /// nobody to ask, so each is denied at once, and the turn's end lists the tools that were.
+    pub fn take_input(mut self) -> Self {
+        self.options.takes_input = true;
+        self
+    }
+
+    /// Also streams text and reasoning in pieces. The whole blocks still follow.
+    pub fn deltas(mut self) -> Self {
+        self.options.deltas = true;
+        self
+    }
+
     /// Leaves orphans alive at an orderly close, reported as abandoned. They are still killed if the host dies.
     pub fn keep_orphans(mut self) -> Self {
         self.options.keep_orphans = true;
@@ -133,7 +164,7 @@ impl SessionBuilder {
             bypass: options.bypass_permissions,
             takes_input: options.takes_input,
             sees_orphans: Containment::CURRENT == Containment::Tree,
-            stops_tasks: false,
+            stoppable: driver.provider.task_stopper().map(|stopper| stopper.stoppable().to_vec()).unwrap_or_default(),
             timeouts: options.timeouts,
         };
         Ok(Blueprint {

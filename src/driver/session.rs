@@ -14,7 +14,7 @@ use crate::{
         session::Ends,
         tracker::{Do, TrackerActor},
     },
-    messages::{Command, Envelope, ErrorCode, Fault, Prompt, Ready, State, TurnEnd, TurnId},
+    messages::{Command, Envelope, ErrorCode, Fault, Prompt, Ready, Reply, RequestId, State, TaskId, TurnEnd, TurnId},
     tracker::{Accepted, Shutdown},
 };
 
@@ -63,6 +63,16 @@ impl Session {
     /// Withdraws a queued turn or interrupts a running one. Its `turn_end` comes once the agent has stopped.
     pub fn cancel(&self, turn: TurnId) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
         self.send(Command::Cancel(turn))
+    }
+
+    /// Replies to a question or an approval. Its `input_resolved` comes once the agent has the reply.
+    pub fn answer(&self, request: RequestId, reply: Reply) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
+        self.send(Command::Answer(request, reply))
+    }
+
+    /// Stops a background task, where the agent can. Its `task_end` comes once it has stopped.
+    pub fn stop_task(&self, task: TaskId) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
+        self.send(Command::StopTask(task))
     }
 
     /// Everything that is open.

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, ffi::OsString};
 
 use super::claude;
 use crate::{
-    dialects::{History, Options},
+    dialects::{History, Options, Trust},
     messages::{ErrorCode, Fault},
 };
 
@@ -37,6 +37,10 @@ pub(super) struct Word {
 
 pub(super) fn refusal(message: impl Into<String>) -> Fault {
     Fault::new(ErrorCode::BadOptions, message)
+}
+
+pub(super) fn conflicts_with_approvals(what: &str) -> Fault {
+    refusal(format!("{what} cannot be used with --no-bypass-permissions"))
 }
 
 impl Words {
@@ -73,6 +77,7 @@ impl Words {
             "--fork-session" => options.fork = true,
             "--append-system-prompt" => options.append_system_prompt = Some(self.value(flag)?),
             "--dangerously-skip-permissions" if options.bypass_permissions => {}
+            "--dangerously-skip-permissions" => return Err(conflicts_with_approvals(&flag.name)),
             _ => return Ok(false),
         }
         Ok(true)
@@ -87,6 +92,9 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
     while let Some(word) = words.next() {
         match (word.name.as_str(), &word.attached) {
             ("-h" | "--help", None) => return Ok(Parsed::Help),
+            ("--deltas", None) => options.deltas = true,
+            ("--user-input", None) => options.takes_input = true,
+            ("--no-bypass-permissions", None) => (options.bypass_permissions, options.takes_input) = (false, true),
             ("--agent", _) => match words.value(&word).as_deref() {
                 Ok("claude") => agent = Agent::Claude,
                 other => return Ok(Parsed::Usage(format!("--agent must be claude, not '{}'", other.unwrap_or("")))),
@@ -94,6 +102,7 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
             _ => for_agent.0.push_back(word.typed),
         }
     }
+    options.trust = if options.bypass_permissions { Trust::Yes } else { Trust::AsSaved };
     match agent {
         Agent::Claude => claude::apply(for_agent, &mut options)?,
     }

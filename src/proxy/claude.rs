@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use serde_json::{Map, Value};
 
-use super::arguments::{Word, Words, refusal};
+use super::arguments::{Word, Words, conflicts_with_approvals, refusal};
 use crate::{dialects::Options, messages::Fault};
 
 /// It would wait for a key for ever, and bypassing permissions does not turn it off.
@@ -22,6 +22,15 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
             "-p" | "--print" | "--verbose" => {}
             "--input-format" | "--output-format" => _ = words.value(&word)?,
             "--session-id" => options.session_id = Some(words.value(&word)?),
+            "--allow-dangerously-skip-permissions" if !options.bypass_permissions => {
+                return Err(conflicts_with_approvals(&word.name));
+            }
+            "--permission-mode" if !options.bypass_permissions => match words.value(&word)? {
+                mode if mode == "bypassPermissions" => {
+                    return Err(conflicts_with_approvals("--permission-mode bypassPermissions"));
+                }
+                mode => options.permission_mode = Some(mode),
+            },
             "--settings" => options.settings = settings(&words.value(&word)?)?,
             "--disallowedTools" | "--disallowed-tools" if must_deny_questions => {
                 must_deny_questions = false;

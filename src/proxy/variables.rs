@@ -24,6 +24,9 @@ pub(super) fn apply(env: &Environment, options: &mut Options) -> Result<(), Faul
     ] {
         set(env, name, timeout)?;
     }
+    if options.takes_input {
+        set(env, "AGENTPROXY_INPUT_TIMEOUT_S", &mut timeouts.input)?;
+    }
     Ok(())
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::messages::TaskKind;
+
 /// The fixed facts of a session.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -13,8 +15,8 @@ pub struct Config {
     pub takes_input: bool,
     /// Whether the keeper can see orphans.
     pub sees_orphans: bool,
-    /// Whether the dialect can stop a task.
-    pub stops_tasks: bool,
+    /// The kinds of task that the dialect can stop.
+    pub stoppable: Vec<TaskKind>,
     /// The safety nets.
     pub timeouts: Timeouts,
 }

@@ -93,11 +93,11 @@ impl Tracker {
     }
 
     pub(super) fn stop_task(&mut self, id: TaskId) -> Result<(), Fault> {
-        if !self.config.stops_tasks {
-            let message = "this agent cannot stop a task on request; submit a prompt that asks it to";
+        let task = self.tasks.get(&id).ok_or_else(|| Fault::new(ErrorCode::NotOpen, format!("no task '{id}'")))?;
+        if !self.config.stoppable.contains(&task.kind) {
+            let message = format!("this agent cannot be told to stop task '{id}'; submit a prompt that asks it to");
             return Err(Fault::new(ErrorCode::Unsupported, message));
         }
-        let task = self.tasks.get(&id).ok_or_else(|| Fault::new(ErrorCode::NotOpen, format!("no task '{id}'")))?;
         self.out.emit(None, EventKind::Ack(Ack { task: Some(task.clone()), ..Ack::default() }));
         if !self.tasks.held.contains_key(&id) {
             self.out.actions.push(Action::StopTask(id));

@@ -35,7 +35,12 @@ pub struct Session {
 
 impl Session {
     pub fn new(takes_input: bool) -> Self {
-        let config = Config { takes_input, sees_orphans: true, stops_tasks: true, ..Config::default() };
+        let config = Config {
+            takes_input,
+            sees_orphans: true,
+            stoppable: vec![TaskKind::Shell, TaskKind::Agent],
+            ..Config::default()
+        };
         let now = Instant::now();
         let tracker = Tracker::new(config, now, SystemTime::UNIX_EPOCH);
         Self { tracker, events: Vec::new(), actions: Vec::new(), consents: 0, now }

@@ -84,7 +84,7 @@ fn a_background_shell_wakes_a_turn(delay: Duration) {
 }
 
 #[test]
-fn an_unowned_turn_cannot_be_cancelled() {
+fn an_unowned_turn_can_be_cancelled() {
     let (bed, gate) = (claude_bed(INSTANT), Fifo::new());
     let mut proxy = Proxy::start(&mut agent_proxy(&bed));
     proxy.run(&script([background_bash(&gate.waiter()), Step::say("launched"), Step::say("noted").held("woken")]));
@@ -92,10 +92,9 @@ fn an_unowned_turn_cannot_be_cancelled() {
     let woken = proxy.wait_for(json!({"type": "turn_start", "turn": {"kind": "unowned"}}));
     let id = text(&woken["turn"]["id"]);
 
-    let refusal = format!("{id} is an unowned turn; only user turns can be cancelled");
-    assert_has(&proxy.ask(json!({"type": "cancel", "turn": id})), json!({"type": "error", "error": refusal}));
-    bed.model().release("woken");
-    proxy.turn(id).assert_answered("noted");
+    assert_has(&proxy.ask(json!({"type": "cancel", "turn": id})), json!({"type": "ack", "turn": {"kind": "unowned"}}));
+    proxy.turn(id).assert_end(json!({"outcome": "cancelled"}));
+    proxy.assert_next_turn_is_clean();
     proxy.finish_cleanly();
 }
 

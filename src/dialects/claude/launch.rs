@@ -61,7 +61,7 @@ pub(super) fn common(options: &Options, site: &Site<'_>, profile: &Profile) -> R
     }
     match options.bypass_permissions {
         true => launch.args(["--dangerously-skip-permissions"]),
-        false => launch.args(["--permission-mode", "manual"]),
+        false => launch.args(["--permission-mode", options.permission_mode.as_deref().unwrap_or("manual")]),
     };
     Ok((launch, conversation))
 }
