@@ -10,11 +10,10 @@ use tokio::{
 };
 
 use super::{
-    MAX_AGENT_LINE,
     dialect::{DialectActor, Heard},
     message,
 };
-use crate::dialects::CallId;
+use crate::{dialects::CallId, sys::lines::MAX_AGENT_LINE};
 
 /// After a failed accept, which out of descriptors would otherwise spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);

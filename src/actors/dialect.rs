@@ -6,7 +6,6 @@ use actix::prelude::*;
 use tracing::Level;
 
 use super::{
-    MAX_AGENT_LINE,
     calls::{Calls, Reply},
     credits::{Credit, Credits},
     message,
@@ -20,7 +19,7 @@ use crate::{
     actors::session::Crew,
     dialects::{Call, CallId, Effect, Exit, Input, Translator},
     env::Redactor,
-    messages::{Action, Content, Fault, Notice, NoticeKind, Observation, TaskOutput},
+    messages::{Action, Content, Fault, Observation, TaskOutput},
     sys::{
         keeper::Order,
         lines::{self, Frame},
@@ -61,10 +60,7 @@ impl Heard {
                 let credit = credits.charge(lines.len());
                 Self::Lines(lines, credit)
             }
-            Frame::TooLong => {
-                let text = format!("a line of over {} MiB from the agent was dropped", MAX_AGENT_LINE >> 20);
-                Self::Fact(Observation::Notice(Notice { kind: NoticeKind::OversizedLine, text }))
-            }
+            Frame::TooLong => Self::Fact(Observation::Notice(lines::too_long())),
         }
     }
 }

@@ -26,11 +26,6 @@ mod writer;
 
 pub use runtime::Runtime;
 
-/// The longest line that an agent may write. Edits of large files make lines of many megabytes.
-pub(crate) const MAX_AGENT_LINE: usize = 128 << 20;
-/// The size of one read, which is also what a pipe holds.
-pub(crate) const READ_SIZE: usize = 64 << 10;
-
 /// Declares a message that has no reply, which all of ours are: a dropped `send` would cancel its message.
 macro_rules! message {
     ($($name:ty),+) => {

@@ -6,11 +6,13 @@ use actix::prelude::*;
 use tokio::io::{Interest, unix::AsyncFd};
 
 use super::{
-    MAX_AGENT_LINE, READ_SIZE,
     credits::Credits,
     dialect::{DialectActor, Drain, Heard},
 };
-use crate::sys::{lines::Framer, stdio};
+use crate::sys::{
+    lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
+    stdio,
+};
 
 /// More than a pipe can hold, and a bound on what a surviving writer can add while we drain it.
 const MOST_READS_AT_EXIT: usize = 32;

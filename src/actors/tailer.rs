@@ -13,12 +13,14 @@ use actix::prelude::*;
 use tokio::sync::Notify;
 
 use super::{
-    MAX_AGENT_LINE, READ_SIZE,
     credits::Credits,
     dialect::{DialectActor, Drain, Heard},
     message,
 };
-use crate::sys::{lines::Framer, watch::Watch};
+use crate::sys::{
+    lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
+    watch::Watch,
+};
 
 /// Change events are only hints, so a lost one costs this much and no more.
 const SAFETY_POLL: Duration = Duration::from_secs(2);

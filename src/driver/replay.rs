@@ -26,6 +26,12 @@ impl Replay {
         self.settle(now);
     }
 
+    /// A fact from a source other than the dialect.
+    pub fn observe(&mut self, fact: Observation, now: Instant) {
+        self.translator.observe(fact);
+        self.settle(now);
+    }
+
     /// Something that the client asks.
     pub fn command(&mut self, command: impl Into<Envelope>, now: Instant) -> Result<Accepted, Fault> {
         let accepted = self.tracker.handle_command(command.into(), now);
@@ -36,8 +42,7 @@ impl Replay {
     /// Ends the session as if the agent stopped at once when told to.
     pub fn end(&mut self, how: Shutdown, now: Instant) {
         self.tracker.handle_shutdown(how, now);
-        self.translator.observe(Observation::Gone);
-        self.settle(now);
+        self.observe(Observation::Gone, now);
     }
 
     /// The tracker, for its counts.

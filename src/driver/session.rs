@@ -62,17 +62,17 @@ impl Session {
 
     /// Withdraws a queued turn or interrupts a running one. Its `turn_end` comes once the agent has stopped.
     pub fn cancel(&self, turn: TurnId) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
-        self.send(Command::Cancel(turn))
+        self.send(Command::Cancel { turn })
     }
 
     /// Replies to a question or an approval. Its `input_resolved` comes once the agent has the reply.
     pub fn answer(&self, request: RequestId, reply: Reply) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
-        self.send(Command::Answer(request, reply))
+        self.send(Command::Answer { request, reply })
     }
 
     /// Stops a background task, where the agent can. Its `task_end` comes once it has stopped.
     pub fn stop_task(&self, task: TaskId) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
-        self.send(Command::StopTask(task))
+        self.send(Command::StopTask { task })
     }
 
     /// Everything that is open.

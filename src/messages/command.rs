@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
 use super::{Answer, ErrorCode, Fault, Reply, RequestId, TaskId, TurnId};
 
 /// What a client asks of a session.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Command {
     /// Queue a prompt.
@@ -15,20 +17,33 @@ pub enum Command {
     /// List what is open.
     Status,
     /// Withdraw or interrupt a turn.
-    Cancel(TurnId),
+    Cancel {
+        /// The turn.
+        turn: TurnId,
+    },
     /// Reply to a question or an approval.
-    Answer(RequestId, Reply),
+    Answer {
+        /// The request.
+        request: RequestId,
+        /// The reply.
+        #[schemars(flatten)]
+        reply: Reply,
+    },
     /// Stop a background task.
-    StopTask(TaskId),
+    StopTask {
+        /// The task.
+        task: TaskId,
+    },
 }
 
 /// A prompt.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, JsonSchema)]
 #[non_exhaustive]
 pub struct Prompt {
     /// Its text.
     pub text: String,
     /// What was taken out of the text because the agent cannot carry it.
+    #[schemars(skip)]
     pub altered: Vec<String>,
 }
 
@@ -93,15 +108,16 @@ fn command(mut fields: Map<String, Value>) -> Result<Command, Fault> {
         Some("status") => Ok(Command::Status),
         Some("cancel") => {
             let turn = take_text(&mut fields, "turn").ok_or_else(|| malformed("cancel needs a 'turn' id"))?;
-            turn.parse().map(Command::Cancel).map_err(|_| Fault::new(ErrorCode::NotOpen, format!("no turn '{turn}'")))
+            let turn = turn.parse().map_err(|_| Fault::new(ErrorCode::NotOpen, format!("no turn '{turn}'")))?;
+            Ok(Command::Cancel { turn })
         }
         Some("stop_task") => take_text(&mut fields, "task")
-            .map(|task| Command::StopTask(TaskId(task)))
+            .map(|task| Command::StopTask { task: TaskId(task) })
             .ok_or_else(|| malformed("stop_task needs a 'task' id")),
         Some("answer") => {
             let request = take_text(&mut fields, "request").ok_or_else(|| malformed("answer needs a 'request' id"))?;
             // Numbering starts at 1, so the tracker refuses 0 as it does any id that it never gave out.
-            Ok(Command::Answer(request.parse().unwrap_or(RequestId(0)), reply(fields)?))
+            Ok(Command::Answer { request: request.parse().unwrap_or(RequestId(0)), reply: reply(fields)? })
         }
         Some(other) => Err(malformed(format!("unknown command type: '{other}'"))),
         None if kind.is_null() => Err(malformed("unknown command type: None")),

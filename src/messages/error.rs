@@ -1,9 +1,10 @@
 //! What went wrong, for people and for programs.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// A rejected command or a failed session: the payload of an `error` event.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
     /// The cause, and the cure where there is one.
@@ -21,7 +22,7 @@ impl Fault {
 }
 
 /// The kind of a [`Fault`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {

@@ -1,5 +1,6 @@
 //! What a session tells its client. Serialised, an [`Event`] is one line of the wire.
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -45,8 +46,9 @@ impl Serialize for Event {
 }
 
 /// What an event says.
-#[derive(Clone, Debug, PartialEq, Serialize, strum::IntoStaticStr)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(untagged)]
+#[schemars(!untagged, tag = "type", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -129,7 +131,7 @@ pub enum EventKind {
 }
 
 /// The numbers of open things. All are zero exactly when nothing is running or about to run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Counts {
     /// Submitted turns, queued ones included.
     pub user: u32,
@@ -158,7 +160,7 @@ impl Counts {
 }
 
 /// What a session is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Ready {
     /// The agent's id for the conversation, to resume it by.
     pub session_id: String,
@@ -174,7 +176,7 @@ pub struct Ready {
 }
 
 /// The requests that a client may get.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Capabilities {
     /// Questions.
     pub user_input: bool,
@@ -184,14 +186,14 @@ pub struct Capabilities {
 }
 
 /// How tools are guarded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Permissions {
     /// Whether tools run without asking.
     pub bypass: bool,
 }
 
 /// The acceptance of a command.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Ack {
     /// The request that was answered.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -235,7 +237,7 @@ impl From<Content> for EventKind {
 }
 
 /// A tool call.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct ToolUse {
     /// The tool's name.
     pub tool: String,
@@ -246,7 +248,7 @@ pub struct ToolUse {
 }
 
 /// A tool's answer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct ToolResult {
     /// The call that it answers.
     pub tool_use_id: String,
@@ -257,7 +259,7 @@ pub struct ToolResult {
 }
 
 /// Everything that is open.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct State {
     /// The running turn, then the queued ones.
     pub turns: Vec<OpenTurn>,
@@ -272,7 +274,7 @@ pub struct State {
 }
 
 /// Something worth knowing that changes no count.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Notice {
     /// What it is about.
     pub kind: NoticeKind,
@@ -281,7 +283,7 @@ pub struct Notice {
 }
 
 /// What a notice is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NoticeKind {

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{RequestId, TaskRef, TurnRef};
 
 /// The agent waits for an answer or an approval.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct InputRequest {
     /// The request.
     pub id: RequestId,
@@ -34,7 +35,7 @@ impl InputRequest {
 }
 
 /// What a request is, when it is more than questions.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum RequestKind {
     /// An approval.
@@ -45,7 +46,7 @@ pub enum RequestKind {
 }
 
 /// One operation that needs a person's consent. Allowing it grants nothing further.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Approval {
     /// The tool that would run.
     #[serde(skip)]
@@ -62,7 +63,7 @@ pub struct Approval {
 }
 
 /// One question of a request.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Question {
     /// `q-1`, `q-2` and so on. The tracker numbers questions; a dialect leaves this empty.
     pub id: String,
@@ -81,7 +82,7 @@ pub struct Question {
 }
 
 /// One option of a question.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Choice {
     /// `o-1`, `o-2` and so on. The tracker numbers options; a dialect leaves this empty.
     pub id: String,
@@ -92,20 +93,25 @@ pub struct Choice {
 }
 
 /// A client's reply to a request.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(rename_all = "snake_case")]
 pub enum Reply {
     /// One answer for each question, by question id.
     Answers(BTreeMap<String, Answer>),
     /// Allow an approval's operation, once.
+    #[schemars(skip)]
     Allow,
     /// Refuse an approval's operation.
+    #[schemars(skip)]
     Deny,
     /// Decline to answer. This denies an approval.
+    #[schemars(schema_with = "super::schema::only_true")]
     Dismiss,
 }
 
 /// The answer to one question. It may be a secret, so `Debug` does not show it.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, JsonSchema)]
+#[schemars(rename_all = "snake_case")]
 pub enum Answer {
     /// Option ids.
     Choices(Vec<String>),
@@ -120,7 +126,7 @@ impl fmt::Debug for Answer {
 }
 
 /// Why a request is no longer open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Resolution {
     /// The agent confirmed that it has the answer.
@@ -138,7 +144,7 @@ pub enum Resolution {
 }
 
 /// An open request, as `state` lists it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct OpenRequest {
     /// The request.
     #[serde(flatten)]
@@ -154,7 +160,7 @@ pub struct OpenRequest {
 }
 
 /// How far an open request has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RequestState {
     /// It waits for an answer.

@@ -7,6 +7,7 @@ mod event;
 mod ids;
 mod input;
 mod observation;
+mod schema;
 mod task;
 mod turn;
 
@@ -21,5 +22,6 @@ pub use input::{
     Answer, Approval, Choice, InputRequest, OpenRequest, Question, Reply, RequestKind, RequestState, Resolution,
 };
 pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};
+pub use schema::wire_schema;
 pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
 pub use turn::{Basis, Failure, OpenTurn, Outcome, TurnEnd, TurnKind, TurnRef, TurnState, Usage};

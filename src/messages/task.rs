@@ -1,11 +1,12 @@
 //! Work that goes on beside the turns: the agent's background tasks, and processes that lost their parent.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::TaskId;
 
 /// Names a task on an event.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct TaskRef {
     /// The task.
     pub id: TaskId,
@@ -14,7 +15,7 @@ pub struct TaskRef {
 }
 
 /// What a task is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskKind {
     /// A command in the background.
@@ -28,7 +29,7 @@ pub enum TaskKind {
 }
 
 /// A task began.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct TaskStart {
     /// The task.
     pub task: TaskRef,
@@ -39,7 +40,7 @@ pub struct TaskStart {
 }
 
 /// A live task, as `state` lists it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct OpenTask {
     /// The task.
     #[serde(flatten)]
@@ -51,7 +52,7 @@ pub struct OpenTask {
 }
 
 /// A task ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct TaskEnd {
     /// The task.
     pub task: TaskRef,
@@ -64,7 +65,7 @@ pub struct TaskEnd {
 }
 
 /// How a task ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskStatus {
     /// It ran to its end.
@@ -78,7 +79,7 @@ pub enum TaskStatus {
 }
 
 /// A process of the agent's tree whose parent has exited.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
 pub struct Process {
     /// Its process id.
     pub pid: u32,
@@ -87,7 +88,7 @@ pub struct Process {
 }
 
 /// An orphan ended, or was left behind.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
 pub struct OrphanEnd {
     /// The orphan.
     pub process: Process,
@@ -107,7 +108,7 @@ impl OrphanEnd {
 }
 
 /// How an orphan ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OrphanStatus {
     /// It exited.

@@ -2,13 +2,14 @@
 
 use std::ops::AddAssign;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{TaskId, TurnId};
 
 /// Names a turn on an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct TurnRef {
     /// The turn.
     pub id: TurnId,
@@ -17,7 +18,7 @@ pub struct TurnRef {
 }
 
 /// Who started a turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnKind {
     /// The client submitted it.
@@ -27,7 +28,7 @@ pub enum TurnKind {
 }
 
 /// A turn that has not ended, as `state` lists it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct OpenTurn {
     /// The turn.
     #[serde(flatten)]
@@ -39,7 +40,7 @@ pub struct OpenTurn {
 }
 
 /// How far an open turn has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnState {
     /// Waiting, or sent and not yet confirmed.
@@ -49,7 +50,7 @@ pub enum TurnState {
 }
 
 /// The one ending of a turn.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TurnEnd {
     /// The evidence that the turn is over.
@@ -79,7 +80,7 @@ pub struct TurnEnd {
 }
 
 /// The evidence for a turn's end. Match it by prefix: `marker:`, `codex:`, `cancel:`, `fallback:` or `error`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Basis(pub &'static str);
 
 impl Basis {
@@ -98,7 +99,7 @@ impl Basis {
 }
 
 /// How a turn went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// The agent finished.
@@ -110,7 +111,7 @@ pub enum Outcome {
 }
 
 /// Why a turn ended in an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Failure {
@@ -137,7 +138,7 @@ pub enum Failure {
 }
 
 /// What a turn used, with the same meaning for every vendor. Zero means unreported, and is left off the wire.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Usage {
     /// The agent's own measure of the turn.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,9 +6,8 @@ use futures::{FutureExt, Stream, StreamExt, executor::block_on};
 
 use crate::{
     Session,
-    actors::READ_SIZE,
     messages::{Command, Envelope, ErrorCode, Event, Fault},
-    sys::lines::{self, Frame, Framer},
+    sys::lines::{self, Frame, Framer, READ_SIZE},
 };
 
 const MAX_COMMAND_LINE: usize = 32 << 20;
@@ -34,7 +33,7 @@ fn send(frame: Frame, session: &Session) {
             };
             // An answer may be a secret, and so may a line that failed to be one.
             match &envelope.command {
-                Ok(command @ Command::Answer(..)) => tracing::trace!(source = "stdin", ?command),
+                Ok(command @ Command::Answer { .. }) => tracing::trace!(source = "stdin", ?command),
                 Err(fault) => tracing::trace!(source = "stdin", %fault),
                 Ok(_) => tracing::trace!(source = "stdin", text = %String::from_utf8_lossy(line)),
             }

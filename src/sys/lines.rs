@@ -1,5 +1,17 @@
 //! Cuts a byte stream into whole lines, with a limit on their length.
 
+use crate::messages::{Notice, NoticeKind};
+
+/// The longest line that an agent may write. Edits of large files make lines of many megabytes.
+pub(crate) const MAX_AGENT_LINE: usize = 128 << 20;
+/// The size of one read, which is also what a pipe holds.
+pub(crate) const READ_SIZE: usize = 64 << 10;
+
+pub(crate) fn too_long() -> Notice {
+    let text = format!("a line of over {} MiB from the agent was dropped", MAX_AGENT_LINE >> 20);
+    Notice { kind: NoticeKind::OversizedLine, text }
+}
+
 /// What a stream yields.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Frame {
@@ -50,7 +62,7 @@ impl Framer {
 
 /// The non-blank lines of a [`Frame::Lines`].
 pub(crate) fn split(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut start = 0;
+    let (mut start, lines) = (0, lines.strip_prefix("\u{feff}".as_bytes()).unwrap_or(lines));
     let ends = memchr::memchr_iter(b'\n', lines).chain([lines.len()]);
     ends.map(move |end| lines[std::mem::replace(&mut start, end + 1)..end].trim_ascii()).filter(|line| !line.is_empty())
 }

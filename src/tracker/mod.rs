@@ -156,9 +156,9 @@ impl Tracker {
                 Err(Fault::new(ErrorCode::Closed, "the session is ending"))
             }
             (Command::Submit(prompt), _) => self.submit(prompt).map(Accepted::Turn),
-            (Command::Cancel(turn), _) => self.cancel(turn).map(|()| Accepted::Done),
-            (Command::Answer(request, reply), _) => self.answer(request, reply).map(|()| Accepted::Done),
-            (Command::StopTask(task), _) => self.stop_task(task).map(|()| Accepted::Done),
+            (Command::Cancel { turn }, _) => self.cancel(turn).map(|()| Accepted::Done),
+            (Command::Answer { request, reply }, _) => self.answer(request, reply).map(|()| Accepted::Done),
+            (Command::StopTask { task }, _) => self.stop_task(task).map(|()| Accepted::Done),
         }
     }
 

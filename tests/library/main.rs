@@ -3,6 +3,7 @@
 mod echo;
 mod hosts;
 mod pipes;
+mod schema;
 
 use turnwise::{Event, Events, testkit};
 

@@ -91,9 +91,9 @@ fn command() -> impl Strategy<Value = Command> {
     let reply = select(vec![Reply::Allow, Reply::Deny, Reply::Dismiss, choose("o-1"), choose("o-2"), choose("o-9")]);
     prop_oneof![
         5 => select(vec!["hi", "hi", "hi", " "]).prop_map(|text| Command::Submit(text.into())),
-        2 => (0..7_u64).prop_map(|id| Command::Cancel(TurnId(id))),
-        4 => (1..4_u64, reply).prop_map(|(id, reply)| Command::Answer(RequestId(id), reply)),
-        1 => task().prop_map(Command::StopTask),
+        2 => (0..7_u64).prop_map(|id| Command::Cancel { turn: TurnId(id) }),
+        4 => (1..4_u64, reply).prop_map(|(id, reply)| Command::Answer { request: RequestId(id), reply }),
+        1 => task().prop_map(|task| Command::StopTask { task }),
     ]
 }
 
@@ -169,7 +169,7 @@ proptest! {
         let request = session.last_request().unwrap();
         let wait = Duration::from_nanos((86_400_000_000_000 + offset) as u64);
         if timer_first { session.step(Step::Wait(wait)) } else { session.skip(wait) }
-        session.step(Step::Command(Command::Answer(request, Reply::Allow)));
+        session.step(Step::Command(Command::Answer { request, reply: Reply::Allow }));
         session.step(Step::Wait(Duration::from_secs(1)));
         session.step(Step::Facts(vec![Observation::InputClosed { key: "k".into(), reason: Resolution::Answered }]));
 

@@ -53,12 +53,12 @@ fn play(plans: &[Plan], mut copies: impl FnMut() -> usize) -> Session {
             let key = format!("key{number}");
             say(&mut session, vec![asked(key.clone(), true, true, None)]);
             if let Some(request) = session.last_request().filter(|_| !plan.is_cancelled) {
-                session.step(Step::Command(Command::Answer(request, Reply::Allow)));
+                session.step(Step::Command(Command::Answer { request, reply: Reply::Allow }));
                 say(&mut session, vec![Observation::InputClosed { key, reason: Resolution::Answered }]);
             }
         }
         if plan.is_cancelled {
-            session.step(Step::Command(Command::Cancel(turnwise::messages::TurnId(ticket.0))));
+            session.step(Step::Command(Command::Cancel { turn: turnwise::messages::TurnId(ticket.0) }));
             say(&mut session, vec![Observation::TurnEnded(Ending::cancelled(Basis::INTERRUPTED))]);
         } else {
             say(&mut session, vec![done()]);

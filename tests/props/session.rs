@@ -53,7 +53,8 @@ impl Session {
     pub fn step(&mut self, step: Step) {
         match step {
             Step::Command(command) => {
-                let consents = matches!(command, Command::Answer(_, Reply::Allow | Reply::Answers(_)));
+                let consents =
+                    matches!(command, Command::Answer { request: _, reply: Reply::Allow | Reply::Answers(_) });
                 let accepted = self.tracker.handle_command(command.into(), self.now).is_ok();
                 self.consents += usize::from(consents && accepted);
             }

@@ -18,6 +18,7 @@ macro_rules! at_both_speeds {
 }
 
 mod arguments;
+mod claude_input;
 mod commands;
 mod every_agent;
 mod fallbacks;
@@ -25,6 +26,8 @@ mod harness;
 mod local_commands;
 mod processes;
 mod prompts;
+mod replay;
+mod requests;
 mod sessions;
 mod shutdown;
 mod startup;

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::profile::{Profile, is_session_id};
+use super::{
+    profile::{Profile, is_session_id},
+    trust::Sources,
+};
 use crate::{
     dialects::{Exit, History, Launch, Options, Site},
     messages::{ErrorCode, Fault},
@@ -20,11 +23,19 @@ pub(super) fn refusal(message: impl Into<String>) -> Fault {
 }
 
 /// The id is always settled here, so that `ready` can state it and the transcript can be found.
-pub(super) fn common(options: &Options, site: &Site<'_>, profile: &Profile) -> Result<(Launch, Conversation), Fault> {
+pub(super) fn common(
+    options: &Options,
+    site: &Site<'_>,
+    profile: &Profile,
+    sources: &Sources,
+) -> Result<(Launch, Conversation), Fault> {
     let mut launch = Launch { env: site.env.clone(), ..Launch::default() };
     // A Claude started by another Claude's tool would otherwise write no transcript.
     launch.env.set("CLAUDE_CODE_FORCE_SESSION_PERSISTENCE", "1").remove("CLAUDE_CODE_SKIP_PROMPT_HISTORY");
 
+    if options.sandbox.is_some() {
+        return Err(Fault::new(ErrorCode::Unsupported, "Claude has no sandbox modes; give it a permission mode"));
+    }
     if options.session_id.is_some() && options.history != History::New && !options.fork {
         return Err(refusal(
             "--session-id names a new session, so with --resume or --continue it needs --fork-session",
@@ -54,9 +65,10 @@ pub(super) fn common(options: &Options, site: &Site<'_>, profile: &Profile) -> R
     if let Some(model) = &options.model {
         launch.args(["--model", model]);
     }
-    if let Some(text) = &options.append_system_prompt {
+    let appended = [options.append_system_prompt.as_deref().unwrap_or_default(), &sources.instructions].concat();
+    if !appended.is_empty() {
         // One argument holds at most 128 KiB, and other users can read it.
-        let file = launch.file(site.scratch, "append-system-prompt", text.as_str());
+        let file = launch.file(site.scratch, "append-system-prompt", appended);
         launch.args(["--append-system-prompt-file"]).args([file]);
     }
     match options.bypass_permissions {

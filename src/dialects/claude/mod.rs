@@ -4,10 +4,12 @@ mod content;
 mod launch;
 mod profile;
 mod requests;
+mod trust;
 mod tui;
 
 use std::path::{Path, PathBuf};
 
+pub use self::tui::replay_transcript;
 use super::{Options, Plan, PromptFilter, Provider, Site};
 use crate::messages::Fault;
 

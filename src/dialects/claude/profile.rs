@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde_json::Value;
+
 use crate::env::Environment;
 
 /// Past this length a project's folder name is cut, and a hash is added.
@@ -14,13 +16,27 @@ const LONGEST_PROJECT_NAME: usize = 200;
 pub(super) struct Profile {
     directory: PathBuf,
     project: PathBuf,
+    /// `.claude.json`.
+    state_file: PathBuf,
 }
 
 impl Profile {
     pub(super) fn locate(env: &Environment, cwd: &Path) -> Self {
         let home = env.path("HOME").or_else(std::env::home_dir).unwrap_or_default();
-        let directory = cwd.join(env.path("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude")));
-        Self { project: directory.join("projects").join(project_name(cwd)), directory }
+        let named = env.path("CLAUDE_CONFIG_DIR").map(|directory| cwd.join(directory));
+        let state_file = named.as_ref().unwrap_or(&home).join(".claude.json");
+        let directory = named.unwrap_or_else(|| home.join(".claude"));
+        Self { project: directory.join("projects").join(project_name(cwd)), directory, state_file }
+    }
+
+    pub(super) fn user_settings(&self) -> PathBuf {
+        self.directory.join("settings.json")
+    }
+
+    /// Whether the user has accepted the trust dialog in one of these folders.
+    pub(super) fn trusts_any<'a>(&self, mut folders: impl Iterator<Item = &'a Path>) -> bool {
+        let state = read_json(&self.state_file);
+        folders.any(|folder| state["projects"][folder.to_string_lossy().as_ref()]["hasTrustDialogAccepted"] == true)
     }
 
     pub(super) fn status_file(&self, pid: u32) -> PathBuf {
@@ -48,6 +64,11 @@ impl Profile {
         });
         sessions.max().map(|(_, id)| id)
     }
+}
+
+/// Null if the file is missing or broken, which is Claude's to report.
+pub(super) fn read_json(file: &Path) -> Value {
+    fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
 }
 
 pub(super) fn is_session_id(id: &str) -> bool {

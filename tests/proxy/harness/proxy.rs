@@ -1,4 +1,4 @@
-//! A client of the proxy. Every message that it reads goes through the invariant checker.
+//! A client of the proxy. Every message that it reads goes through the invariant checker and the schema.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -217,6 +217,7 @@ impl Proxy {
     fn read(&mut self, deadline: Instant) -> Result<(), RecvTimeoutError> {
         let line = self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now()))?;
         let message = serde_json::from_str(&line).unwrap_or_else(|error| panic!("{error} in {line:?}"));
+        assert!(EVENT_SCHEMA.is_valid(&message), "the schema does not allow {message}");
         let verdict = self.checker.push(&message);
         self.stream.0.push(message);
         verdict.unwrap();
@@ -233,3 +234,8 @@ impl Drop for Proxy {
         let _ = self.child.wait();
     }
 }
+
+static EVENT_SCHEMA: std::sync::LazyLock<jsonschema::Validator> = std::sync::LazyLock::new(|| {
+    let schema = json!({"$ref": "#/$defs/Event", "$defs": turnwise::messages::wire_schema()["$defs"]});
+    jsonschema::validator_for(&schema).unwrap()
+});

@@ -30,6 +30,9 @@ pub(super) struct Hook {
     pub(super) prompt_id: String,
     pub(super) prompt: String,
     pub(super) agent_id: Option<String>,
+    pub(super) message_id: String,
+    pub(super) index: u64,
+    pub(super) delta: String,
     cwd: String,
     tool_name: String,
     tool_input: Value,
@@ -40,6 +43,7 @@ pub(super) struct Hook {
 pub(super) enum HookEvent {
     UserPromptSubmit,
     PreCompact,
+    MessageDisplay,
     /// A question.
     PreToolUse,
     /// An approval. Its dialog is on screen meanwhile.

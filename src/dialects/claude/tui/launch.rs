@@ -7,22 +7,29 @@ use serde_json::{Map, Value, json};
 use super::{Setup, Tui, screen};
 use crate::{
     dialects::{
-        Connection, Options, Plan, Site,
+        Connection, Options, Plan, Site, Trust,
         claude::{
             launch::{common, refusal},
-            profile::Profile,
+            profile::{Profile, read_json},
             requests::QUESTION_TOOL,
+            trust::{self, Sources},
         },
     },
     messages::Fault,
 };
 
+const MANAGED_SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 /// Our own deadline must come first, since a hook that times out leaves its dialog open.
 const HOOK_SLACK: Duration = Duration::from_secs(120);
 
 pub(in crate::dialects::claude) fn plan(options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
     let profile = Profile::locate(&site.env, site.cwd);
-    let (mut launch, conversation) = common(options, &site, &profile)?;
+    let sources = trust::sources(options.trust, &options.extra_args, site.cwd, &profile);
+    if let Some(cause) = options.takes_input.then(|| what_disables_hooks(options, &site, &profile, &sources)).flatten()
+    {
+        return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));
+    }
+    let (mut launch, conversation) = common(options, &site, &profile, &sources)?;
     launch.connection = Connection::Terminal { rows: screen::ROWS.get(), cols: screen::COLUMNS.get() };
     launch.calls_back = true;
     launch
@@ -38,17 +45,14 @@ pub(in crate::dialects::claude) fn plan(options: &Options, site: Site<'_>) -> Re
         .remove("COLUMNS")
         .remove("LINES");
 
-    let project_trusted = options.bypass_permissions;
-    if !project_trusted {
-        launch.args(["--setting-sources", "user"]);
-    }
+    let project_trusted = sources.project_trusted;
     if !conversation.is_resumed {
         // Until a session has a name, every prompt also costs a request for a title. A caller's own comes later, and wins.
         launch.args(["--name", &format!("turnwise-{:.8}", conversation.id)]);
     }
-    let settings = settings(options, &site, project_trusted)?;
+    let settings = settings(options, &site)?;
     let settings = launch.file(site.scratch, "settings.json", Value::Object(settings).to_string());
-    launch.args(["--settings"]).args([settings]).args(&options.extra_args);
+    launch.args(["--settings"]).args([settings]).args(sources.args);
 
     let known_size = fs::metadata(&conversation.transcript).map_or(0, |file| file.len());
     let setup = Setup {
@@ -57,16 +61,18 @@ pub(in crate::dialects::claude) fn plan(options: &Options, site: Site<'_>) -> Re
         profile,
         launched: jiff::Timestamp::now(),
         project_trusted,
+        takes_input: options.takes_input,
+        deltas: options.deltas,
         timeouts: options.timeouts,
     };
     Ok(Plan { launch, dialect: Box::new(Tui::new(setup)) })
 }
 
 /// The caller's settings with ours added. A second `--settings` would replace the first.
-fn settings(options: &Options, site: &Site<'_>, project_trusted: bool) -> Result<Map<String, Value>, Fault> {
+fn settings(options: &Options, site: &Site<'_>) -> Result<Map<String, Value>, Fault> {
     let mut settings = options.settings.clone();
     settings.entry("skipDangerousModePermissionPrompt").or_insert(json!(true));
-    if project_trusted {
+    if options.trust == Trust::Yes {
         settings.entry("enableAllProjectMcpServers").or_insert(json!(true));
     }
     // The `env` of any settings file beats the process's own, and these beat every file.
@@ -75,14 +81,41 @@ fn settings(options: &Options, site: &Site<'_>, project_trusted: bool) -> Result
     let timeout = options.timeouts.input.saturating_add(HOOK_SLACK).as_secs();
     let command = json!([{ "type": "command", "command": site.helpers.hook, "timeout": timeout }]);
     let hooks = object(&mut settings, "hooks")?;
-    for (event, matcher) in
-        [("UserPromptSubmit", ""), ("PreCompact", "manual"), ("PreToolUse", QUESTION_TOOL), ("PermissionRequest", "")]
-    {
+    let always =
+        [("UserPromptSubmit", ""), ("PreCompact", "manual"), ("PreToolUse", QUESTION_TOOL), ("PermissionRequest", "")];
+    for (event, matcher) in always.into_iter().chain(options.deltas.then_some(("MessageDisplay", ""))) {
         let groups = hooks.entry(event).or_insert(json!([])).as_array_mut();
         let groups = groups.ok_or_else(|| refusal(format!("`hooks.{event}` in the settings must be an array")))?;
         groups.push(json!({ "matcher": matcher, "hooks": command }));
     }
     Ok(settings)
+}
+
+fn what_disables_hooks(options: &Options, site: &Site<'_>, profile: &Profile, sources: &Sources) -> Option<String> {
+    let mut flags = sources.args.iter().take_while(|arg| *arg != "--");
+    if let Some(flag) = flags.find(|arg| *arg == "--bare" || *arg == "--safe-mode") {
+        return Some(flag.to_string_lossy().into_owned());
+    }
+    if let Some(name) = ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"]
+        .into_iter()
+        .find(|name| site.env.get(name).is_some_and(|value| value != "0"))
+    {
+        return Some(name.to_owned());
+    }
+    let managed = read_json(MANAGED_SETTINGS.as_ref());
+    if let Some(key) = ["disableAllHooks", "allowManagedHooksOnly"].into_iter().find(|key| managed[key] == true) {
+        return Some(format!("{key} in {MANAGED_SETTINGS}"));
+    }
+    // From the strongest source down. The first that says anything decides.
+    let project = ["settings.local.json", "settings.json"].map(|name| site.cwd.join(".claude").join(name));
+    let files = project
+        .into_iter()
+        .filter(|_| sources.project_trusted)
+        .chain(sources.user_settings.then(|| profile.user_settings()));
+    let saved = files.map(|file| (read_json(&file)["disableAllHooks"].as_bool(), file.display().to_string()));
+    let given = (options.settings.get("disableAllHooks").and_then(Value::as_bool), "--settings".to_owned());
+    let (disables, place) = [given].into_iter().chain(saved).find(|(disables, _)| disables.is_some())?;
+    disables?.then(|| format!("disableAllHooks in {place}"))
 }
 
 fn object<'a>(settings: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, Fault> {

@@ -4,11 +4,13 @@
 //! prompt at once and carry requests. The terminal and a status file give the [`mood`], which matters where the
 //! transcript is silent: at start-up, after a cancel, and in dialogs. The [`typist`] puts prompts in.
 
+mod deltas;
 mod entry;
 mod hooks;
 mod launch;
 mod mood;
 mod prompt;
+mod recorded;
 mod safety_nets;
 mod screen;
 mod transcript;
@@ -21,6 +23,7 @@ use std::{
 
 use jiff::Timestamp;
 
+pub use self::recorded::replay_transcript;
 use self::{
     hooks::{Hook, HookEvent, Requests},
     mood::{Mood, Moods, Source, StatusFile},
@@ -40,6 +43,8 @@ use crate::{
 /// Esc in the keyboard protocol's spelling. After a bare ESC, Claude waits to see whether a sequence follows.
 const ESCAPE: &[u8] = b"\x1b[27u";
 
+const OLDEST_FOR_INPUT: [u32; 3] = [2, 1, 316];
+
 struct Setup {
     session_id: String,
     /// The file, and how much of it is history.
@@ -47,6 +52,8 @@ struct Setup {
     profile: Profile,
     launched: Timestamp,
     project_trusted: bool,
+    takes_input: bool,
+    deltas: bool,
     timeouts: Timeouts,
 }
 
@@ -107,7 +114,7 @@ impl Dialect for Tui {
 impl Tui {
     fn new(setup: Setup) -> Self {
         let mut transcript = Transcript::default();
-        transcript.not_before = Some(setup.launched);
+        (transcript.not_before, transcript.streams) = (Some(setup.launched), setup.deltas);
         Self {
             setup,
             pid: 0,
@@ -157,6 +164,12 @@ impl Tui {
         if status.started_at.is_some_and(|started| started < self.setup.launched.as_millisecond()) {
             return;
         }
+        if self.setup.takes_input && !self.is_ready && status.is_older_than(OLDEST_FOR_INPUT) {
+            let [major, minor, patch] = OLDEST_FOR_INPUT;
+            let message =
+                format!("questions and approvals need Claude Code {major}.{minor}.{patch} or later; update it");
+            return effects.observe(Observation::Failed(Fault::new(ErrorCode::Startup, message)));
+        }
         if let Some(mood) = status.mood() {
             self.moods.note(Source::StatusFile, mood, now);
         }
@@ -196,6 +209,11 @@ impl Tui {
                 self.transcript.receipt(hook.prompt_id, &hook.prompt, effects);
             }
             HookEvent::PreCompact => self.transcript.command_began(effects),
+            HookEvent::MessageDisplay => {
+                if let Some(turn) = self.transcript.turn_of(&hook.prompt_id) {
+                    turn.deltas.shown(hook.message_id, hook.index, hook.delta, effects);
+                }
+            }
             HookEvent::Other => {}
         }
         effects.request(Effect::Reply(id, Some(String::new())));

@@ -38,11 +38,17 @@ pub(super) struct StatusFile {
     pub(super) session_id: Option<String>,
     /// In milliseconds. An earlier process with the same pid may have left its file.
     pub(super) started_at: Option<i64>,
+    version: String,
     status: String,
     waiting_for: String,
 }
 
 impl StatusFile {
+    pub(super) fn is_older_than(&self, oldest: [u32; 3]) -> bool {
+        let version: Result<Vec<u32>, _> = self.version.split('.').map(str::parse).collect();
+        version.is_ok_and(|version| version.as_slice() < oldest.as_slice())
+    }
+
     pub(super) fn mood(&self) -> Option<Mood> {
         match (self.status.as_str(), self.waiting_for.as_str()) {
             ("idle" | "shell", _) => Some(Mood::Resting),

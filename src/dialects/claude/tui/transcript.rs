@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
+    deltas::Deltas,
     entry::{Entry, EntryKind, Notification, Origin},
     prompt,
 };
@@ -27,6 +28,8 @@ const RESTORED: Basis = Basis("cancel:restored");
 pub(super) struct Transcript {
     /// Older entries are history, which a fork copies into its new file.
     pub(super) not_before: Option<Timestamp>,
+    /// Whether text also comes in pieces.
+    pub(super) streams: bool,
     pub(super) expected: Option<Expected>,
     pub(super) turn: Option<Turn>,
     /// The id of a prompt of Claude's own that a hook has told of, and the transcript has not yet.
@@ -56,7 +59,8 @@ pub(super) struct Turn {
     ends_on_output: bool,
     compacted: bool,
     began: Option<Timestamp>,
-    has_output: bool,
+    pub(super) has_output: bool,
+    pub(super) deltas: Deltas,
     /// The last thing that the model did was to finish its answer.
     pub(super) answered: bool,
     pub(super) interrupted: bool,
@@ -74,6 +78,11 @@ impl Transcript {
         self.expected
             .as_ref()
             .is_some_and(|expected| expected.prompt_id.is_none() && prompt::is_command(&expected.text))
+    }
+
+    /// The running turn, if it is this prompt's.
+    pub(super) fn turn_of(&mut self, prompt_id: &str) -> Option<&mut Turn> {
+        self.turn.as_mut().filter(|_| self.last_prompt_id.as_deref() == Some(prompt_id))
     }
 
     /// Whether a turn is running or about to.
@@ -188,7 +197,7 @@ impl Transcript {
     fn prompt(&mut self, entry: Entry<'_>, effects: &mut Effects) {
         let (began, text) = (entry.time(), entry.message.content.first_text());
         let id = entry.turn_prompt_id.clone().or_else(|| entry.prompt_id.clone());
-        let is_typed = matches!(entry.origin, Some(Origin::Human));
+        let is_typed = matches!(entry.origin, None | Some(Origin::Human));
         let notification = Notification::parse(text).filter(|_| matches!(entry.origin, Some(Origin::TaskNotification)));
         if let Some(ended) = notification.as_ref().and_then(|notification| notification.ending(false)) {
             effects.observe(ended);
@@ -309,8 +318,10 @@ impl Transcript {
         effects.observe(Observation::Used(tokens.since(counted)));
         message.model.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
         for content in message.content.into_content() {
-            if let Content::ToolUse(call) = &content {
-                turn.open_calls.insert(call.tool_use_id.clone(), call.clone());
+            match &content {
+                Content::ToolUse(call) => _ = turn.open_calls.insert(call.tool_use_id.clone(), call.clone()),
+                Content::Text(block) if self.streams => turn.deltas.complete(block, effects),
+                _ => {}
             }
             effects.observe(Observation::Content(content));
         }

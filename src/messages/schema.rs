@@ -1,0 +1,53 @@
+//! The wire as a JSON Schema, generated from the types.
+
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, json_schema};
+use serde_json::Value;
+
+use super::{Command, Counts, EventKind, TurnRef};
+
+/// One line of a session's output.
+#[derive(JsonSchema)]
+#[schemars(rename = "Event")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct EventLine {
+    /// 1, 2, 3 and so on, without gaps.
+    seq: u64,
+    /// The turn that it belongs to.
+    #[schemars(skip_serializing_if = "Option::is_none")]
+    turn: Option<TurnRef>,
+    outstanding: Counts,
+    #[schemars(flatten)]
+    kind: EventKind,
+    /// The command's `ref`, on its direct reply.
+    #[schemars(skip_serializing_if = "Option::is_none")]
+    r#ref: Option<Value>,
+}
+
+/// One line of a session's input.
+#[derive(JsonSchema)]
+#[schemars(rename = "Command")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct CommandLine {
+    #[schemars(flatten)]
+    command: Command,
+    /// Any token, which the direct reply repeats.
+    #[schemars(skip_serializing_if = "Option::is_none")]
+    r#ref: Option<Value>,
+}
+
+/// A schema that every line of the wire fits. `$defs/Command` and `$defs/Event` describe each direction.
+pub fn wire_schema() -> Value {
+    let mut generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+    let lines = [generator.subschema_for::<CommandLine>(), generator.subschema_for::<EventLine>()];
+    let schema = json_schema!({
+        "$schema": generator.settings().meta_schema,
+        "title": "The Turnwise wire",
+        "anyOf": lines,
+        "$defs": generator.take_definitions(true),
+    });
+    schema.to_value()
+}
+
+pub(super) fn only_true(_: &mut schemars::SchemaGenerator) -> Schema {
+    json_schema!({ "const": true })
+}
