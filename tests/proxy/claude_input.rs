@@ -188,3 +188,28 @@ fn deltas_add_up_to_each_text(delay: Duration) {
     assert_eq!((turn.said().len(), pieces.as_str()), (2, ""));
     proxy.finish_cleanly();
 }
+
+#[test]
+fn a_plan_can_be_approved() {
+    let bed = claude_bed(INSTANT);
+    let mut proxy = Proxy::start(restricted(&bed).args(["--permission-mode", "plan"]));
+    let turn = proxy.submit(&script([Step::tool("ExitPlanMode", json!({})), Step::say("coding")]));
+    proxy.wait_in(&turn, "input_request");
+    proxy.ask(json!({"type": "answer", "request": "i-1", "answers": {"q-1": {"choices": ["o-1"]}}}));
+    proxy.turn(&turn).assert_answered("coding");
+    proxy.finish_cleanly();
+}
+
+#[test]
+fn a_cancel_gets_past_a_subagents_dialog_without_approving_it() {
+    let bed = claude_bed(INSTANT);
+    let mut proxy = Proxy::start(&mut restricted(&bed));
+    let kid = json!({"description": "kid", "prompt": script([bash("touch made"), Step::say("never").held(FOREVER)])});
+    let turn = proxy.submit(&script([Step::tool("Agent", kid), Step::say("never").held(FOREVER)]));
+    proxy.wait_for(json!({"type": "input_request", "turn": null}));
+    proxy.cancel(&turn);
+    proxy.wait_for(json!({"type": "input_resolved", "reason": "cancelled"}));
+    proxy.turn(&turn).assert_end(json!({"outcome": "cancelled", "outstanding": {"agent": 1}}));
+    proxy.finish();
+    assert!(!bed.project().join("made").exists());
+}

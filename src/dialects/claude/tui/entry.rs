@@ -81,7 +81,7 @@ pub(super) struct Compaction {
 pub(super) struct ToolOutcome {
     background_task_id: Option<String>,
     task_id: Option<String>,
-    is_async: bool,
+    status: String,
     agent_id: Option<String>,
     resumed_agent_id: Option<String>,
     #[serde(rename = "task_id")]
@@ -91,7 +91,9 @@ pub(super) struct ToolOutcome {
 impl ToolOutcome {
     pub(super) fn launched(&self, tool: &str) -> Option<(TaskId, TaskKind)> {
         let shell = self.background_task_id.clone().map(|id| (id, TaskKind::Shell));
-        let agent = self.agent_id.clone().filter(|_| self.is_async).or_else(|| self.resumed_agent_id.clone());
+        // A workflow has a task id, and is a team of subagents.
+        let launched = self.agent_id.as_ref().or(self.task_id.as_ref()).filter(|_| self.status == "async_launched");
+        let agent = launched.or(self.resumed_agent_id.as_ref()).cloned();
         // Other tools have a `taskId` too: the items of the model's to-do list.
         let monitor = self.task_id.clone().filter(|_| tool == "Monitor").map(|id| (id, TaskKind::Monitor));
         shell.or(agent.map(|id| (id, TaskKind::Agent))).or(monitor).map(|(id, kind)| (TaskId(id), kind))

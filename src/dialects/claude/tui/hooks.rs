@@ -76,6 +76,11 @@ impl Requests {
         self.waiting.is_empty()
     }
 
+    /// An approval's dialog is on screen for as long as its hook runs.
+    pub(super) fn has_dialog(&self) -> bool {
+        self.waiting.iter().any(Waiting::is_approval)
+    }
+
     pub(super) fn add(&mut self, call: CallId, hook: Hook, now: Instant) {
         let key = hook.tool_use_id.clone().unwrap_or_else(|| format!("call-{}", call.0));
         let held_until = Some(now + if hook.agent_id.is_some() { SUBAGENT_HOLD } else { LONGEST_HOLD });
@@ -108,18 +113,16 @@ impl Requests {
         }
     }
 
-    /// Closes every open dialog through its hook, so that no key need be pressed. Returns whether there was one.
+    /// Closes every open dialog through its hook, so that no key lands on one. Returns whether that interrupts the turn.
     pub(super) fn refuse_approvals(&mut self, effects: &mut Effects) -> bool {
-        let is_approval = |waiting: &&mut Waiting| waiting.hook.hook_event_name == HookEvent::PermissionRequest;
-        let mut any = false;
-        for waiting in self.waiting.iter_mut().filter(is_approval) {
-            any = true;
-            if !waiting.is_decided {
-                waiting.reply(&Decision::Deny, waiting.hook.agent_id.is_none(), effects);
-                effects.observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::Cancelled });
-            }
+        let mut interrupts = false;
+        for waiting in self.waiting.iter_mut().filter(|waiting| waiting.is_approval() && !waiting.is_decided) {
+            let is_the_turns = waiting.hook.agent_id.is_none();
+            interrupts |= is_the_turns;
+            waiting.reply(&Decision::Deny, is_the_turns, effects);
+            effects.observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::Cancelled });
         }
-        any
+        interrupts
     }
 
     pub(super) fn call_ended(&mut self, call: CallId, delivered: bool, now: Instant, effects: &mut Effects) {
@@ -136,6 +139,10 @@ impl Requests {
 }
 
 impl Waiting {
+    fn is_approval(&self) -> bool {
+        self.hook.hook_event_name == HookEvent::PermissionRequest
+    }
+
     fn reply(&mut self, decision: &Decision, interrupt: bool, effects: &mut Effects) {
         let answered = |answers| requests::with_answers(&self.hook.tool_input, answers);
         let output = match (self.hook.hook_event_name, decision) {
@@ -147,7 +154,8 @@ impl Waiting {
             }
             (_, decision) => {
                 let decision = match decision {
-                    Decision::Allow => json!({ "behavior": "allow" }),
+                    // Without its input, a tool that talks to the user, such as ExitPlanMode, keeps its dialog open.
+                    Decision::Allow => json!({ "behavior": "allow", "updatedInput": self.hook.tool_input }),
                     Decision::Answers(answers) => json!({ "behavior": "allow", "updatedInput": answered(answers) }),
                     Decision::Deny => json!({ "behavior": "deny", "message": DENIAL, "interrupt": interrupt }),
                 };

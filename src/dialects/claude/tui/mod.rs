@@ -238,7 +238,7 @@ impl Tui {
     }
 
     fn may_press_keys(&self) -> bool {
-        self.moods.since(Mood::Blocked).is_none() && self.nets.dialog.is_none()
+        self.moods.since(Mood::Blocked).is_none() && self.nets.dialog.is_none() && !self.requests.has_dialog()
     }
 
     /// Takes every step that the last input has made possible.
@@ -253,7 +253,7 @@ impl Tui {
             self.owes_escape = false;
             effects.write(ESCAPE);
         }
-        if !(self.may_press_keys() && self.requests.is_empty()) {
+        if !self.may_press_keys() {
             return;
         }
         let may_begin = !self.transcript.is_busy();
