@@ -41,7 +41,6 @@ pub(super) struct Entry<'a> {
     pub(super) turn_prompt_id: Option<String>,
     pub(super) operation: Cow<'a, str>,
     pub(super) duration_ms: Option<u64>,
-    pub(super) pending_background_agent_count: Option<u32>,
     pub(super) prevent_continuation: bool,
     pub(super) is_api_error_message: bool,
     pub(super) api_error_status: Option<u16>,

@@ -22,6 +22,8 @@ use crate::{
 };
 
 pub(super) const COMMAND: Basis = Basis("marker:command");
+/// How far a turn's reported duration may exceed the time between its entries.
+const CLOCK_SLACK_MS: u64 = 250;
 const RESTORED: Basis = Basis("cancel:restored");
 
 #[derive(Debug, Default)]
@@ -37,8 +39,6 @@ pub(super) struct Transcript {
     /// The last turn's prompt. If that turn had no end marker, its entries may still trickle in.
     last_prompt_id: Option<String>,
     drops_stragglers: bool,
-    /// While subagents are out, Claude counts a turn's duration from the prompt that launched them.
-    duration_runs_on: bool,
 }
 
 /// A prompt that has been typed, and whose turn has not begun.
@@ -332,8 +332,9 @@ impl Transcript {
             "turn_duration" => {
                 let elapsed =
                     || u64::try_from(entry.time()?.duration_since(self.turn.as_ref()?.began?).as_millis()).ok();
-                let duration_ms = if self.duration_runs_on { elapsed() } else { entry.duration_ms };
-                self.duration_runs_on = entry.pending_background_agent_count.is_some_and(|count| count > 0);
+                // After subagents, Claude counts from the prompt that launched them.
+                let own = elapsed().filter(|own| entry.duration_ms > Some(own + CLOCK_SLACK_MS));
+                let duration_ms = own.or(entry.duration_ms);
                 effects.observe(Observation::Used(Usage { duration_ms, ..Usage::default() }));
                 self.end(Ending::success(Basis("marker:turn_duration")), effects);
             }
