@@ -13,7 +13,7 @@ pub mod testkit;
 pub mod tracker;
 
 pub use actors::Runtime;
-pub use dialects::{Sandbox, Trust, claude::Claude};
+pub use dialects::{Sandbox, Trust, claude::Claude, codex::Codex};
 pub use driver::{Driver, Events, Replay, Session, SessionBuilder, Turn};
 pub use messages::{Event, EventKind, Failure, Fault, Outcome, TurnEnd};
 pub use sys::keeper::Containment;

@@ -255,6 +255,7 @@ impl DialectActor {
         let Wiring { crew, credits, writer, calls, .. } = &self.wiring;
         match effect {
             Effect::Write(bytes) => writer.do_send(Write::Bytes(bytes)),
+            Effect::Conceal(secret) => self.redactor.conceal(secret),
             Effect::CloseInput => writer.do_send(Write::Close),
             Effect::Follow(path, from) => {
                 let start = || crew.start("tailer", Tailer::lines(credits.clone(), ctx.address()));

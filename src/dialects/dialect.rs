@@ -96,6 +96,8 @@ pub enum Effect {
     Watch(PathBuf),
     /// Answer a call, or refuse it with `None`.
     Reply(CallId, Option<String>),
+    /// From now on, take this secret out of errors, notices and traces.
+    Conceal(String),
 }
 
 /// What is written may hold a token or a secret answer, so only the kind is shown.

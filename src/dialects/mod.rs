@@ -5,6 +5,7 @@
 //! A third party adds an agent through these two traits alone.
 
 pub mod claude;
+pub mod codex;
 mod dialect;
 mod options;
 mod provider;

@@ -10,6 +10,7 @@ use std::{
 };
 
 pub use redact::Redactor;
+pub(crate) use redact::suggests_secret;
 
 /// The variables of an agent's process. Its `Debug` shows names only.
 #[derive(Clone, Default, PartialEq, Eq)]

@@ -9,12 +9,16 @@ use super::Environment;
 const MARK: &str = "[REDACTED]";
 /// Shorter values are too likely to be ordinary words.
 const SHORTEST_SECRET: usize = 8;
-const SECRET_NAMES: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"];
+const SECRET_NAMES: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "AUTHORIZATION"];
 
 /// An API key, or the value of an authorization header. Group 1 is what stays.
 static SHAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"(?i)(authorization["']?\s*[:=]\s*["']?(?:bearer|basic)\s+)[\w.+/=-]{8,}|\bsk-[\w-]{8,}"#).ok()
 });
+
+pub(crate) fn suggests_secret(name: &str) -> bool {
+    SECRET_NAMES.iter().any(|word| name.to_ascii_uppercase().contains(word))
+}
 
 /// Knows the secrets of one session.
 #[derive(Clone, Default)]
@@ -25,7 +29,6 @@ pub struct Redactor {
 impl Redactor {
     /// Takes as secret every variable whose name suggests one.
     pub fn for_environment(env: &Environment) -> Self {
-        let suggests_secret = |name: &str| SECRET_NAMES.iter().any(|word| name.to_ascii_uppercase().contains(word));
         let mut redactor = Self::default();
         for (_, value) in env.iter().filter(|(name, _)| suggests_secret(&name.to_string_lossy())) {
             redactor.add(&value.to_string_lossy());
@@ -38,6 +41,11 @@ impl Redactor {
         if secret.len() >= SHORTEST_SECRET {
             self.secrets.push(secret.to_owned());
         }
+    }
+
+    /// Adds what is known to be a secret, however short.
+    pub(crate) fn conceal(&mut self, secret: String) {
+        self.secrets.extend(Some(secret).filter(|secret| !secret.is_empty()));
     }
 
     /// The text without the known secrets, and without anything shaped like a credential.

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, ffi::OsString};
 
-use super::claude;
+use super::{claude, codex};
 use crate::{
     dialects::{History, Options, Trust},
     messages::{ErrorCode, Fault},
@@ -22,6 +22,7 @@ pub(super) struct Invocation {
 #[derive(Clone, Copy)]
 pub(super) enum Agent {
     Claude,
+    Codex,
 }
 
 /// The arguments before `--`. Most are the agent's, whose flags we do not know, so each is kept as it was typed.
@@ -97,7 +98,10 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
             ("--no-bypass-permissions", None) => (options.bypass_permissions, options.takes_input) = (false, true),
             ("--agent", _) => match words.value(&word).as_deref() {
                 Ok("claude") => agent = Agent::Claude,
-                other => return Ok(Parsed::Usage(format!("--agent must be claude, not '{}'", other.unwrap_or("")))),
+                Ok("codex") => agent = Agent::Codex,
+                other => {
+                    return Ok(Parsed::Usage(format!("--agent must be claude or codex, not '{}'", other.unwrap_or(""))));
+                }
             },
             _ => for_agent.0.push_back(word.typed),
         }
@@ -105,6 +109,8 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
     options.trust = if options.bypass_permissions { Trust::Yes } else { Trust::AsSaved };
     match agent {
         Agent::Claude => claude::apply(for_agent, &mut options)?,
+        Agent::Codex if after_options.is_empty() => codex::apply(for_agent, &mut options)?,
+        Agent::Codex => return Err(refusal("-- is not supported with --agent codex")),
     }
     options.extra_args.extend(after_options);
     Ok(Parsed::Run(Box::new(Invocation { agent, options })))

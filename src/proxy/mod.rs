@@ -2,6 +2,7 @@
 
 mod arguments;
 mod claude;
+mod codex;
 mod log;
 mod variables;
 mod wire;
@@ -23,7 +24,7 @@ use signal_hook::{
 
 use self::arguments::{Agent, Invocation, Parsed};
 use crate::{
-    Claude, Driver, Events, Session, Shutdown,
+    Claude, Codex, Driver, Events, Session, Shutdown,
     env::Environment,
     messages::{Counts, ErrorCode, Event, EventKind, Fault},
 };
@@ -62,13 +63,21 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
 
 fn start(invocation: Invocation) -> Result<(Session, Events), Fault> {
     let Invocation { agent, mut options } = invocation;
-    let env = Environment::ambient();
+    let mut env = Environment::ambient();
     log::install(&env)?;
-    variables::apply(&env, &mut options)?;
+    variables::apply(&env, agent, &mut options)?;
     let driver = match agent {
         Agent::Claude => {
             let claude = env.path("AGENTPROXY_CLAUDE_BIN").map_or_else(Claude::on_path, Claude::at);
             Driver::new(claude.tui()).map_err(|fault| naming_variable(fault, "AGENTPROXY_CLAUDE_BIN"))?
+        }
+        Agent::Codex => {
+            let program = env.path("AGENTPROXY_CODEX_BIN").map_or_else(Codex::on_path, Codex::at);
+            for name in codex::KEY_VARIABLES {
+                env.remove(name);
+            }
+            Driver::with_environment(program.chatgpt_login_only(), env)
+                .map_err(|fault| naming_variable(fault, "AGENTPROXY_CODEX_BIN"))?
         }
     };
     block_on(driver.session().options(options).start())

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::arguments::Agent;
 use crate::{
     dialects::Options,
     env::Environment,
@@ -10,7 +11,7 @@ use crate::{
 
 const LONGEST_SECONDS: f64 = 365.0 * 24.0 * 60.0 * 60.0;
 
-pub(super) fn apply(env: &Environment, options: &mut Options) -> Result<(), Fault> {
+pub(super) fn apply(env: &Environment, agent: Agent, options: &mut Options) -> Result<(), Fault> {
     let kills = env.get("AGENTPROXY_KILL_ORPHANS").map(|value| value.to_string_lossy().trim().to_lowercase());
     options.keep_orphans = !matches!(kills.as_deref(), Some("1" | "true" | "yes"));
 
@@ -23,6 +24,9 @@ pub(super) fn apply(env: &Environment, options: &mut Options) -> Result<(), Faul
         ("AGENTPROXY_FALLBACK_UNMATCHED_S", &mut timeouts.unmatched),
     ] {
         set(env, name, timeout)?;
+    }
+    if matches!(agent, Agent::Codex) {
+        set(env, "AGENTPROXY_CODEX_STARTUP_S", &mut timeouts.startup)?;
     }
     if options.takes_input {
         set(env, "AGENTPROXY_INPUT_TIMEOUT_S", &mut timeouts.input)?;

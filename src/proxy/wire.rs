@@ -7,7 +7,7 @@ use futures::{FutureExt, Stream, StreamExt, executor::block_on};
 use crate::{
     Session,
     actors::READ_SIZE,
-    messages::{Command, Envelope, ErrorCode, Event, Fault},
+    messages::{Command, Envelope, ErrorCode, Event, EventKind, Fault},
     sys::lines::{self, Frame, Framer},
 };
 
@@ -57,6 +57,7 @@ pub(crate) fn write_events(mut events: impl Stream<Item = Event> + Unpin) -> io:
         pending.shrink_to(2 * READ_SIZE);
         io::Result::Ok(())
     };
+    let mut may_hold_secret = false;
     loop {
         let next = match events.next().now_or_never() {
             Some(next) => next,
@@ -67,7 +68,13 @@ pub(crate) fn write_events(mut events: impl Stream<Item = Event> + Unpin) -> io:
         };
         let start = pending.len();
         serde_json::to_writer(&mut pending, &event)?;
-        tracing::trace!(source = "stdout", text = %String::from_utf8_lossy(&pending[start..]));
+        match may_hold_secret {
+            true => tracing::trace!(source = "stdout", event.seq),
+            false => tracing::trace!(source = "stdout", text = %String::from_utf8_lossy(&pending[start..])),
+        }
+        // Once the model has been told a secret, any text or tool call can repeat it.
+        may_hold_secret |= matches!(&event.kind, EventKind::InputRequest { request, .. }
+            if request.questions.iter().any(|question| question.secret));
         pending.push(b'\n');
         if pending.len() >= READ_SIZE {
             flush(&mut pending)?;

@@ -1,0 +1,196 @@
+//! What the app-server writes. Only the fields that we use are named, so that a newer Codex can add others.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::report::{Limits, Tokens, TurnError, TurnReport};
+
+/// A response has no `method`, and a notification no `id`.
+#[derive(Deserialize)]
+pub(super) struct Message<'a> {
+    pub(super) id: Option<Value>,
+    #[serde(borrow)]
+    pub(super) method: Option<&'a str>,
+    #[serde(borrow, alias = "result")]
+    params: Option<&'a RawValue>,
+    pub(super) error: Option<Said>,
+}
+
+impl<'a> Message<'a> {
+    /// Its parameters, or its result.
+    pub(super) fn body<T: Deserialize<'a>>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.params.map_or("{}", RawValue::get))
+    }
+
+    /// A response's result, or why there is none.
+    pub(super) fn result<T: Deserialize<'a>>(&self) -> Result<T, String> {
+        match &self.error {
+            Some(error) => Err(error.message.clone()),
+            None => self.body().map_err(|error| format!("its reply is unreadable: {error}")),
+        }
+    }
+}
+
+/// The notifications that we act on.
+#[derive(Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
+#[cfg_attr(test, derive(strum::VariantNames))]
+pub(super) enum Method {
+    #[strum(serialize = "turn/started")]
+    TurnStarted,
+    #[strum(serialize = "turn/completed")]
+    TurnCompleted,
+    #[strum(serialize = "item/started")]
+    ItemStarted,
+    #[strum(serialize = "item/completed")]
+    ItemCompleted,
+    #[strum(serialize = "item/agentMessage/delta")]
+    TextDelta,
+    #[strum(serialize = "item/reasoning/summaryTextDelta")]
+    SummaryDelta,
+    #[strum(serialize = "item/reasoning/textDelta")]
+    ReasoningDelta,
+    #[strum(serialize = "thread/tokenUsage/updated")]
+    TokenUsage,
+    #[strum(serialize = "thread/closed")]
+    ThreadClosed,
+    #[strum(serialize = "account/rateLimits/updated")]
+    RateLimits,
+    #[strum(serialize = "model/rerouted")]
+    Rerouted,
+    #[strum(serialize = "serverRequest/resolved")]
+    RequestResolved,
+    #[strum(serialize = "mcpServer/startupStatus/updated")]
+    McpStatus,
+    #[strum(serialize = "error")]
+    Error,
+    #[strum(serialize = "warning")]
+    Warning,
+    #[strum(serialize = "configWarning")]
+    ConfigWarning,
+}
+
+impl Method {
+    /// The notifications that the server need not send.
+    pub(super) fn unwanted(deltas: bool) -> Vec<&'static str> {
+        // A thread's status adds nothing to its turns': `systemError` comes with every failed one, and passes.
+        const UNREAD: [&str; 5] = [
+            "item/commandExecution/outputDelta",
+            "turn/diff/updated",
+            "thread/started",
+            "thread/status/changed",
+            "remoteControl/status/changed",
+        ];
+        let pieces = [Self::TextDelta, Self::SummaryDelta, Self::ReasoningDelta].map(<&str>::from);
+        pieces.into_iter().filter(|_| !deltas).chain(UNREAD).collect()
+    }
+}
+
+/// Parameters that belong to a thread, and most of them to a turn.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Address<'a> {
+    pub(super) thread_id: &'a str,
+    pub(super) turn_id: Option<&'a str>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Delta<'a> {
+    pub(super) turn_id: &'a str,
+    #[serde(borrow)]
+    pub(super) delta: Cow<'a, str>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TurnNews<'a> {
+    pub(super) thread_id: &'a str,
+    pub(super) turn: TurnReport,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ItemNews<'a> {
+    pub(super) thread_id: &'a str,
+    pub(super) turn_id: &'a str,
+    /// A tool's item goes to the client as it is, whatever its type.
+    pub(super) item: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct UsageNews<'a> {
+    pub(super) thread_id: &'a str,
+    pub(super) turn_id: &'a str,
+    pub(super) token_usage: TokenUsage,
+}
+
+#[derive(Deserialize)]
+pub(super) struct TokenUsage {
+    pub(super) total: Tokens,
+    pub(super) last: Tokens,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LimitNews {
+    pub(super) rate_limits: Limits,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Rerouted<'a> {
+    pub(super) turn_id: &'a str,
+    pub(super) from_model: String,
+    pub(super) to_model: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Resolved {
+    pub(super) request_id: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ErrorNews {
+    pub(super) error: TurnError,
+    pub(super) will_retry: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct McpStatus {
+    pub(super) error: Option<String>,
+}
+
+/// An error or a warning.
+#[derive(Deserialize)]
+pub(super) struct Said {
+    #[serde(alias = "summary")]
+    pub(super) message: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Page<T> {
+    pub(super) data: Vec<T>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Named {
+    pub(super) id: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct StartedTurn {
+    pub(super) turn: Named,
+}
+
+/// A command that is still running.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Terminal {
+    pub(super) item_id: String,
+    pub(super) process_id: String,
+}

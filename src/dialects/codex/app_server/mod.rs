@@ -1,0 +1,305 @@
+//! `codex app-server`: one process with one thread of ours, over JSON-RPC on its stdio.
+//!
+//! [`opening`] gets the thread. This file then sends prompts and routes what comes back: turns and items to
+//! [`threads`], and the server's own requests to [`requests`].
+
+mod incoming;
+mod opening;
+mod outgoing;
+mod report;
+mod requests;
+#[cfg(all(test, feature = "testkit"))]
+mod schema;
+mod threads;
+mod tools;
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use self::{
+    incoming::{
+        Address, Delta, ErrorNews, LimitNews, McpStatus, Message, Method, Page, Resolved, Said, StartedTurn, Terminal,
+        TurnNews,
+    },
+    opening::Opening,
+    outgoing::{Purpose, Request, Rpc, Step, UserInput},
+    requests::Requests,
+    threads::Threads,
+};
+use super::{
+    Codex,
+    launch::{self, config_override},
+    project::Project,
+};
+use crate::{
+    dialects::{Dialect, Effects, Exit, Input, Launch, Options, Plan, Site, Trust},
+    messages::{Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Ticket},
+};
+
+/// Warnings that come at every start, about what works all the same or what `ready` states.
+const ROUTINE_WARNINGS: [&str; 2] = ["will use the bundled bubblewrap", "until the project is trusted"];
+
+pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+    launch::check(options)?;
+    let project = Project::locate(site.cwd)?;
+    let mut launch = Launch { env: site.env, ..Launch::default() };
+    // Codex would wait for an unreachable host for ever.
+    launch.args(["app-server"]).args(config_override("features.unbounded_connection_retries", &json!(false)));
+    if options.takes_input {
+        launch.args(config_override("features.default_mode_request_user_input", &json!(true)));
+        launch.args(config_override("suppress_unstable_features_warning", &json!(true)));
+    }
+    if options.trust == Trust::No {
+        // The server reads the folder's settings for itself too, before it has any thread.
+        launch.args(config_override("projects", &project.trust_table(false)));
+    }
+    launch.args(&options.extra_args);
+    let opening = Some(Opening::new(codex, options, project));
+    Ok(Plan { launch, dialect: Box::new(AppServer { opening, deltas: options.deltas, ..AppServer::default() }) })
+}
+
+#[derive(Default)]
+struct AppServer {
+    deltas: bool,
+    rpc: Rpc,
+    /// Gone once we are ready.
+    opening: Option<Opening>,
+    prompt: Option<(Ticket, Delivery)>,
+    /// Lines from the start of a turn on, while the response that says whose turn it is has yet to come.
+    postponed: Vec<Vec<u8>>,
+    threads: Threads,
+    requests: Requests,
+}
+
+/// How far the tracker's prompt has come.
+enum Delivery {
+    /// Sent during a turn, it would be merged into that one.
+    Held(String),
+    Sent,
+    /// Codex has named its turn, and has not started it.
+    Promised(String),
+}
+
+impl Dialect for AppServer {
+    fn handle_input(&mut self, input: Input<'_>, now: Instant, effects: &mut Effects) {
+        match input {
+            Input::Started { .. } => self.opening.iter_mut().for_each(|opening| opening.begin(&mut self.rpc, effects)),
+            Input::Line(line) => self.line(line, now, effects),
+            Input::Exited(exit) => return effects.observe(Observation::Failed(self.exited(exit))),
+            _ => {}
+        }
+        self.advance(now, effects);
+    }
+
+    fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects) {
+        match action {
+            Action::Deliver(ticket, prompt) => self.prompt = Some((ticket, Delivery::Held(prompt.text))),
+            Action::Withdraw => self.prompt = None,
+            Action::Interrupt { .. } => self.threads.interrupt(&self.threads.root.clone(), &mut self.rpc, effects),
+            Action::Resolve { key, decision } => self.requests.resolve(&key, decision, &self.threads, effects),
+            Action::StopTask(id) => self.threads.stop_task(id, &mut self.rpc, effects),
+        }
+        self.advance(now, effects);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.threads.deadline()
+    }
+}
+
+impl AppServer {
+    /// Takes every step that the last input has made possible.
+    fn advance(&mut self, now: Instant, effects: &mut Effects) {
+        if !self.awaits_turn_id() {
+            for line in std::mem::take(&mut self.postponed) {
+                effects.end_moment();
+                self.line(&line, now, effects);
+            }
+        }
+        self.threads.end_swept_turns(now, effects);
+        if let Some((ticket, Delivery::Held(text))) = &self.prompt
+            && self.opening.is_none()
+            && !self.threads.is_busy()
+        {
+            let request = Request::StartTurn { thread_id: &self.threads.root, input: [UserInput::Text { text }] };
+            self.rpc.send(request, Purpose::Prompt(*ticket), effects);
+            self.prompt = Some((*ticket, Delivery::Sent));
+        }
+    }
+
+    fn awaits_turn_id(&self) -> bool {
+        matches!(self.prompt, Some((_, Delivery::Sent)))
+    }
+
+    fn line(&mut self, line: &[u8], now: Instant, effects: &mut Effects) {
+        let handled = serde_json::from_slice(line).and_then(|message: Message<'_>| {
+            match (message.method.map(str::parse), &message.id) {
+                (None, Some(id)) => self.response(id, &message, effects),
+                (None, None) => {}
+                (Some(method), _)
+                    if !self.postponed.is_empty()
+                        || (matches!(method, Ok(Method::TurnStarted)) && self.awaits_turn_id()) =>
+                {
+                    self.postponed.push(line.to_vec());
+                }
+                (Some(_), Some(id)) => self.requests.receive(id, &message, &mut self.threads, effects)?,
+                (Some(Ok(method)), None) => self.notification(method, &message, now, effects)?,
+                (Some(Err(_)), None) => {
+                    if message
+                        .body()
+                        .is_ok_and(|about: Address<'_>| about.turn_id.is_some_and(|id| self.threads.is_current(id)))
+                    {
+                        effects.observe(Observation::Activity);
+                    }
+                }
+            }
+            Ok(())
+        });
+        if let Err(error) = handled {
+            effects.notice(NoticeKind::UnreadableLine, format!("a line from codex: {error}"));
+        }
+    }
+
+    fn response(&mut self, id: &serde_json::Value, response: &Message<'_>, effects: &mut Effects) {
+        let terminals = || response.result().map(|page: Page<Terminal>| page.data);
+        match self.rpc.answered(id) {
+            Some(Purpose::Opening(step)) => self.step_answered(step, response, effects),
+            Some(Purpose::Prompt(ticket)) => self.prompt_answered(ticket, response, effects),
+            Some(Purpose::Sweep { thread }) => match terminals() {
+                Ok(terminals) => self.threads.sweep(&thread, &terminals, &mut self.rpc, effects),
+                Err(why) => effects.notice(NoticeKind::Warning, format!("cannot stop the turn's commands: {why}")),
+            },
+            Some(Purpose::Stop { thread, item }) => match terminals() {
+                Ok(terminals) => {
+                    if let Some(terminal) = terminals.iter().find(|terminal| terminal.item_id == item) {
+                        self.threads.terminate(&thread, terminal, &mut self.rpc, effects);
+                    }
+                }
+                Err(why) => {
+                    let fault = Fault::new(ErrorCode::Unsupported, format!("cannot stop task '{item}': {why}"));
+                    effects.observe(Observation::Error(fault));
+                }
+            },
+            Some(Purpose::Nothing) | None => {}
+        }
+    }
+
+    fn step_answered(&mut self, step: Step, response: &Message<'_>, effects: &mut Effects) {
+        let Some(opening) = &mut self.opening else {
+            return;
+        };
+        match opening.answered(step, response, &mut self.rpc, effects) {
+            Ok(Some(opened)) => (self.threads.root, self.threads.model) = (opened.thread.id, opened.model),
+            Ok(None) => {}
+            Err(fault) => {
+                // A held prompt must not go out while a refused session is being stopped.
+                self.rpc.forget_all();
+                return effects.observe(Observation::Failed(fault));
+            }
+        }
+        if let Some(ready) = opening.ready(&self.rpc) {
+            self.opening = None;
+            effects.observe(ready);
+        }
+    }
+
+    fn prompt_answered(&mut self, ticket: Ticket, response: &Message<'_>, effects: &mut Effects) {
+        if self.prompt.take_if(|(current, _)| *current == ticket).is_none() {
+            return;
+        }
+        match response.result() {
+            Ok(StartedTurn { turn }) => self.prompt = Some((ticket, Delivery::Promised(turn.id))),
+            Err(why) => {
+                let ending =
+                    Ending::failed(Basis::ERROR, Failure::Undelivered, format!("codex refused the prompt: {why}"));
+                effects.observe(Observation::PromptRefused(ticket, ending));
+            }
+        }
+    }
+
+    /// The prompt's ticket, if this is the turn that it was promised.
+    fn redeem(&mut self, turn: &str) -> Option<Ticket> {
+        let promised = self.prompt.take_if(|(_, delivery)| matches!(delivery, Delivery::Promised(id) if id == turn));
+        promised.map(|(ticket, _)| ticket)
+    }
+
+    fn notification(
+        &mut self,
+        method: Method,
+        message: &Message<'_>,
+        now: Instant,
+        effects: &mut Effects,
+    ) -> serde_json::Result<()> {
+        match method {
+            Method::TextDelta => self.delta(message.body()?, Content::TextDelta, effects),
+            Method::SummaryDelta | Method::ReasoningDelta => {
+                self.delta(message.body()?, Content::ThinkingDelta, effects)
+            }
+            Method::TurnStarted => {
+                let TurnNews { thread_id, turn } = message.body()?;
+                self.threads.turn_started(thread_id, &turn.id, &mut self.rpc, effects);
+                if thread_id == self.threads.root {
+                    let accepted = self.redeem(&turn.id).map(Observation::PromptAccepted);
+                    effects.observe(accepted.unwrap_or(Observation::TurnOpened { caused_by: None }));
+                }
+            }
+            Method::TurnCompleted => {
+                let TurnNews { thread_id, turn } = message.body()?;
+                match self.redeem(&turn.id) {
+                    Some(ticket) => {
+                        effects.observe(Observation::PromptRefused(ticket, turn.ending(false, &self.threads.limits)))
+                    }
+                    None => self.threads.turn_completed(thread_id, turn, now, &mut self.rpc, effects),
+                }
+            }
+            Method::ThreadClosed => match message.body::<Address<'_>>()?.thread_id {
+                ours if ours == self.threads.root => {
+                    effects.observe(Observation::Failed(Fault::new(ErrorCode::AgentExited, "codex closed the thread")));
+                }
+                subagent => self.threads.end_turn(subagent, None, effects),
+            },
+            Method::ItemStarted => self.threads.item(message.body()?, false, effects)?,
+            Method::ItemCompleted => self.threads.item(message.body()?, true, effects)?,
+            Method::TokenUsage => self.threads.used(message.body()?, effects),
+            Method::RateLimits => self.threads.limits = message.body::<LimitNews>()?.rate_limits,
+            Method::Rerouted => self.threads.rerouted(message.body()?, effects),
+            Method::RequestResolved => self.requests.resolved(&message.body::<Resolved>()?.request_id, effects),
+            // An error that is final comes again with the end of its turn.
+            Method::Error => {
+                if let ErrorNews { error, will_retry: true } = message.body()? {
+                    effects.notice(NoticeKind::Retry, error.text());
+                }
+            }
+            Method::McpStatus => {
+                if let McpStatus { error: Some(error) } = message.body()? {
+                    effects.notice(NoticeKind::Warning, error);
+                }
+            }
+            Method::Warning | Method::ConfigWarning => {
+                let Said { message } = message.body()?;
+                if !ROUTINE_WARNINGS.iter().any(|routine| message.contains(routine)) {
+                    effects.notice(NoticeKind::Warning, message);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn delta(&self, Delta { turn_id, delta }: Delta<'_>, kind: fn(String) -> Content, effects: &mut Effects) {
+        if self.threads.is_current(turn_id) {
+            effects.observe(if self.deltas { Observation::Content(kind(delta.into())) } else { Observation::Activity });
+        }
+    }
+
+    fn exited(&self, exit: &Exit) -> Fault {
+        const EXITED: &str = "codex app-server exited";
+        let last_words = launch::last_words(exit);
+        match (&self.opening, exit.status.code()) {
+            (Some(_), _) => Fault::new(ErrorCode::Startup, format!("{EXITED} during start-up {last_words}")),
+            // After a signal or a clean exit, stderr holds only old warnings.
+            (None, None | Some(0)) => Fault::new(ErrorCode::AgentExited, EXITED),
+            (None, Some(_)) => Fault::new(ErrorCode::AgentExited, format!("{EXITED} {last_words}")),
+        }
+    }
+}

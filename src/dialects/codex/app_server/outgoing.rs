@@ -1,0 +1,174 @@
+//! What we write to the app-server: JSON-RPC, one object a line, without the `jsonrpc` member.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::incoming::Method;
+use crate::{dialects::Effects, messages::Ticket};
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(strum::EnumCount))]
+#[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
+pub(super) enum Request<'a> {
+    #[serde(rename = "initialize")]
+    Initialize { client_info: ClientInfo, capabilities: Capabilities },
+    #[serde(rename = "account/read")]
+    ReadAccount {},
+    #[serde(rename = "config/read")]
+    ReadConfig {},
+    #[serde(rename = "thread/list")]
+    ListThreads { cwd: &'a str, sort_key: &'a str, sort_direction: &'a str, limit: u32 },
+    #[serde(rename = "thread/start")]
+    StartThread(&'a ThreadSettings),
+    #[serde(rename = "thread/resume")]
+    ResumeThread(PastThread<'a>),
+    #[serde(rename = "thread/fork")]
+    ForkThread(PastThread<'a>),
+    #[serde(rename = "thread/inject_items")]
+    InjectItems { thread_id: &'a str, items: [Value; 1] },
+    #[serde(rename = "turn/start")]
+    StartTurn { thread_id: &'a str, input: [UserInput<'a>; 1] },
+    #[serde(rename = "turn/interrupt")]
+    InterruptTurn { thread_id: &'a str, turn_id: &'a str },
+    #[serde(rename = "thread/backgroundTerminals/list")]
+    ListTerminals { thread_id: &'a str },
+    #[serde(rename = "thread/backgroundTerminals/terminate")]
+    Terminate { thread_id: &'a str, process_id: &'a str },
+}
+
+#[derive(Serialize)]
+pub(super) struct ClientInfo {
+    name: &'static str,
+    version: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Capabilities {
+    /// Questions, and stopping a command, are behind it.
+    experimental_api: bool,
+    opt_out_notification_methods: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ThreadSettings {
+    pub(super) model: Option<String>,
+    pub(super) sandbox: &'static str,
+    pub(super) approval_policy: &'static str,
+    pub(super) approvals_reviewer: &'static str,
+    pub(super) developer_instructions: Option<String>,
+    pub(super) config: Map<String, Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PastThread<'a> {
+    pub(super) thread_id: &'a str,
+    /// A new thread works where the server does. A past one would go back to its own folder.
+    pub(super) cwd: &'a str,
+    pub(super) exclude_turns: bool,
+    #[serde(flatten)]
+    pub(super) settings: &'a ThreadSettings,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub(super) enum UserInput<'a> {
+    Text { text: &'a str },
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn initialize(deltas: bool) -> Self {
+        let client_info = ClientInfo { name: env!("CARGO_PKG_NAME"), version: env!("CARGO_PKG_VERSION") };
+        let capabilities =
+            Capabilities { experimental_api: true, opt_out_notification_methods: Method::unwanted(deltas) };
+        Self::Initialize { client_info, capabilities }
+    }
+
+    pub(super) fn latest_thread(cwd: &'a str) -> Self {
+        Self::ListThreads { cwd, sort_key: "recency_at", sort_direction: "desc", limit: 1 }
+    }
+
+    pub(super) fn instruct(thread_id: &'a str, text: &str) -> Self {
+        let message =
+            json!({ "type": "message", "role": "developer", "content": [{ "type": "input_text", "text": text }] });
+        Self::InjectItems { thread_id, items: [message] }
+    }
+}
+
+/// What the response to a request is for.
+pub(super) enum Purpose {
+    Opening(Step),
+    Prompt(Ticket),
+    /// To stop the commands that this thread's interrupted turn has left.
+    Sweep {
+        thread: String,
+    },
+    /// To stop one command.
+    Stop {
+        thread: String,
+        item: String,
+    },
+    /// The effect shows in a notification, and a refusal means that the thing has ended already.
+    Nothing,
+}
+
+/// A step of start-up. Its name completes "codex could not".
+#[derive(Clone, Copy, strum::Display)]
+pub(super) enum Step {
+    #[strum(to_string = "initialize")]
+    Initialize,
+    #[strum(to_string = "check its login")]
+    Account,
+    #[strum(to_string = "read its settings")]
+    Config,
+    #[strum(to_string = "list its threads")]
+    Latest,
+    #[strum(to_string = "open the thread")]
+    Thread,
+    #[strum(to_string = "take the instructions")]
+    Instructions,
+}
+
+/// Numbers our requests, and remembers what each was for.
+#[derive(Default)]
+pub(super) struct Rpc {
+    last_id: u64,
+    awaited: HashMap<u64, Purpose>,
+}
+
+impl Rpc {
+    pub(super) fn send(&mut self, request: Request<'_>, purpose: Purpose, effects: &mut Effects) {
+        #[derive(Serialize)]
+        struct Numbered<'a> {
+            id: u64,
+            #[serde(flatten)]
+            request: Request<'a>,
+        }
+        self.last_id += 1;
+        self.awaited.insert(self.last_id, purpose);
+        write(&Numbered { id: self.last_id, request }, effects);
+    }
+
+    pub(super) fn answered(&mut self, id: &Value) -> Option<Purpose> {
+        self.awaited.remove(&id.as_u64()?)
+    }
+
+    pub(super) fn forget_all(&mut self) {
+        self.awaited.clear();
+    }
+
+    pub(super) fn awaits(&self, wanted: impl Fn(&Purpose) -> bool) -> bool {
+        self.awaited.values().any(wanted)
+    }
+}
+
+pub(super) fn write(message: &impl Serialize, effects: &mut Effects) {
+    // Only a map with keys that are not strings can fail, and we have none.
+    let mut line = serde_json::to_vec(message).unwrap_or_default();
+    line.push(b'\n');
+    effects.write(line);
+}

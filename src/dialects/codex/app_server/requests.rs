@@ -1,0 +1,288 @@
+//! The server's own requests. Each gets a reply, or its turn would wait for ever.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    incoming::{Address, Message},
+    outgoing,
+    threads::Threads,
+    tools::{COMMAND, Call, Shown},
+};
+use crate::{
+    dialects::{Effect, Effects},
+    messages::{Approval, Ask, Asked, Choice, Decision, ErrorCode, Fault, Observation, Question, Resolution, TaskId},
+};
+
+const MCP_CALL: &str = "mcpToolCall";
+const METHOD_NOT_FOUND: i32 = -32601;
+const INVALID_PARAMS: i32 = -32602;
+
+#[derive(Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
+#[cfg_attr(test, derive(strum::VariantArray))]
+pub(super) enum Kind {
+    #[strum(serialize = "item/commandExecution/requestApproval")]
+    Command,
+    #[strum(serialize = "item/fileChange/requestApproval")]
+    FileChange,
+    #[strum(serialize = "mcpServer/elicitation/request")]
+    Elicitation,
+    #[strum(serialize = "item/tool/requestUserInput")]
+    Questions,
+    #[strum(serialize = "item/permissions/requestApproval")]
+    Permissions,
+    #[strum(serialize = "item/tool/call")]
+    DynamicTool,
+    #[strum(serialize = "execCommandApproval")]
+    LegacyCommand,
+    #[strum(serialize = "applyPatchApproval")]
+    LegacyPatch,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Verdict {
+    Accept,
+    /// The turn goes on. Codex takes this even where it does not offer it.
+    Decline,
+    /// The turn stops too.
+    Cancel,
+}
+
+impl Kind {
+    /// The result that carries a verdict. The kinds that we never relay can only be refused.
+    pub(super) fn result(self, verdict: Verdict) -> Value {
+        let word = match verdict {
+            Verdict::Accept => "accept",
+            Verdict::Decline => "decline",
+            Verdict::Cancel => "cancel",
+        };
+        match self {
+            Self::Command | Self::FileChange => json!({ "decision": word }),
+            Self::Elicitation => {
+                json!({ "action": word, "content": matches!(verdict, Verdict::Accept).then(Map::new) })
+            }
+            Self::Questions => answers([]),
+            Self::Permissions => json!({ "permissions": {} }),
+            Self::DynamicTool => json!({ "success": false, "contentItems": [] }),
+            Self::LegacyCommand | Self::LegacyPatch => {
+                json!({ "decision": { "denied": { "rejection": "Not allowed." } } })
+            }
+        }
+    }
+
+    fn tool(self) -> &'static str {
+        match self {
+            Self::Command | Self::LegacyCommand => COMMAND,
+            Self::FileChange | Self::LegacyPatch => "fileChange",
+            Self::Elicitation => MCP_CALL,
+            Self::Questions => "requestUserInput",
+            Self::Permissions => "requestPermissions",
+            Self::DynamicTool => "dynamicToolCall",
+        }
+    }
+}
+
+pub(super) fn answers(by_question: impl IntoIterator<Item = (String, Vec<String>)>) -> Value {
+    let answers = by_question.into_iter().map(|(id, labels)| (id, json!({ "answers": labels })));
+    json!({ "answers": Map::from_iter(answers) })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Params {
+    item_id: String,
+    command: Option<String>,
+    available_decisions: Option<Vec<Value>>,
+    grant_root: Option<String>,
+    server_name: Value,
+    message: String,
+    #[serde(rename = "_meta")]
+    meta: Value,
+    questions: Vec<NativeQuestion>,
+    is_blocking: Option<bool>,
+    auto_resolution_ms: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NativeQuestion {
+    id: String,
+    header: String,
+    question: String,
+    is_other: bool,
+    is_secret: bool,
+    options: Option<Vec<NativeOption>>,
+}
+
+#[derive(Deserialize)]
+struct NativeOption {
+    label: String,
+    #[serde(default)]
+    description: String,
+}
+
+impl NativeQuestion {
+    fn shown(&self) -> Question {
+        let options = Vec::from_iter(self.options.iter().flatten().map(|option| Choice {
+            label: option.label.clone(),
+            description: option.description.clone(),
+            ..Choice::default()
+        }));
+        Question {
+            header: self.header.clone(),
+            question: self.question.clone(),
+            allow_text: self.is_other || options.is_empty(),
+            secret: self.is_secret,
+            options,
+            ..Question::default()
+        }
+    }
+}
+
+impl Params {
+    /// Whether a yes would be for one operation, or one set of questions, and no more.
+    fn can_be_relayed(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Command | Kind::Questions => true,
+            Kind::FileChange => self.grant_root.is_none(),
+            Kind::Elicitation => self.meta["codex_approval_kind"] == "mcp_tool_call",
+            Kind::Permissions | Kind::DynamicTool | Kind::LegacyCommand | Kind::LegacyPatch => false,
+        }
+    }
+
+    /// The approval of an MCP tool does not name its item.
+    fn is_about(&self, call: &Call) -> bool {
+        let item = &call.item;
+        item["id"] == self.item_id
+            || (call.tool() == MCP_CALL
+                && !call.asked
+                && [&item["server"], &item["tool"]] == [&self.server_name, &self.meta["tool_name"]]
+                && item["arguments"] == self.meta["tool_params"])
+    }
+
+    fn approval(&self, kind: Kind, native: Value, item: Value) -> Approval {
+        let operation = match (kind, &self.command) {
+            (Kind::Elicitation, _) => format!("{}\n{}", self.message, self.meta["tool_params"]),
+            (_, Some(command)) => command.clone(),
+            // A file change is described only by its item.
+            (_, None) => item.get("changes").unwrap_or(&native).to_string(),
+        };
+        let native = [
+            ("agent", json!("codex")),
+            ("method", json!(<&str>::from(kind))),
+            ("operation", native),
+            ("item", item),
+            ("scope", json!("operation")),
+        ];
+        Approval {
+            tool: kind.tool().to_owned(),
+            operation,
+            allowable: self.available_decisions.as_ref().is_none_or(|offered| offered.contains(&json!("accept"))),
+            native: Map::from_iter(native.map(|(name, value)| (name.to_owned(), value))),
+        }
+    }
+}
+
+/// The requests that wait for the tracker's decision, by the text of their ids.
+#[derive(Default)]
+pub(super) struct Requests(HashMap<String, Open>);
+
+struct Open {
+    id: Value,
+    kind: Kind,
+    thread: String,
+    questions: Vec<NativeQuestion>,
+}
+
+fn reply(id: &Value, result: Value, effects: &mut Effects) {
+    outgoing::write(&json!({ "id": id, "result": result }), effects);
+}
+
+fn reject(id: &Value, code: i32, message: &str, effects: &mut Effects) {
+    outgoing::write(&json!({ "id": id, "error": { "code": code, "message": message } }), effects);
+}
+
+impl Requests {
+    pub(super) fn receive(
+        &mut self,
+        id: &Value,
+        request: &Message<'_>,
+        threads: &mut Threads,
+        effects: &mut Effects,
+    ) -> serde_json::Result<()> {
+        let Some(kind) = request.method.and_then(|method| method.parse().ok()) else {
+            reject(id, METHOD_NOT_FOUND, "this client does not know the method", effects);
+            return Ok(());
+        };
+        let received = self.relay(id, kind, request, threads, effects);
+        received.inspect_err(|_| reject(id, INVALID_PARAMS, "this client cannot read the parameters", effects))
+    }
+
+    fn relay(
+        &mut self,
+        id: &Value,
+        kind: Kind,
+        request: &Message<'_>,
+        threads: &mut Threads,
+        effects: &mut Effects,
+    ) -> serde_json::Result<()> {
+        let params = match kind {
+            // Their `command` is a list, and nothing of theirs is needed to refuse them.
+            Kind::LegacyCommand | Kind::LegacyPatch => Params::default(),
+            _ => request.body()?,
+        };
+        if !params.can_be_relayed(kind) {
+            let method: &str = kind.into();
+            let message = format!("refused codex's {method}: only questions and single operations can be relayed");
+            effects.observe(Observation::Error(Fault::new(ErrorCode::Unsupported, message)));
+            effects.observe(Observation::Denied(kind.tool().to_owned()));
+            reply(id, kind.result(Verdict::Decline), effects);
+            return Ok(());
+        }
+
+        let (Address { thread_id: thread, .. }, native) = (request.body()?, request.body()?);
+        let (mut task, mut item) = ((thread != threads.root).then(|| TaskId(thread.to_owned())), Value::Null);
+        if let Some(call) = threads.tools.find(|call| call.thread == thread && params.is_about(call)) {
+            (call.asked, item) = (true, call.item.clone());
+            if call.shown == Shown::Task {
+                task = Some(TaskId(params.item_id.clone()));
+            }
+        }
+        let ask = match kind {
+            Kind::Questions => Ask::Questions(params.questions.iter().map(NativeQuestion::shown).collect()),
+            _ => Ask::Approval(params.approval(kind, native, item)),
+        };
+        let Params { questions, is_blocking, auto_resolution_ms, .. } = params;
+        let asked = Asked { key: id.to_string(), ask, blocking: is_blocking.unwrap_or(true), task, auto_resolution_ms };
+        self.0.insert(asked.key.clone(), Open { id: id.clone(), kind, thread: thread.to_owned(), questions });
+        effects.observe(Observation::InputAsked(Box::new(asked)));
+        Ok(())
+    }
+
+    pub(super) fn resolve(&mut self, key: &str, decision: Decision, threads: &Threads, effects: &mut Effects) {
+        let Some(Open { id, kind, thread, questions }) = self.0.remove(key) else {
+            return;
+        };
+        let result = match decision {
+            Decision::Allow => kind.result(Verdict::Accept),
+            // The reply overtakes the interrupt, and after a plain refusal the model would get one more step.
+            Decision::Deny if threads.is_interrupted(&thread) => kind.result(Verdict::Cancel),
+            Decision::Deny => kind.result(Verdict::Decline),
+            Decision::Answers(given) => {
+                let secrets = questions.iter().zip(&given).filter(|(question, _)| question.is_secret);
+                secrets.flat_map(|(_, texts)| texts).for_each(|text| effects.request(Effect::Conceal(text.clone())));
+                answers(questions.into_iter().map(|question| question.id).zip(given))
+            }
+        };
+        reply(&id, result, effects);
+    }
+
+    /// Codex says the same of a request that it has withdrawn and of one whose reply it has.
+    pub(super) fn resolved(&mut self, id: &Value, effects: &mut Effects) {
+        let key = id.to_string();
+        let reason = if self.0.remove(&key).is_some() { Resolution::BackendClosed } else { Resolution::Answered };
+        effects.observe(Observation::InputClosed { key, reason });
+    }
+}

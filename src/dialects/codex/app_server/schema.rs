@@ -1,0 +1,129 @@
+//! Holds what we send and handle to the schema that the pinned Codex generates.
+
+use serde_json::{Map, Value, json};
+use strum::{EnumCount, VariantArray, VariantNames};
+
+use super::{
+    incoming::Method,
+    outgoing::{PastThread, Request, ThreadSettings, UserInput},
+    requests::{self, Kind, Verdict},
+};
+use crate::{
+    Sandbox,
+    testkit::{Cli, Testbed},
+};
+
+struct Schemas(Testbed);
+
+impl Schemas {
+    fn generate() -> Self {
+        let bed = Testbed::new().unwrap().with_cli(Cli::Codex).unwrap();
+        let args = ["app-server", "generate-json-schema", "--experimental", "--out", "."];
+        let output = bed.command(bed.bin().join("codex")).args(args).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        Self(bed)
+    }
+
+    fn file(&self, name: &str) -> Value {
+        serde_json::from_slice(&std::fs::read(self.0.project().join(format!("{name}.json"))).unwrap()).unwrap()
+    }
+}
+
+/// The schema of a method's parameters.
+#[track_caller]
+fn params<'a>(messages: &'a Value, method: &str) -> &'a Value {
+    let found = list(&messages["oneOf"]).iter().find(|message| message["properties"]["method"]["enum"][0] == method);
+    &found.unwrap_or_else(|| panic!("{method} is not in the schema"))["properties"]["params"]
+}
+
+fn list(array: &Value) -> &[Value] {
+    array.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Validates, and also refuses a field that the schema does not name, which Codex would silently ignore.
+fn fits(value: &Value, schema: &Value, file: &Value) -> bool {
+    if let Some(reference) = schema["$ref"].as_str() {
+        return fits(value, file.pointer(&reference[1..]).unwrap(), file);
+    }
+    let kind = match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    };
+    let field_fits = |(name, field): (&String, &Value)| match schema.get("properties") {
+        Some(known) => known.get(name).is_some_and(|known| fits(field, known, file)),
+        None => fits(field, &schema["additionalProperties"], file),
+    };
+    let has = |name: &Value| value.is_null() || value.get(name.as_str().unwrap()).is_some();
+    let mut choices = ["oneOf", "anyOf"].into_iter().filter_map(|word| schema.get(word));
+    schema.get("type").is_none_or(|allowed| allowed == kind || list(allowed).contains(&kind.into()))
+        && schema.get("enum").is_none_or(|allowed| list(allowed).contains(value))
+        && choices.all(|choices| list(choices).iter().any(|choice| fits(value, choice, file)))
+        && list(&schema["allOf"]).iter().all(|part| fits(value, part, file))
+        && list(&schema["required"]).iter().all(has)
+        && list(value).iter().all(|item| fits(item, &schema["items"], file))
+        && value.as_object().into_iter().flatten().all(field_fits)
+}
+
+#[test]
+fn our_requests_fit() {
+    let schemas = Schemas::generate();
+    let file = schemas.file("ClientRequest");
+    let settings = ThreadSettings {
+        model: Some("model".into()),
+        sandbox: Sandbox::WorkspaceWrite.into(),
+        approval_policy: "on-request",
+        approvals_reviewer: "user",
+        developer_instructions: Some("text".into()),
+        config: Map::new(),
+    };
+    let (thread_id, cwd) = ("thread", "/folder");
+    let past = || PastThread { thread_id, cwd, exclude_turns: true, settings: &settings };
+    let requests: [_; Request::COUNT] = [
+        Request::initialize(false),
+        Request::ReadAccount {},
+        Request::ReadConfig {},
+        Request::latest_thread(cwd),
+        Request::StartThread(&settings),
+        Request::ResumeThread(past()),
+        Request::ForkThread(past()),
+        Request::instruct(thread_id, "text"),
+        Request::StartTurn { thread_id, input: [UserInput::Text { text: "text" }] },
+        Request::InterruptTurn { thread_id, turn_id: "turn" },
+        Request::ListTerminals { thread_id },
+        Request::Terminate { thread_id, process_id: "1" },
+    ];
+    for mut request in requests.map(|request| json!(request)) {
+        let schema = params(&file, request["method"].as_str().unwrap());
+        assert!(fits(&request["params"], schema, &file), "{request}");
+        request["params"]["misspelt"] = true.into();
+        assert!(!fits(&request["params"], schema, &file), "{request}");
+    }
+    params(&schemas.file("ClientNotification"), "initialized");
+}
+
+#[test]
+fn our_replies_fit() {
+    let schemas = Schemas::generate();
+    let requests = schemas.file("ServerRequest");
+    for &kind in Kind::VARIANTS {
+        let name = params(&requests, kind.into())["$ref"].as_str().unwrap().rsplit('/').next().unwrap();
+        let file = schemas.file(&name.replace("Params", "Response"));
+        let answered = matches!(kind, Kind::Questions).then(|| requests::answers([("q".into(), vec!["a".into()])]));
+        let verdicts = [Verdict::Accept, Verdict::Decline, Verdict::Cancel].map(|verdict| kind.result(verdict));
+        for reply in verdicts.into_iter().chain(answered) {
+            assert!(fits(&reply, &file, &file), "{name}: {reply}");
+        }
+    }
+}
+
+#[test]
+fn the_notifications_that_we_name_exist() {
+    let file = Schemas::generate().file("ServerNotification");
+    for method in Method::VARIANTS.iter().chain(&Method::unwanted(false)) {
+        assert!(params(&file, method).is_object(), "{method}");
+    }
+}

@@ -1,0 +1,307 @@
+//! The turns of our thread and of its subagents' threads. A subagent is a task for as long as it has a turn.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+
+use super::{
+    incoming::{ItemNews, Rerouted, Terminal, UsageNews},
+    outgoing::{Purpose, Request, Rpc},
+    report::{Limits, Status, Tokens, TurnReport},
+    tools::{Shown, Tools},
+};
+use crate::{
+    dialects::Effects,
+    messages::{Content, NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart, Usage},
+};
+
+/// How long an interrupted turn waits for its commands to die. Any that live on are then counted as tasks.
+const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Threads {
+    /// Ours. Empty until it is open.
+    pub(super) root: String,
+    pub(super) model: String,
+    pub(super) limits: Limits,
+    pub(super) tools: Tools,
+    /// By thread.
+    turns: BTreeMap<String, Turn>,
+    /// Every subagent that we have heard of, by thread, with its path.
+    subagents: BTreeMap<String, Option<String>>,
+    total_tokens: Tokens,
+}
+
+#[derive(Default)]
+struct Turn {
+    /// A subagent counts from its launch, before its turn has an id.
+    id: Option<String>,
+    interrupted: bool,
+    answered_by: Option<String>,
+    sweep: Option<Sweep>,
+}
+
+/// Codex leaves an interrupted turn's commands running, so its ending is held while we stop them.
+struct Sweep {
+    report: TurnReport,
+    deadline: Instant,
+    listed: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Item {
+    UserMessage {},
+    HookPrompt {},
+    ContextCompaction {},
+    AgentMessage {
+        text: String,
+    },
+    Reasoning {
+        #[serde(default)]
+        summary: Vec<String>,
+        #[serde(default)]
+        content: Vec<String>,
+    },
+    SubAgentActivity {
+        kind: String,
+        agent_thread_id: String,
+        agent_path: Option<String>,
+    },
+    /// Older models launch a subagent by this tool, with no activity item.
+    CollabAgentToolCall {
+        tool: String,
+        receiver_thread_ids: Vec<String>,
+    },
+    #[serde(other)]
+    Tool,
+}
+
+impl Threads {
+    pub(super) fn is_busy(&self) -> bool {
+        self.turns.contains_key(&self.root)
+    }
+
+    /// Whether this is the running turn of our own thread.
+    pub(super) fn is_current(&self, turn: &str) -> bool {
+        self.is_running(&self.root, turn)
+    }
+
+    pub(super) fn is_interrupted(&self, thread: &str) -> bool {
+        self.turns.get(thread).is_some_and(|turn| turn.interrupted)
+    }
+
+    fn is_running(&self, thread: &str, id: &str) -> bool {
+        self.turns.get(thread).is_some_and(|turn| turn.id.as_deref() == Some(id))
+    }
+
+    pub(super) fn turn_started(&mut self, thread: &str, id: &str, rpc: &mut Rpc, effects: &mut Effects) {
+        if self.turns.get(thread).is_some_and(|turn| turn.id.as_ref().is_some_and(|earlier| earlier != id)) {
+            self.end_turn(thread, None, effects);
+        }
+        if thread == self.root {
+            self.limits = Limits::default();
+        } else {
+            self.count_subagent(thread, effects);
+        }
+        let turn = self.turns.entry(thread.to_owned()).or_default();
+        turn.id = Some(id.to_owned());
+        if turn.interrupted {
+            rpc.send(Request::InterruptTurn { thread_id: thread, turn_id: id }, Purpose::Nothing, effects);
+        }
+    }
+
+    /// Codex refuses to interrupt a turn that it has not announced, so that one is interrupted when it is.
+    pub(super) fn interrupt(&mut self, thread: &str, rpc: &mut Rpc, effects: &mut Effects) {
+        let Some(turn) = self.turns.get_mut(thread).filter(|turn| !turn.interrupted) else {
+            return;
+        };
+        turn.interrupted = true;
+        if let Some(turn_id) = &turn.id {
+            rpc.send(Request::InterruptTurn { thread_id: thread, turn_id }, Purpose::Nothing, effects);
+        }
+    }
+
+    pub(super) fn turn_completed(
+        &mut self,
+        thread: &str,
+        report: TurnReport,
+        now: Instant,
+        rpc: &mut Rpc,
+        effects: &mut Effects,
+    ) {
+        let Some(turn) = self.turns.get_mut(thread).filter(|turn| turn.id.as_ref().is_none_or(|id| *id == report.id))
+        else {
+            return;
+        };
+        if report.status == Status::Interrupted {
+            turn.sweep = Some(Sweep { report, deadline: now + SWEEP_PATIENCE, listed: false });
+            rpc.send(
+                Request::ListTerminals { thread_id: thread },
+                Purpose::Sweep { thread: thread.to_owned() },
+                effects,
+            );
+        } else {
+            self.end_turn(thread, Some(report), effects);
+        }
+    }
+
+    /// Stops every listed command that is not an earlier turn's.
+    pub(super) fn sweep(&mut self, thread: &str, terminals: &[Terminal], rpc: &mut Rpc, effects: &mut Effects) {
+        let Some(sweep) = self.turns.get_mut(thread).and_then(|turn| turn.sweep.as_mut()) else {
+            return;
+        };
+        sweep.listed = true;
+        for terminal in terminals {
+            if self.tools.get_mut(&terminal.item_id).is_none_or(|call| call.shown != Shown::Task) {
+                self.terminate(thread, terminal, rpc, effects);
+            }
+        }
+        self.tools.abort(thread, |call| call.stopped, effects);
+    }
+
+    pub(super) fn terminate(&mut self, thread: &str, terminal: &Terminal, rpc: &mut Rpc, effects: &mut Effects) {
+        self.tools.get_mut(&terminal.item_id).into_iter().for_each(|call| call.stopped = true);
+        rpc.send(Request::Terminate { thread_id: thread, process_id: &terminal.process_id }, Purpose::Nothing, effects);
+    }
+
+    pub(super) fn stop_task(&mut self, TaskId(id): TaskId, rpc: &mut Rpc, effects: &mut Effects) {
+        match self.tools.get_mut(&id) {
+            // The item of a command that was approved does not name its process, so the list is always asked.
+            Some(call) => {
+                let purpose = Purpose::Stop { thread: call.thread.clone(), item: id };
+                rpc.send(Request::ListTerminals { thread_id: &call.thread }, purpose, effects);
+            }
+            None => self.interrupt(&id, rpc, effects),
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.turns.values().filter_map(|turn| Some(turn.sweep.as_ref()?.deadline)).min()
+    }
+
+    pub(super) fn end_swept_turns(&mut self, now: Instant, effects: &mut Effects) {
+        let is_done =
+            |thread, sweep: &Sweep| sweep.deadline <= now || (sweep.listed && !self.tools.any_in_turn_of(thread));
+        let done = self.turns.iter().filter(|(thread, turn)| turn.sweep.as_ref().is_some_and(|it| is_done(thread, it)));
+        for thread in Vec::from_iter(done.map(|(thread, _)| thread.clone())) {
+            self.end_turn(&thread, None, effects);
+        }
+    }
+
+    /// A turn without any report has failed.
+    pub(super) fn end_turn(&mut self, thread: &str, report: Option<TurnReport>, effects: &mut Effects) {
+        let Some(turn) = self.turns.remove(thread) else {
+            return;
+        };
+        let report = report.or(turn.sweep.map(|sweep| sweep.report)).unwrap_or_default();
+        self.tools.turn_ended(thread, effects);
+        if thread == self.root {
+            turn.answered_by.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
+            effects.observe(Observation::Used(Usage { duration_ms: report.duration_ms, ..Usage::default() }));
+            effects.observe(Observation::TurnEnded(report.ending(turn.interrupted, &self.limits)));
+        } else {
+            let (id, status) = (TaskId(thread.to_owned()), report.task_status());
+            effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes: false });
+        }
+    }
+
+    pub(super) fn item(
+        &mut self,
+        news: ItemNews<'_>,
+        completed: bool,
+        effects: &mut Effects,
+    ) -> serde_json::Result<()> {
+        let ItemNews { thread_id: thread, turn_id, item: fields } = news;
+        let (item, is_current) = (Item::deserialize(&fields)?, self.is_current(turn_id));
+        if is_current {
+            effects.observe(Observation::Activity);
+            if !matches!(item, Item::UserMessage {} | Item::HookPrompt {}) {
+                self.model_answered();
+            }
+        }
+        let mut say = |kind: fn(String) -> Content, text: String| {
+            if completed && is_current && !text.is_empty() {
+                effects.observe(Observation::Content(kind(text)));
+            }
+        };
+        match item {
+            Item::AgentMessage { text } => say(Content::Text, text),
+            Item::Reasoning { summary, content } => say(Content::Thinking, [summary, content].concat().join("\n")),
+            Item::ContextCompaction {} if completed && is_current => {
+                effects.notice(NoticeKind::Compacted, "Codex compacted the conversation");
+            }
+            Item::SubAgentActivity { kind, agent_thread_id, agent_path } if kind == "started" => {
+                self.subagent_launched(agent_thread_id, agent_path, effects);
+            }
+            Item::CollabAgentToolCall { tool, receiver_thread_ids } => {
+                for child in receiver_thread_ids.into_iter().filter(|_| tool == "spawnAgent") {
+                    self.subagent_launched(child, None, effects);
+                }
+                self.tool(ItemNews { thread_id: thread, turn_id, item: fields }, completed, effects);
+            }
+            Item::Tool => self.tool(ItemNews { thread_id: thread, turn_id, item: fields }, completed, effects),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn tool(&mut self, news: ItemNews<'_>, completed: bool, effects: &mut Effects) {
+        let id = news.item["id"].as_str().unwrap_or_default().to_owned();
+        let shown = match self.is_running(news.thread_id, news.turn_id) {
+            true if news.thread_id == self.root => Shown::Tool,
+            true => Shown::Not,
+            false => Shown::Task,
+        };
+        // Some items complete without having started. After an interrupt, that is one which we have ended already.
+        if !completed || (shown == Shown::Tool && !self.is_interrupted(news.thread_id)) {
+            self.tools.start(&id, news.thread_id, &news.item, shown, effects);
+        }
+        if completed {
+            self.tools.complete(&id, news.item, effects);
+        }
+    }
+
+    /// A quick subagent's whole turn can come before the news of its launch.
+    fn subagent_launched(&mut self, thread: String, path: Option<String>, effects: &mut Effects) {
+        if self.subagents.insert(thread.clone(), path).is_none() {
+            self.count_subagent(&thread, effects);
+            self.turns.entry(thread).or_default();
+        }
+    }
+
+    fn count_subagent(&mut self, thread: &str, effects: &mut Effects) {
+        let summary = self.subagents.entry(thread.to_owned()).or_default().clone();
+        let task = TaskRef { id: TaskId(thread.to_owned()), kind: TaskKind::Agent };
+        effects.observe(Observation::TaskStarted(TaskStart { task, summary, command: None }));
+    }
+
+    /// Codex repeats its last figures when a request fails and when a thread is resumed. The total tells which are new.
+    pub(super) fn used(&mut self, news: UsageNews<'_>, effects: &mut Effects) {
+        let total = news.token_usage.total;
+        let is_new = news.thread_id == self.root && std::mem::replace(&mut self.total_tokens, total) != total;
+        if is_new && self.is_current(news.turn_id) {
+            self.model_answered();
+            effects.observe(Observation::Used(news.token_usage.last.into()));
+        }
+    }
+
+    pub(super) fn rerouted(&mut self, news: Rerouted<'_>, effects: &mut Effects) {
+        if self.is_current(news.turn_id) {
+            effects.notice(
+                NoticeKind::ModelFallback,
+                format!("{} answers in place of {}", news.to_model, news.from_model),
+            );
+            self.turns.entry(self.root.clone()).or_default().answered_by = Some(news.to_model);
+        }
+    }
+
+    fn model_answered(&mut self) {
+        if let Some(turn) = self.turns.get_mut(&self.root) {
+            turn.answered_by.get_or_insert_with(|| self.model.clone());
+        }
+    }
+}
