@@ -100,7 +100,10 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
                 Ok("claude") => agent = Agent::Claude,
                 Ok("codex") => agent = Agent::Codex,
                 other => {
-                    return Ok(Parsed::Usage(format!("--agent must be claude or codex, not '{}'", other.unwrap_or(""))));
+                    return Ok(Parsed::Usage(format!(
+                        "--agent must be claude or codex, not '{}'",
+                        other.unwrap_or("")
+                    )));
                 }
             },
             _ => for_agent.0.push_back(word.typed),

@@ -20,7 +20,9 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
             "-c" => match words.value(&word)? {
                 pair if pair.contains('=') => options.extra_args.extend(["-c".into(), pair.into()]),
                 _ => {
-                    return Err(refusal("-c needs key=value with --agent codex; to continue a session, use --continue"));
+                    return Err(refusal(
+                        "-c needs key=value with --agent codex; to continue a session, use --continue",
+                    ));
                 }
             },
             name => return Err(refusal(format!("{name} is not supported with --agent codex"))),

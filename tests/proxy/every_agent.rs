@@ -18,12 +18,23 @@ struct Agent {
     env: &'static [(&'static str, &'static str)],
     shell: fn(&str) -> Step,
     shell_tool: &'static str,
-    /// The arguments that make the agent run a command once it has received part of a text.
-    on_partial_text: fn(&str) -> Vec<String>,
+    /// Whether a command has been running for a moment when its `tool_use` comes.
+    announces_tools_late: bool,
+    partial_text: PartialText,
+    /// The HTTP statuses whose message the agent replaces with its own.
+    reworded_errors: &'static [(u16, &'static str)],
     normal_end: &'static str,
     api_error_end: &'static str,
     interrupted_end: &'static str,
     interrupted_early_end: &'static str,
+}
+
+/// How to learn that the agent has received part of a text.
+enum PartialText {
+    /// These arguments make it run a command then. It reports the part when it is interrupted.
+    Hook(fn(&str) -> Vec<String>),
+    /// It streams the part, and drops it when it is interrupted.
+    Deltas,
 }
 
 const CLAUDE_TUI: Agent = Agent {
@@ -32,14 +43,31 @@ const CLAUDE_TUI: Agent = Agent {
     env: &[("CLAUDE_CODE_MAX_RETRIES", "0")],
     shell: bash,
     shell_tool: "Bash",
-    on_partial_text: |command| {
+    announces_tools_late: false,
+    partial_text: PartialText::Hook(|command| {
         let hook = json!({"hooks": [{"type": "command", "command": command}]});
         vec!["--settings".into(), json!({"hooks": {"MessageDisplay": [hook]}}).to_string()]
-    },
+    }),
+    reworded_errors: &[],
     normal_end: "marker:turn_duration",
     api_error_end: "marker:api_error",
     interrupted_end: "marker:interrupted",
     interrupted_early_end: "cancel:restored",
+};
+
+const CODEX_APP_SERVER: Agent = Agent {
+    cli: Cli::Codex,
+    args: &["--agent", "codex"],
+    env: &[],
+    shell: exec_command,
+    shell_tool: "commandExecution",
+    announces_tools_late: true,
+    partial_text: PartialText::Deltas,
+    reworded_errors: &[(500, "high demand"), (429, "429 Too Many Requests")],
+    normal_end: "codex:completed",
+    api_error_end: "codex:failed",
+    interrupted_end: "codex:interrupted",
+    interrupted_early_end: "codex:interrupted",
 };
 
 macro_rules! cases {
@@ -59,6 +87,7 @@ macro_rules! cases {
 }
 
 cases!(claude_tui, CLAUDE_TUI);
+cases!(codex_app_server, CODEX_APP_SERVER);
 
 struct Case {
     agent: &'static Agent,
@@ -208,15 +237,28 @@ fn cancels_before_output(case: &Case) {
 
 fn cancels_mid_stream(case: &Case) {
     let streaming = Fifo::new();
-    let mut proxy = Proxy::start(case.command().args((case.on_partial_text)(&streaming.sender("text"))));
-    let id = proxy.submit(&script([Step::say("a line\nand a half").held_mid_text(FOREVER)]));
-    streaming.receive();
+    let part = "a line\nand a half";
+    let (args, kept) = match case.partial_text {
+        PartialText::Hook(running) => (running(&streaming.sender("text")), vec![part]),
+        PartialText::Deltas => (vec!["--deltas".into()], vec![]),
+    };
+    let mut proxy = Proxy::start(case.command().args(args));
+    let id = proxy.submit(&script([Step::say(part).held_mid_text(FOREVER)]));
+    match case.partial_text {
+        PartialText::Hook(_) => _ = streaming.receive(),
+        PartialText::Deltas => assert_eq!(proxy.wait_in(&id, "text_delta")["text"], part),
+    }
     proxy.cancel(&id);
 
     let turn = proxy.turn(&id);
     turn.assert_end(json!({"outcome": "cancelled", "basis": case.interrupted_end}));
-    assert_eq!(turn.said(), ["a line\nand a half"]);
-    proxy.assert_next_turn_is_clean();
+    assert_eq!(turn.said(), kept);
+    match case.partial_text {
+        PartialText::Hook(_) => _ = proxy.assert_next_turn_is_clean(),
+        PartialText::Deltas => {
+            assert_eq!(proxy.run(&echo("next")).types(), ["ack", "turn_start", "text_delta", "text", "turn_end"]);
+        }
+    }
     proxy.finish_cleanly();
 }
 
@@ -225,6 +267,9 @@ fn cancels_mid_tool(case: &Case) {
     let mut proxy = case.start();
     let id = proxy.submit(&script([(case.shell)(&format!("{}; {}", started.sender("up"), never.waiter()))]));
     started.receive();
+    if case.announces_tools_late {
+        proxy.wait_in(&id, "tool_use");
+    }
     proxy.cancel(&id);
 
     let turn = proxy.turn(&id);
@@ -247,7 +292,9 @@ fn reports_api_errors(case: &Case) {
     ] {
         let turn = proxy.run(&script([Step::http_error(status, kind, "scripted trouble")]));
         turn.assert_end(json!({"outcome": "error", "basis": case.api_error_end, "failure": failure}));
-        assert!(text(&turn.only("turn_end")["error"]).contains("scripted trouble"));
+        let reworded = case.reworded_errors.iter().find(|(which, _)| *which == status);
+        let words = reworded.map_or("scripted trouble", |(_, words)| words);
+        assert!(text(&turn.only("turn_end")["error"]).contains(words), "{turn}");
         proxy.assert_next_turn_is_clean();
     }
     proxy.finish_cleanly();

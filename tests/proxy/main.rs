@@ -1,4 +1,4 @@
-//! `agent-proxy` as its clients see it: the built binary, driving the real Claude Code against the scripted model.
+//! `agent-proxy` as its clients see it: the built binary, driving the real CLIs against the scripted model.
 #![cfg(all(feature = "cli", feature = "testkit"))]
 
 /// Runs each `fn(Duration)` with an instant model and with a slow one, since each hides races that the other shows.
@@ -18,6 +18,7 @@ macro_rules! at_both_speeds {
 }
 
 mod arguments;
+mod codex;
 mod commands;
 mod every_agent;
 mod fallbacks;

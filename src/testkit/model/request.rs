@@ -29,7 +29,9 @@ impl Request {
 
     /// The names of the tools on offer. Side requests, such as for a session's title, offer none.
     pub fn tools(&self) -> Vec<&str> {
-        items(&self.body["tools"]).iter().filter_map(|tool| tool["name"].as_str()).collect()
+        // Most of Codex's models get theirs in an input item.
+        let holders = self.history().iter().chain([&self.body]);
+        holders.flat_map(|holder| items(&holder["tools"])).filter_map(|tool| tool["name"].as_str()).collect()
     }
 
     /// The step that is due. The history says how far the newest script has got, so the server keeps no state.

@@ -68,6 +68,11 @@ pub fn bash(command: &str) -> Step {
     Step::tool("Bash", json!({"command": command}))
 }
 
+/// Codex's shell tool.
+pub fn exec_command(command: &str) -> Step {
+    Step::tool("exec_command", json!({"cmd": command}))
+}
+
 pub fn background_bash(command: &str) -> Step {
     Step::tool("Bash", json!({"command": command, "description": "in the background", "run_in_background": true}))
 }

@@ -32,7 +32,7 @@ pub(super) struct Threads {
     turns: BTreeMap<String, Turn>,
     /// Every subagent that we have heard of, by thread, with its path.
     subagents: BTreeMap<String, Option<String>>,
-    total_tokens: Tokens,
+    total_tokens: Option<Tokens>,
 }
 
 #[derive(Default)]
@@ -279,10 +279,16 @@ impl Threads {
         effects.observe(Observation::TaskStarted(TaskStart { task, summary, command: None }));
     }
 
-    /// Codex repeats its last figures when a request fails and when a thread is resumed. The total tells which are new.
+    /// Codex repeats its last figures when a request fails. The total tells which are new.
     pub(super) fn used(&mut self, news: UsageNews<'_>, effects: &mut Effects) {
-        let total = news.token_usage.total;
-        let is_new = news.thread_id == self.root && std::mem::replace(&mut self.total_tokens, total) != total;
+        if news.thread_id != self.root {
+            return;
+        }
+        let is_new = match self.total_tokens.replace(news.token_usage.total) {
+            Some(earlier) => earlier != news.token_usage.total,
+            // The first figures of a resumed thread are an earlier session's, unless the model has answered since.
+            None => self.turns.get(&self.root).is_some_and(|turn| turn.answered_by.is_some()),
+        };
         if is_new && self.is_current(news.turn_id) {
             self.model_answered();
             effects.observe(Observation::Used(news.token_usage.last.into()));
