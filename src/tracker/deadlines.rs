@@ -53,7 +53,7 @@ impl Tracker {
         if self.session_id.is_none() {
             return after(Some(self.excused_until), timeouts.startup, Due::Startup);
         }
-        let awaits_person = self.requests.any_blocking();
+        let awaits_person = self.requests.hold_up(self.turns.running_ref());
         let idle_since = |since: Option<Instant>| since.and(since.max(self.turns.idle_since));
         let turn = match &self.turns.running {
             Some(running) => match &running.given_up {

@@ -31,8 +31,11 @@ impl Requests {
         self.open.values().map(|entry| entry.listed.clone()).collect()
     }
 
-    pub(super) fn any_blocking(&self) -> bool {
-        self.open.values().any(|entry| entry.listed.request.blocking)
+    /// A turn may be waiting for its own question even if the agent calls that non-blocking.
+    pub(super) fn hold_up(&self, running: Option<TurnRef>) -> bool {
+        self.open
+            .values()
+            .any(|entry| entry.listed.request.blocking || entry.listed.turn.is_some_and(|turn| Some(turn) == running))
     }
 
     /// The earliest deadline among the requests in this state.
@@ -160,7 +163,7 @@ impl Tracker {
     fn resolve(&mut self, id: RequestId, reason: Resolution) {
         if let Some(Entry { listed, .. }) = self.requests.open.remove(&id) {
             // The wait for a person was no silence of the agent's.
-            if listed.request.blocking {
+            if listed.request.blocking || listed.turn == self.turns.running_ref() {
                 self.excuse_silence(self.now);
             }
             self.out.emit(listed.turn, EventKind::InputResolved { request: id, reason, task: listed.task });

@@ -22,12 +22,21 @@ const CLAUDE_TUI: Agent = Agent {
     cli: Cli::Claude,
     args: &[],
     guarded_shell: bash,
-    question: || {
-        let options = json!([{"label": "A", "description": "a"}, {"label": "B", "description": "b"}]);
-        let question = json!({"question": "Which?", "header": "H", "multiSelect": false, "options": options});
-        Step::tool("AskUserQuestion", json!({"questions": [question]}))
-    },
+    question: || Step::tool("AskUserQuestion", json!({"questions": [which(json!({"multiSelect": false}))]})),
 };
+
+const CODEX_APP_SERVER: Agent = Agent {
+    cli: Cli::Codex,
+    args: &["--agent", "codex"],
+    guarded_shell: escalated,
+    question: || Step::tool("request_user_input", json!({"questions": [which(json!({"id": "q"}))]})),
+};
+
+fn which(mut question: Value) -> Value {
+    (question["question"], question["header"]) = (json!("Which?"), json!("H"));
+    question["options"] = json!([{"label": "A", "description": "a"}, {"label": "B", "description": "b"}]);
+    question
+}
 
 macro_rules! cases {
     ($module:ident, $agent:ident) => {
@@ -46,6 +55,7 @@ macro_rules! cases {
 }
 
 cases!(claude_tui, CLAUDE_TUI);
+cases!(codex_app_server, CODEX_APP_SERVER);
 
 struct Case {
     agent: &'static Agent,

@@ -68,6 +68,19 @@ pub fn bash(command: &str) -> Step {
     Step::tool("Bash", json!({"command": command}))
 }
 
+/// Codex's shell tool.
+pub fn exec_command(command: &str) -> Step {
+    Step::tool("exec_command", json!({"cmd": command}))
+}
+
+/// A command of Codex's that asks to leave the sandbox.
+pub fn escalated(command: &str) -> Step {
+    Step::tool(
+        "exec_command",
+        json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "why"}),
+    )
+}
+
 pub fn background_bash(command: &str) -> Step {
     Step::tool("Bash", json!({"command": command, "description": "in the background", "run_in_background": true}))
 }
