@@ -13,8 +13,12 @@ pub mod testkit;
 pub mod tracker;
 
 pub use actors::Runtime;
-pub use dialects::{Sandbox, Trust, claude::Claude, codex::Codex};
-pub use driver::{Driver, Events, Replay, Session, SessionBuilder, Turn};
-pub use messages::{Event, EventKind, Failure, Fault, Outcome, TurnEnd};
+pub use dialects::{McpServer, Sandbox, Subagent, Trust, claude::Claude, codex::Codex};
+pub use driver::{
+    Driver, Events, ForRun, ForSession, Progress, Replay, Request, RunError, RunErrorKind, RunStream, Session, Turn,
+    Verdict,
+};
+pub use env::Isolated;
+pub use messages::{Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Reply, TurnEnd};
 pub use sys::keeper::Containment;
 pub use tracker::Shutdown;

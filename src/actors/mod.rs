@@ -15,6 +15,7 @@ mod calls;
 pub(crate) mod credits;
 mod dialect;
 pub(crate) mod output;
+mod permit;
 mod reader;
 mod runtime;
 pub(crate) mod session;

@@ -9,6 +9,7 @@ use std::{
 };
 
 use actix::prelude::*;
+use tempfile::TempDir;
 use tokio::sync::{mpsc, watch};
 use tracing::Span;
 
@@ -18,11 +19,12 @@ use super::{
     dialect::{DialectActor, Heard, Wiring},
     message,
     output::{Emit, Output, Progress},
+    permit::Permit,
     reader::{AsItComes, ByLines, PipeReader, PtyReader, StderrReader},
     supervisor::Supervisor,
     timeouts::InputTimeouts,
     tracker::{Observed, TrackerActor},
-    writer::{Write, Writer},
+    writer::Writer,
 };
 use crate::{
     dialects::{Connection, Plan, Provider, Translator},
@@ -44,6 +46,11 @@ pub(crate) struct Blueprint {
     pub(crate) cwd: PathBuf,
     pub(crate) plan: Plan,
     pub(crate) scratch: Scratch,
+    /// An isolated agent's temporary home, which must outlive it.
+    pub(crate) home: Option<Arc<TempDir>>,
+    /// What to lock while the credential is in use.
+    pub(crate) lock: Option<PathBuf>,
+    pub(crate) redactor: Redactor,
     pub(crate) config: Config,
     pub(crate) keep_orphans: bool,
     pub(crate) span: Span,
@@ -69,6 +76,7 @@ struct SessionActor {
     tracker: Addr<TrackerActor>,
     _alive: watch::Sender<()>,
     _scratch: Scratch,
+    _home: Option<Arc<TempDir>>,
 }
 
 impl Actor for SessionActor {
@@ -130,7 +138,20 @@ impl Crew {
 
 /// Starts the keeper and the actors. Call it on an arbiter. On failure, whatever was started stops by itself.
 pub(crate) fn start(blueprint: Blueprint) -> io::Result<Ends> {
-    let Blueprint { provider, program, helper_program, cwd, plan, mut scratch, config, keep_orphans, span } = blueprint;
+    let Blueprint {
+        provider,
+        program,
+        helper_program,
+        cwd,
+        plan,
+        mut scratch,
+        home,
+        lock,
+        redactor,
+        config,
+        keep_orphans,
+        span,
+    } = blueprint;
     let Plan { launch, dialect: state_machine } = plan;
     let (session_ctx, tracker_ctx, dialect_ctx) = (Context::new(), Context::new(), Context::new());
     let (tracker, dialect): (Addr<TrackerActor>, Addr<DialectActor>) = (tracker_ctx.address(), dialect_ctx.address());
@@ -160,7 +181,6 @@ pub(crate) fn start(blueprint: Blueprint) -> io::Result<Ends> {
         scratch: scratch.path().into(),
     };
     let orders = crew.start("writer", Writer::new(socket.try_clone()?.into())?);
-    orders.do_send(Write::Bytes(spawn.line()));
     let supervisor = Supervisor::new(keeper, socket, orders, program.display().to_string(), dialect.clone())?;
     let supervisor = crew.start("supervisor", supervisor);
 
@@ -182,12 +202,14 @@ pub(crate) fn start(blueprint: Blueprint) -> io::Result<Ends> {
         readers,
         calls,
     };
-    let redactor = Redactor::for_environment(&launch.env);
     crew.start_in(dialect_ctx, "dialect", DialectActor::new(Translator::new(state_machine), redactor, wiring));
 
     let ((emit, events), (report, progress)) = (mpsc::unbounded_channel(), watch::channel(Progress::default()));
     let output = Output { events: emit, progress: report, awaited: HashMap::new(), crew: crew.clone() };
     let tracker_actor = TrackerActor {
+        grace: config.timeouts.grace,
+        permit: lock.map(|path| (crew.start("permit", Permit::new(path, tracker.clone())), false)),
+        spawn: Some(Box::new(spawn)),
         tracker: Tracker::new(config, Instant::now(), SystemTime::now()),
         provider,
         keep_orphans,
@@ -199,6 +221,6 @@ pub(crate) fn start(blueprint: Blueprint) -> io::Result<Ends> {
         output: crew.start("output", output),
     };
     crew.start_in(tracker_ctx, "tracker", tracker_actor);
-    session_ctx.run(SessionActor { tracker: tracker.clone(), _alive: alive, _scratch: scratch });
+    session_ctx.run(SessionActor { tracker: tracker.clone(), _alive: alive, _scratch: scratch, _home: home });
     Ok(Ends { tracker, events, progress, credits })
 }

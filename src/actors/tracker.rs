@@ -13,20 +13,19 @@ use super::{
     dialect::{Act, DialectActor},
     message,
     output::{Emit, Output, Publish},
+    permit::{Permit, PermitNews, Want},
     supervisor::Supervisor,
     timeouts::{Arm, InputTimeouts, Ring},
 };
 use crate::{
-    dialects::Provider,
-    messages::{Command, Envelope, Fault, Observations, TurnEnd},
-    sys::keeper::Order,
+    dialects::{self, Provider},
+    messages::{Command, Envelope, Fault, Observation, Observations, TurnEnd},
+    sys::keeper::{Order, Spawn},
     tracker::{Accepted, Shutdown, Stop, Tracker},
 };
 
-/// Between SIGTERM and SIGKILL for an agent that may be saving its conversation, and for orphans.
-const ORDERLY_GRACE: Duration = Duration::from_secs(2);
-/// The same, for an agent that has failed.
-const FAILED_GRACE: Duration = Duration::from_millis(300);
+/// The least time between SIGTERM and SIGKILL for an agent that has finished, and may be running its exit hooks.
+const FINISHED_GRACE: Duration = Duration::from_secs(2);
 
 /// A client's command.
 pub(crate) struct Do {
@@ -43,6 +42,11 @@ pub(crate) struct TrackerActor {
     pub(super) tracker: Tracker,
     pub(super) provider: Arc<dyn Provider>,
     pub(super) keep_orphans: bool,
+    pub(super) grace: Duration,
+    /// With whether it was last told to be held.
+    pub(super) permit: Option<(Addr<Permit>, bool)>,
+    /// Taken when the agent may start.
+    pub(super) spawn: Option<Box<Spawn>>,
     pub(super) credits: Credits,
     pub(super) dialect: Addr<DialectActor>,
     /// Taken when it is told to stop the agent.
@@ -66,12 +70,26 @@ impl TrackerActor {
             self.armed = Some(deadline);
             self.timeouts.do_send(Arm(deadline));
         }
+        if let Some((permit, is_wanted)) =
+            self.permit.as_mut().filter(|(_, is_wanted)| *is_wanted != self.tracker.wants_permit())
+        {
+            *is_wanted = !*is_wanted;
+            permit.do_send(Want(*is_wanted));
+        }
+        if let Some(supervisor) = &self.supervisor
+            && let Some(spawn) = self.spawn.take_if(|_| !self.tracker.delays_startup())
+        {
+            supervisor.do_send(Order::Start(spawn));
+        }
         if let Some(stop) = self.tracker.stopping()
             && let Some(supervisor) = self.supervisor.take()
         {
             supervisor.do_send(match stop {
-                Stop::Orderly => Order::Stop { grace: ORDERLY_GRACE, keep_orphans: self.keep_orphans },
-                Stop::Failed => Order::Stop { grace: FAILED_GRACE, keep_orphans: false },
+                Stop::Finished => {
+                    Order::Stop { grace: self.grace.max(FINISHED_GRACE), keep_orphans: self.keep_orphans }
+                }
+                Stop::Closed => Order::Stop { grace: self.grace, keep_orphans: self.keep_orphans },
+                Stop::Failed => Order::Stop { grace: self.grace, keep_orphans: false },
             });
         }
         if let Some(result) = self.tracker.closed() {
@@ -92,9 +110,9 @@ impl Handler<Do> for TrackerActor {
     type Result = ();
 
     fn handle(&mut self, Do { mut envelope, reply, ended }: Do, _: &mut Context<Self>) {
-        envelope.command = match (envelope.command, self.provider.prompt_filter()) {
-            (Ok(Command::Submit(prompt)), Some(filter)) => filter.filter(prompt).map(Command::Submit),
-            (other, _) => other,
+        envelope.command = match envelope.command {
+            Ok(Command::Submit(prompt)) => dialects::prepare(&*self.provider, prompt).map(Command::Submit),
+            other => other,
         };
         let result = self.tracker.handle_command(envelope, Instant::now());
         if let (Ok(Accepted::Turn(turn)), Some(ended)) = (&result, ended) {
@@ -134,6 +152,23 @@ impl Handler<Ring> for TrackerActor {
             self.tracker.excuse_silence(until);
         }
         self.tracker.handle_timeout(Instant::now());
+        self.flush(None);
+    }
+}
+
+impl Handler<PermitNews> for TrackerActor {
+    type Result = ();
+
+    fn handle(&mut self, news: PermitNews, _: &mut Context<Self>) {
+        let (now, is_wanted) = (Instant::now(), self.permit.as_ref().is_some_and(|(_, is_wanted)| *is_wanted));
+        match news {
+            // Otherwise the order to release it has crossed this news.
+            PermitNews::Held(is_held) => self.tracker.handle_permit(is_held && is_wanted, now),
+            PermitNews::Waiting => self.tracker.handle_permit_wait(now),
+            PermitNews::Failed(fault) => {
+                self.tracker.handle_observations([Observation::Failed(fault)].into_iter().collect(), now)
+            }
+        }
         self.flush(None);
     }
 }

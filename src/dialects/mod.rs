@@ -4,6 +4,7 @@
 //! files to do so, and writes none. The dialect is a pure state machine that the generic dialect actor hosts.
 //! A third party adds an agent through these two traits alone.
 
+mod capabilities;
 pub mod claude;
 pub mod codex;
 mod dialect;
@@ -11,7 +12,12 @@ mod options;
 mod provider;
 mod translator;
 
+pub use capabilities::{
+    BlockReporter, ConcurrencyLimit, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, PromptFilter, Resumer,
+    SchemaConstrainer, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
+};
 pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
-pub use options::{History, Options, Sandbox, Trust};
-pub use provider::{Connection, Helpers, Launch, Plan, PromptFilter, Provider, Site, TaskStopper};
+pub use options::{History, McpServer, Options, Sandbox, Subagent, Trust};
+pub(crate) use provider::prepare;
+pub use provider::{Connection, Helpers, Launch, Plan, Provider, Site};
 pub use translator::Translator;

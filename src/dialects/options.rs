@@ -1,17 +1,26 @@
 //! What a caller can ask of a session, in no vendor's spelling.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::tracker::Timeouts;
+use crate::{messages::Prompt, tracker::Timeouts};
 
-/// The options of one session. [`SessionBuilder`](crate::SessionBuilder) documents each.
-#[derive(Clone, Debug, Default)]
+/// The options of one session. [`Request`](crate::Request) documents each.
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
     /// The working directory, or the host's.
     pub cwd: Option<PathBuf>,
+    /// More directories that the agent may work in.
+    pub extra_dirs: Vec<PathBuf>,
+    /// The session's only prompt, if it is a run. It is still delivered as any other is.
+    pub single_prompt: Option<Prompt>,
+    /// Whether `/command` and `@file` in a prompt have their meaning, where the agent leaves the choice.
+    pub interpret_prompts: bool,
+    /// How hard the model thinks, in the vendor's words.
+    pub effort: Option<String>,
     /// The model, or the agent's default.
     pub model: Option<String>,
     /// The conversation to start from.
@@ -20,6 +29,24 @@ pub struct Options {
     pub fork: bool,
     /// The id for a new or forked conversation.
     pub session_id: Option<String>,
+    /// Text in place of the agent's own system prompt.
+    pub system_prompt: Option<String>,
+    /// MCP servers, by name.
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    /// Subagents, by name.
+    pub subagents: BTreeMap<String, Subagent>,
+    /// Rules for tools that run without asking.
+    pub allowed_tools: Vec<String>,
+    /// Rules for tools that never run.
+    pub denied_tools: Vec<String>,
+    /// The most model turns for one prompt.
+    pub max_turns: Option<u32>,
+    /// The most that the session may cost, by the agent's own estimate.
+    pub max_budget_usd: Option<f64>,
+    /// A JSON Schema that each answer must fit.
+    pub schema: Option<Value>,
+    /// Whether turns run without the lock that a shared login needs.
+    pub ignore_concurrency_limit: bool,
     /// Text added to the agent's own system prompt.
     pub append_system_prompt: Option<String>,
     /// Whether tools run without asking.
@@ -42,6 +69,76 @@ pub struct Options {
     pub extra_args: Vec<OsString>,
     /// The safety nets.
     pub timeouts: Timeouts,
+}
+
+/// Settings, arguments and MCP servers can hold tokens, so they are not shown.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { cwd, model, history, trust, bypass_permissions, .. } = self;
+        let mut shown = f.debug_struct("Options");
+        shown.field("cwd", cwd).field("model", model).field("history", history).field("trust", trust);
+        shown.field("bypass_permissions", bypass_permissions).finish_non_exhaustive()
+    }
+}
+
+/// An MCP server. It deserialises from an entry of the usual `mcpServers` object.
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[serde(untagged, expecting = "an MCP server needs a `command` (with a list of `args` and an object `env`) or a `url`")]
+pub enum McpServer {
+    /// A program that speaks MCP on its stdio.
+    Stdio {
+        /// The program.
+        command: String,
+        /// Its arguments.
+        #[serde(default)]
+        args: Vec<String>,
+        /// Its extra variables.
+        #[serde(default)]
+        env: BTreeMap<String, String>,
+    },
+    /// A server that speaks streamable HTTP.
+    Http {
+        /// Its address.
+        url: String,
+        /// Headers for each request.
+        #[serde(default)]
+        headers: BTreeMap<String, String>,
+    },
+}
+
+impl McpServer {
+    /// A program and its arguments.
+    pub fn stdio<A: Into<String>>(command: impl Into<String>, args: impl IntoIterator<Item = A>) -> Self {
+        Self::Stdio { command: command.into(), args: args.into_iter().map(Into::into).collect(), env: BTreeMap::new() }
+    }
+
+    /// An address.
+    pub fn http(url: impl Into<String>) -> Self {
+        Self::Http { url: url.into(), headers: BTreeMap::new() }
+    }
+}
+
+/// Any part of it can hold a token.
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("McpServer(..)")
+    }
+}
+
+/// A subagent that the model may launch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Subagent {
+    /// When to use it.
+    pub description: String,
+    /// Its system prompt.
+    pub prompt: String,
+    /// The only tools that it has, or all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
+    /// Its model, or the session's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
 }
 
 /// The conversation that a session starts from.

@@ -6,11 +6,23 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Dialect, Options};
-use crate::{
-    env::Environment,
-    messages::{Fault, Prompt, TaskKind},
+use super::{
+    BlockReporter, ConcurrencyLimiter, Dialect, ImageReader, Isolator, ModelResolver, Options, PromptFilter, Resumer,
+    SchemaConstrainer, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
 };
+use crate::{
+    env::{Credential, Environment},
+    messages::{Fault, Image, Prompt},
+};
+
+macro_rules! capabilities {
+    ($($(#[$doc:meta])* $accessor:ident: $capability:ident,)+) => {$(
+        $(#[$doc])*
+        fn $accessor(&self) -> Option<&dyn $capability> {
+            None
+        }
+    )+};
+}
 
 /// One way to run one agent.
 ///
@@ -26,29 +38,50 @@ pub trait Provider: Send + Sync + 'static {
     fn install_hint(&self) -> &str;
 
     /// Plans a session, or refuses what it cannot honour. Nothing has been started yet.
+    ///
+    /// The options that a capability stands for have been checked against it already.
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault>;
 
-    /// Present if the agent cannot take every text as it is.
-    fn prompt_filter(&self) -> Option<&dyn PromptFilter> {
-        None
-    }
-
-    /// Present if the dialect acts on [`Action::StopTask`](crate::messages::Action::StopTask).
-    fn task_stopper(&self) -> Option<&dyn TaskStopper> {
-        None
+    capabilities! {
+        /// Present if a prompt cannot be promised to arrive as it is.
+        prompt_filter: PromptFilter,
+        /// Present if a prompt may carry images.
+        image_reader: ImageReader,
+        /// Present if the dialect acts on [`Action::StopTask`](crate::messages::Action::StopTask).
+        task_stopper: TaskStopper,
+        /// Present if it honours [`Options::history`].
+        resumer: Resumer,
+        /// Present if it honours [`Options::schema`].
+        schema_constrainer: SchemaConstrainer,
+        /// Present if it honours [`Options::allowed_tools`] and [`Options::denied_tools`].
+        tool_lists: ToolLists,
+        /// Present if it honours [`Options::max_turns`].
+        turn_limiter: TurnLimiter,
+        /// Present if it honours [`Options::subagents`].
+        subagent_definer: SubagentDefiner,
+        /// Present if it can tell a blocked credential from other failures.
+        block_reporter: BlockReporter,
+        /// Present if some of its credentials serve one process at a time.
+        concurrency_limiter: ConcurrencyLimiter,
+        /// Present if it has aliases for models.
+        model_resolver: ModelResolver,
+        /// Present if it honours [`Site::credential`].
+        isolator: Isolator,
     }
 }
 
-/// The capability to stop a background task on the client's word.
-pub trait TaskStopper {
-    /// The kinds of task that can be stopped.
-    fn stoppable(&self) -> &[TaskKind];
-}
-
-/// The capability of an agent that interprets or alters what it is given.
-pub trait PromptFilter {
-    /// Takes out what cannot be carried and names it in [`Prompt::altered`], or refuses the prompt.
-    fn filter(&self, prompt: Prompt) -> Result<Prompt, Fault>;
+/// The prompt as this provider's agent can take it, or why it cannot.
+pub(crate) fn prepare(provider: &dyn Provider, prompt: Prompt) -> Result<Prompt, Fault> {
+    prompt.check_not_blank()?;
+    for media_type in prompt.images.iter().map(Image::media_type) {
+        if !provider.image_reader().is_some_and(|reader| reader.media_types().contains(&media_type)) {
+            return Err(Fault::unsupported(provider.name(), &format!("images of type {media_type} in this mode")));
+        }
+    }
+    match provider.prompt_filter() {
+        Some(filter) => filter.filter(prompt),
+        None => Ok(prompt),
+    }
 }
 
 /// Where a session will run.
@@ -58,6 +91,8 @@ pub struct Site<'a> {
     pub cwd: &'a Path,
     /// The environment, for the provider to adjust and put in its [`Launch`].
     pub env: Environment,
+    /// The credential to use in place of any login. The environment is then a built one, with a private `HOME`.
+    pub credential: Option<&'a Credential>,
     /// The private directory that will hold [`Launch::files`].
     pub scratch: &'a Path,
     /// The commands by which the agent can call its dialect.

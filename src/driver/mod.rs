@@ -1,24 +1,33 @@
-//! The public handles: a [`Driver`] for one agent, and the [`Session`]s that it opens.
+//! The public handles: a [`Driver`] for one agent, and the runs and [`Session`]s that it starts.
 
-mod builder;
+mod checks;
 mod events;
 mod replay;
+mod request;
+mod run;
+mod schema;
 mod session;
+mod start;
+mod verdict;
 
 use std::{
+    num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-pub use builder::SessionBuilder;
 pub use events::Events;
 pub use replay::Replay;
+pub use request::{ForRun, ForSession, Request};
+pub use run::{Progress, RunStream};
 pub use session::{Session, Turn};
+use tempfile::TempDir;
+pub use verdict::{RunError, RunErrorKind, Verdict};
 
 use crate::{
     actors::Runtime,
-    dialects::Provider,
-    env::Environment,
+    dialects::{Options, Provider},
+    env::{Credential, Environment, Isolated},
     messages::{ErrorCode, Fault},
 };
 
@@ -28,6 +37,8 @@ pub struct Driver {
     provider: Arc<dyn Provider>,
     program: PathBuf,
     env: Environment,
+    credential: Option<Credential>,
+    home: Option<Arc<TempDir>>,
     runtime: Runtime,
     helper_program: Option<PathBuf>,
 }
@@ -43,7 +54,33 @@ impl Driver {
     /// The same, with this environment in place of the host's. Its `PATH` finds the program.
     pub fn with_environment(provider: impl Provider, env: Environment) -> Result<Self, Fault> {
         let program = find_program(&provider, provider.program(), &env)?;
-        Ok(Self { provider: Arc::new(provider), program, env, runtime: Runtime::default(), helper_program: None })
+        Ok(Self {
+            provider: Arc::new(provider),
+            program,
+            env,
+            credential: None,
+            home: None,
+            runtime: Runtime::default(),
+            helper_program: None,
+        })
+    }
+
+    /// Runs agents on this credential alone, apart from the user's logins, settings and variables.
+    pub fn isolated(mut self, isolated: Isolated) -> Result<Self, Fault> {
+        let refusal = |message| Fault::new(ErrorCode::BadOptions, message);
+        let isolator =
+            self.provider.isolator().ok_or_else(|| Fault::unsupported(self.provider.name(), "isolated credentials"))?;
+        if let Some(name) = isolator.displacing_variables().iter().find(|name| isolated.extra.get(name).is_some()) {
+            return Err(refusal(format!("{name} would replace the isolated credential or its profile")));
+        }
+        if isolated.credential.expose().is_empty() || isolated.credential.expose().contains(char::is_control) {
+            return Err(refusal("the credential is empty, or holds a control character".to_owned()));
+        }
+        (self.env, self.home) = isolated
+            .environment(&self.env)
+            .map_err(|error| refusal(format!("cannot make the agent's home: {error}")))?;
+        self.credential = Some(isolated.credential);
+        Ok(self)
     }
 
     /// Runs sessions there, and not on the library's own thread.
@@ -70,9 +107,14 @@ impl Driver {
         find_program(self.provider(), &self.program, &self.env)
     }
 
-    /// Begins to describe a session.
-    pub fn session(&self) -> SessionBuilder {
-        SessionBuilder::new(self.clone())
+    /// The model that a name stands for with this provider.
+    pub fn resolve_model<'a>(&'a self, name: &'a str) -> &'a str {
+        self.provider.model_resolver().map_or(name, |resolver| resolver.resolve(name))
+    }
+
+    /// How many turns the credential in use can serve at once, if it has a limit. We enforce it across processes.
+    pub fn concurrency_limit(&self) -> Option<NonZeroUsize> {
+        self.limit_at(&self.place(&Options::default()).ok()?).map(|_| NonZeroUsize::MIN)
     }
 }
 

@@ -133,7 +133,7 @@ impl Session {
         async move { replied.await.unwrap_or_else(|_| Err(session.why_ended())) }
     }
 
-    fn why_ended(&self) -> Fault {
+    pub(super) fn why_ended(&self) -> Fault {
         match &self.0.progress.borrow().closed {
             Some(Err(fault)) => fault.clone(),
             Some(Ok(())) => Fault::new(ErrorCode::Closed, "the session has ended"),

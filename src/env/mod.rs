@@ -1,5 +1,6 @@
 //! The environment that an agent gets, and keeping its secrets out of what we report.
 
+mod credentials;
 mod redact;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
     path::PathBuf,
 };
 
+pub use credentials::{Credential, Isolated};
 pub use redact::Redactor;
 pub(crate) use redact::suggests_secret;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
-use super::{Answer, ErrorCode, Fault, Reply, RequestId, TaskId, TurnId};
+use super::{Answer, ErrorCode, Fault, Prompt, Reply, RequestId, TaskId, TurnId};
 
 /// What a client asks of a session.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -34,23 +34,6 @@ pub enum Command {
         /// The task.
         task: TaskId,
     },
-}
-
-/// A prompt.
-#[derive(Clone, Debug, Default, PartialEq, Eq, JsonSchema)]
-#[non_exhaustive]
-pub struct Prompt {
-    /// Its text.
-    pub text: String,
-    /// What was taken out of the text because the agent cannot carry it.
-    #[schemars(skip)]
-    pub altered: Vec<String>,
-}
-
-impl<T: Into<String>> From<T> for Prompt {
-    fn from(text: T) -> Self {
-        Self { text: text.into(), ..Self::default() }
-    }
 }
 
 /// A command, or the reason why it is none, with the `ref` that its reply carries.

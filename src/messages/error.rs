@@ -19,6 +19,11 @@ impl Fault {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { message: message.into(), code }
     }
+
+    /// The refusal of something that this agent cannot honour.
+    pub fn unsupported(agent: &str, what: &str) -> Self {
+        Self::new(ErrorCode::Unsupported, format!("{agent} does not support {what}"))
+    }
 }
 
 /// The kind of a [`Fault`].
@@ -50,8 +55,17 @@ pub enum ErrorCode {
     AgentExited,
     /// The agent did not stop when interrupted, or did not confirm an answer.
     Unresponsive,
+    /// The session's time limit passed.
+    Timeout,
     /// The client ended the session.
     Closed,
     /// The host, the keeper or this crate failed.
     Internal,
+}
+
+impl ErrorCode {
+    /// Whether an `error` of this kind begins the closing events.
+    pub(crate) fn ends_session(self) -> bool {
+        matches!(self, Self::AgentExited | Self::Unresponsive | Self::Timeout | Self::Closed | Self::Internal)
+    }
 }

@@ -297,6 +297,8 @@ pub enum NoticeKind {
     OversizedLine,
     /// The agent compacted the conversation by itself.
     Compacted,
+    /// The turn waits for another process that uses the same login.
+    Waiting,
     /// Any other warning from or about the agent.
     Warning,
 }

@@ -7,11 +7,12 @@ mod event;
 mod ids;
 mod input;
 mod observation;
+mod prompt;
 mod schema;
 mod task;
 mod turn;
 
-pub use command::{Command, Envelope, Prompt};
+pub use command::{Command, Envelope};
 pub use error::{ErrorCode, Fault};
 pub use event::{
     Ack, Capabilities, Content, Counts, Event, EventKind, Notice, NoticeKind, Permissions, Ready, State, ToolResult,
@@ -22,6 +23,7 @@ pub use input::{
     Answer, Approval, Choice, InputRequest, OpenRequest, Question, Reply, RequestKind, RequestState, Resolution,
 };
 pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};
+pub use prompt::{Image, Prompt};
 pub use schema::wire_schema;
 pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
 pub use turn::{Basis, Failure, OpenTurn, Outcome, TurnEnd, TurnKind, TurnRef, TurnState, Usage};

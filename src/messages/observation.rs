@@ -104,6 +104,7 @@ impl Ending {
             model: None,
             structured: None,
             denied: Vec::new(),
+            answer: None,
         }))
     }
 
@@ -127,6 +128,12 @@ impl Ending {
     /// Adds when the exhausted limit resets, in seconds since the Unix epoch.
     pub fn resets_at(mut self, time: Option<u64>) -> Self {
         self.0.resets_at = time;
+        self
+    }
+
+    /// Adds the final answer, if it may be more or other than the last block of text.
+    pub fn answer(mut self, text: Option<String>) -> Self {
+        self.0.answer = text;
         self
     }
 

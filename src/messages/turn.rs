@@ -77,6 +77,9 @@ pub struct TurnEnd {
     /// The tools that were refused.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<String>,
+    /// The final answer, where the agent names one. It has come as `text` too, so it is not on the wire.
+    #[serde(skip)]
+    pub answer: Option<String>,
 }
 
 /// The evidence for a turn's end. Match it by prefix: `marker:`, `codex:`, `cancel:`, `fallback:` or `error`.
@@ -94,6 +97,8 @@ impl Basis {
     pub const STALLED: Self = Self("fallback:stalled");
     /// The agent never confirmed the prompt.
     pub const UNMATCHED: Self = Self("fallback:unmatched");
+    /// The time limit passed.
+    pub const TIMEOUT: Self = Self("fallback:timeout");
     /// The session failed, or the agent refused the prompt.
     pub const ERROR: Self = Self("error");
 }
@@ -158,6 +163,9 @@ pub struct Usage {
     /// The agent's own estimate. We never compute one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
+    /// How many replies the model gave. Not on the wire.
+    #[serde(skip)]
+    pub model_turns: u64,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -171,6 +179,7 @@ impl AddAssign for Usage {
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         self.cache_read_tokens = self.cache_read_tokens.saturating_add(more.cache_read_tokens);
         self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
+        self.model_turns = self.model_turns.saturating_add(more.model_turns);
         self.cost_usd = [self.cost_usd, more.cost_usd].into_iter().flatten().reduce(|a, b| a + b);
     }
 }

@@ -89,7 +89,15 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
     let mut args: Vec<_> = args.into_iter().collect();
     let after_options = args.split_off(args.iter().position(|arg| arg == "--").unwrap_or(args.len()));
     let (mut words, mut for_agent) = (Words(args.into()), Words::default());
-    let (mut agent, mut options) = (Agent::Claude, Options { bypass_permissions: true, ..Options::default() });
+    let (mut agent, mut options) = (
+        Agent::Claude,
+        Options {
+            bypass_permissions: true,
+            interpret_prompts: true,
+            ignore_concurrency_limit: true,
+            ..Options::default()
+        },
+    );
     while let Some(word) = words.next() {
         match (word.name.as_str(), &word.attached) {
             ("-h" | "--help", None) => return Ok(Parsed::Help),

@@ -16,6 +16,7 @@ pub(super) fn apply(env: &Environment, agent: Agent, options: &mut Options) -> R
     options.keep_orphans = !matches!(kills.as_deref(), Some("1" | "true" | "yes"));
 
     let timeouts = &mut options.timeouts;
+    timeouts.grace = Duration::from_secs(2);
     for (name, timeout) in [
         ("AGENTPROXY_STARTUP_S", &mut timeouts.startup),
         ("AGENTPROXY_FALLBACK_IDLE_S", &mut timeouts.idle),

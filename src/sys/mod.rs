@@ -5,6 +5,7 @@ pub(crate) mod entry;
 pub(crate) mod helper;
 pub(crate) mod keeper;
 pub(crate) mod lines;
+pub(crate) mod lock;
 pub(crate) mod scratch;
 pub(crate) mod stdio;
 pub(crate) mod watch;

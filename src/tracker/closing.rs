@@ -19,8 +19,10 @@ pub enum Shutdown {
 /// How the agent is to be stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// The client ended the session, so the processes that it asked to keep are kept.
-    Orderly,
+    /// Its work is done, so it may take its time. The processes that the client asked to keep are kept.
+    Finished,
+    /// The client ended the session. The same processes are kept.
+    Closed,
     /// The session failed, so nothing is kept.
     Failed,
 }
@@ -43,7 +45,7 @@ impl Tracker {
                 self.deny_requests(|_| true, Resolution::Dismissed);
             }
             (Shutdown::Now(reason), Phase::Open | Phase::Finishing) => {
-                self.begin_closing(Some(Fault::new(ErrorCode::Closed, reason)), Stop::Orderly);
+                self.begin_closing(Some(Fault::new(ErrorCode::Closed, reason)), Stop::Closed);
             }
             _ => {}
         }
@@ -71,6 +73,8 @@ impl Tracker {
     }
 
     pub(super) fn begin_closing(&mut self, fault: Option<Fault>, stop: Stop) {
+        // An agent can begin another tool while it winds down on SIGTERM.
+        self.interrupt_agent();
         self.phase = Phase::Closing(Closing { fault, stop, orphan_ends: Vec::new() });
     }
 
@@ -108,7 +112,10 @@ impl Tracker {
         self.close_requests(|_| true, Resolution::Error);
         if let Some(fault) = fault.or_else(|| work_left.then(left)) {
             self.out.emit(None, EventKind::Error(fault.clone()));
-            self.end_all_turns(&Ending::failed(Basis::ERROR, Failure::Session, fault.message));
+            self.end_all_turns(&match fault.code {
+                ErrorCode::Timeout => Ending::failed(Basis::TIMEOUT, Failure::Timeout, fault.message),
+                _ => Ending::failed(Basis::ERROR, Failure::Session, fault.message),
+            });
         }
         self.end_all_tasks();
         orphan_ends.extend(self.orphans.live.values().cloned().map(OrphanEnd::abandoned));

@@ -17,6 +17,10 @@ pub struct Config {
     pub sees_orphans: bool,
     /// The kinds of task that the dialect can stop.
     pub stoppable: Vec<TaskKind>,
+    /// Whether a turn may run only while a permit is held.
+    pub turns_need_permit: bool,
+    /// Whether the agent may start only while it is held.
+    pub startup_needs_permit: bool,
     /// The safety nets.
     pub timeouts: Timeouts,
 }
@@ -25,6 +29,12 @@ pub struct Config {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Timeouts {
+    /// For one turn, which is then interrupted. Waits for a person do not count. None by default.
+    pub turn: Option<Duration>,
+    /// For the whole session, which then ends. Waits for a person do not count. None, or 60 min for a run.
+    pub session: Option<Duration>,
+    /// Between SIGTERM and SIGKILL when a session is closed: 300 ms. One that finishes gets at least 2 s.
+    pub grace: Duration,
     /// For the agent to become ready: 60 s.
     pub startup: Duration,
     /// For an idle agent to take a prompt: 60 s.
@@ -48,6 +58,9 @@ pub struct Timeouts {
 impl Default for Timeouts {
     fn default() -> Self {
         Self {
+            turn: None,
+            session: None,
+            grace: Duration::from_millis(300),
             startup: Duration::from_secs(60),
             unmatched: Duration::from_secs(60),
             stall: Duration::from_secs(30 * 60),

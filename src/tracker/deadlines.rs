@@ -7,6 +7,8 @@ use crate::messages::{Basis, Ending, ErrorCode, Failure, Fault, RequestId, Reque
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Due {
+    SessionLimit,
+    TurnLimit,
     Startup,
     Expiry(RequestId),
     Confirmation,
@@ -44,15 +46,31 @@ impl Tracker {
         format!("{:.6}", date.display_with_offset(jiff::tz::Offset::UTC))
     }
 
+    pub(super) fn time_waits_for_people(&mut self) {
+        let (waited, since) = self.waited;
+        let waited = waited + since.map_or(Duration::ZERO, |since| self.now.saturating_duration_since(since));
+        self.waited = (waited, self.requests.hold_up(self.turns.running_ref()).then_some(self.now));
+    }
+
     fn next_due(&self) -> Option<(Instant, Due)> {
         if !matches!(self.phase, Phase::Open | Phase::Finishing) {
             return None;
         }
         let timeouts = &self.config.timeouts;
         let after = |since: Option<Instant>, wait, due| Some((since?.max(self.excused_until).checked_add(wait)?, due));
+        let limit = |began: Instant, waited_before: Duration, limit: Option<Duration>, due| {
+            let (waited, None) = self.waited else { return None };
+            Some((began.checked_add(limit?)?.checked_add(waited.saturating_sub(waited_before))?, due))
+        };
+        let session_limit = limit(self.began, Duration::ZERO, timeouts.session, Due::SessionLimit);
         if self.session_id.is_none() {
-            return after(Some(self.excused_until), timeouts.startup, Due::Startup);
+            let startup =
+                after(Some(self.excused_until), timeouts.startup, Due::Startup).filter(|_| !self.delays_startup());
+            return startup.into_iter().chain(session_limit).min();
         }
+        let running = self.turns.running.as_ref().filter(|running| running.given_up.is_none());
+        let turn_limit =
+            running.and_then(|running| limit(running.began.0, running.began.1, timeouts.turn, Due::TurnLimit));
         let awaits_person = self.requests.hold_up(self.turns.running_ref());
         let idle_since = |since: Option<Instant>| since.and(since.max(self.turns.idle_since));
         let turn = match &self.turns.running {
@@ -69,12 +87,17 @@ impl Tracker {
         let confirmation = self.requests.next_due(RequestState::Answering).and_then(|(at, _)| {
             Some((at.max(self.excused_until.checked_add(timeouts.confirmation)?), Due::Confirmation))
         });
-        [turn, expiry, confirmation].into_iter().flatten().min()
+        [turn, expiry, confirmation, turn_limit, session_limit].into_iter().flatten().min()
     }
 
     fn act_on(&mut self, due: Due) {
         let timeouts = self.config.timeouts;
+        let passed = |limit: Option<Duration>| format!("the time limit of {:?} has passed", limit.unwrap_or_default());
         match due {
+            Due::SessionLimit => self.fail(Fault::new(ErrorCode::Timeout, passed(timeouts.session))),
+            Due::TurnLimit => {
+                self.give_up_on_running(Ending::failed(Basis::TIMEOUT, Failure::Timeout, passed(timeouts.turn)))
+            }
             Due::Startup => {
                 let (agent, wait) = (&self.config.agent, timeouts.startup);
                 let message = format!("{agent} was not ready after {wait:?}; run it by hand in this folder to see why");

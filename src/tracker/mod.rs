@@ -8,12 +8,13 @@ mod config;
 mod deadlines;
 mod orphans;
 mod outbox;
+mod permit;
 mod questions;
 mod requests;
 mod tasks;
 mod turns;
 
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 pub use closing::{Shutdown, Stop};
 pub use config::{Config, Timeouts};
@@ -35,6 +36,11 @@ pub struct Tracker {
     excused_until: Instant,
     /// Known once the agent is ready.
     session_id: Option<String>,
+    began: Instant,
+    /// The time spent waiting for a person, and since when that wait goes on.
+    waited: (Duration, Option<Instant>),
+    has_permit: bool,
+    yields_permit: bool,
     phase: Phase,
     turns: Turns,
     tasks: Tasks,
@@ -73,6 +79,10 @@ impl Tracker {
             wall_clock: (now, date),
             excused_until: now,
             session_id: None,
+            began: now,
+            waited: (Duration::ZERO, None),
+            has_permit: false,
+            yields_permit: false,
             phase: Phase::Open,
             turns: Turns::default(),
             tasks: Tasks::default(),
@@ -235,9 +245,10 @@ impl Tracker {
         if matches!(self.phase, Phase::Open | Phase::Finishing) && !self.tasks.wake_expected() {
             self.deliver_next();
             if matches!(self.phase, Phase::Finishing) && self.session_id.is_some() && self.turns.is_empty() {
-                self.begin_closing(None, Stop::Orderly);
+                self.begin_closing(None, Stop::Finished);
             }
         }
+        self.time_waits_for_people();
         self.out.stamp(self.counts());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use super::Tracker;
@@ -43,6 +43,8 @@ pub(super) struct Running {
     pub(super) model: Option<String>,
     denied: Vec<String>,
     pub(super) open_tools: HashSet<String>,
+    /// When it began, and how long people had been waited for by then.
+    pub(super) began: (Instant, Duration),
     pub(super) heard_at: Instant,
     pub(super) interrupted: bool,
     /// Why and when we gave up on it. It ends that way once the agent has stopped.
@@ -108,10 +110,8 @@ impl Turns {
 
 impl Tracker {
     pub(super) fn submit(&mut self, mut prompt: Prompt) -> Result<TurnId, Fault> {
-        if prompt.text.trim().is_empty() {
-            return Err(Fault::new(ErrorCode::BadPrompt, "submit needs a non-empty 'text'"));
-        }
-        let queued_bytes = self.turns.queued_bytes + prompt.text.len();
+        prompt.check_not_blank()?;
+        let queued_bytes = self.turns.queued_bytes + prompt.size();
         if self.turns.queue.len() >= MAX_QUEUED_PROMPTS || queued_bytes > MAX_QUEUED_BYTES {
             let limit = format!("{MAX_QUEUED_PROMPTS} prompts or {} MiB", MAX_QUEUED_BYTES >> 20);
             return Err(Fault::new(ErrorCode::TooLarge, format!("the queue holds at most {limit}")));
@@ -127,7 +127,7 @@ impl Tracker {
     pub(super) fn cancel(&mut self, id: TurnId) -> Result<(), Fault> {
         let ack = EventKind::Ack(Ack::default());
         if let Some(prompt) = self.turns.queue.remove(&id) {
-            self.turns.queued_bytes -= prompt.text.len();
+            self.turns.queued_bytes -= prompt.size();
             self.out.emit(Some(user(id)), ack);
             self.end_unstarted(id, Ending::cancelled(Basis::WITHDRAWN));
         } else if let Some(sent) = self.turns.sent.as_mut().filter(|sent| sent.id == id) {
@@ -147,9 +147,10 @@ impl Tracker {
     pub(super) fn deliver_next(&mut self) {
         if self.turns.running.is_none()
             && self.turns.sent.is_none()
+            && self.permit_allows_delivery()
             && let Some((id, prompt)) = self.turns.queue.pop_first()
         {
-            self.turns.queued_bytes -= prompt.text.len();
+            self.turns.queued_bytes -= prompt.size();
             self.turns.sent = Some(Sent { id, at: self.now, cancelled: false });
             self.out.actions.push(Action::Deliver(Ticket(id.0), prompt));
         }
@@ -238,10 +239,17 @@ impl Tracker {
             model: None,
             denied: Vec::new(),
             open_tools: HashSet::new(),
+            began: (self.now, self.waited.0),
             heard_at: self.now,
             interrupted: false,
             given_up: None,
         });
+    }
+
+    pub(super) fn interrupt_agent(&mut self) {
+        if self.turns.running.is_some() {
+            self.out.actions.push(Action::Interrupt { ends_seen: self.turns.ends_seen });
+        }
     }
 
     fn interrupt(&mut self) {
@@ -251,7 +259,7 @@ impl Tracker {
         running.interrupted = true;
         let turn = running.turn;
         // The interrupt goes first: after a bare refusal the agent would carry on with its next step.
-        self.out.actions.push(Action::Interrupt { ends_seen: self.turns.ends_seen });
+        self.interrupt_agent();
         self.deny_requests(|request| request.turn == Some(turn), Resolution::Cancelled);
     }
 
@@ -270,6 +278,7 @@ impl Tracker {
         (end.usage, end.model, end.denied) = (running.usage, running.model, running.denied);
         self.turns.idle_since = Some(self.now);
         self.orphans.unseen.clear();
+        self.yield_permit();
         self.out.emit(Some(turn), EventKind::TurnEnd(end));
     }
 

@@ -22,6 +22,11 @@ pub(super) fn refusal(message: impl Into<String>) -> Fault {
     Fault::new(ErrorCode::BadOptions, message)
 }
 
+pub(super) fn check_session_id(id: &str) -> Result<(), Fault> {
+    let message = || format!("'{id}' is not a session id; use the UUID that `ready` gave as `session_id`");
+    is_session_id(id).then_some(()).ok_or_else(|| refusal(message()))
+}
+
 /// The id is always settled here, so that `ready` can state it and the transcript can be found.
 pub(super) fn common(
     options: &Options,
@@ -46,9 +51,7 @@ pub(super) fn common(
         History::Resume(id) => Some(id.clone()),
         History::Latest => profile.latest_session(),
     };
-    if let Some(id) = base.iter().chain(&options.session_id).find(|id| !is_session_id(id)) {
-        return Err(refusal(format!("'{id}' is not a session id; use the UUID that `ready` gave as `session_id`")));
-    }
+    options.session_id.as_deref().map_or(Ok(()), check_session_id)?;
     let conversation = match base {
         Some(id) if !options.fork => {
             launch.args(["--resume", &id]);

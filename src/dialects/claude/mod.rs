@@ -59,7 +59,17 @@ impl Provider for ClaudeTui {
         tui::plan(options, site)
     }
 
+    fn resumer(&self) -> Option<&dyn super::Resumer> {
+        Some(&self.0)
+    }
+
     fn prompt_filter(&self) -> Option<&dyn PromptFilter> {
         Some(&tui::Composer)
+    }
+}
+
+impl super::Resumer for Claude {
+    fn check_session_id(&self, id: &str) -> Result<(), Fault> {
+        launch::check_session_id(id)
     }
 }

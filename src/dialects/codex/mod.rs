@@ -51,6 +51,10 @@ impl Provider for Codex {
         app_server::plan(self, options, site)
     }
 
+    fn resumer(&self) -> Option<&dyn super::Resumer> {
+        Some(self)
+    }
+
     fn task_stopper(&self) -> Option<&dyn TaskStopper> {
         Some(self)
     }
@@ -59,5 +63,14 @@ impl Provider for Codex {
 impl TaskStopper for Codex {
     fn stoppable(&self) -> &[TaskKind] {
         &[TaskKind::Shell, TaskKind::Agent]
+    }
+}
+
+impl super::Resumer for Codex {
+    fn check_session_id(&self, id: &str) -> Result<(), Fault> {
+        let refusal = |_| {
+            Fault::new(crate::messages::ErrorCode::BadOptions, format!("'{id}' is not a thread id, which is a UUID"))
+        };
+        uuid::Uuid::try_parse(id).map(drop).map_err(refusal)
     }
 }

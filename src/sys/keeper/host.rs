@@ -16,7 +16,7 @@ use rustix::{
     process::{Pid, Signal},
 };
 
-use super::{Order, ROLE, Spawn};
+use super::{Order, ROLE};
 use crate::sys::entry::MARKER;
 
 /// What a dynamically linked host may need in order to start at all. The keeper gets nothing else.
@@ -27,7 +27,7 @@ const LOADER_VARIABLES: [&str; 3] = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DY
 pub(crate) struct Keeper(Option<Child>);
 
 impl Keeper {
-    /// Starts a keeper and hands it the agent's stdio. Write [`Spawn::line`] to the socket next.
+    /// Starts a keeper and hands it the agent's stdio. Write [`Order::Start`] to the socket next.
     pub(crate) fn start(program: &Path, stdio: [OwnedFd; 3]) -> io::Result<(Self, UnixStream)> {
         let (socket, keepers_end) = UnixStream::pair()?;
         let stdio = stdio.each_ref().map(AsFd::as_fd);
@@ -71,12 +71,6 @@ impl Drop for Keeper {
 pub(crate) fn kill_group(leader: u32) {
     if let Some(leader) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
         _ = rustix::process::kill_process_group(leader, Signal::KILL);
-    }
-}
-
-impl Spawn {
-    pub(crate) fn line(&self) -> Vec<u8> {
-        super::line(self)
     }
 }
 

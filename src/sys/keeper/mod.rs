@@ -32,7 +32,7 @@ impl Containment {
     pub const CURRENT: Self = if cfg!(target_os = "linux") { Self::Tree } else { Self::Group };
 }
 
-/// The first line from the host. The agent's stdio comes with it.
+/// The agent's process. Its stdio has been passed already.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Spawn {
     pub(crate) program: OsString,
@@ -44,9 +44,11 @@ pub(crate) struct Spawn {
     pub(crate) scratch: OsString,
 }
 
-/// Each later line from the host.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// Each line from the host.
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
+    /// Start the agent. Anything else in first place ends the keeper.
+    Start(Box<Spawn>),
     /// Look for orphans now, and reply [`Report::Scanned`].
     Scan,
     /// SIGTERM, then SIGKILL after the grace; then the keeper exits.

@@ -42,7 +42,9 @@ fn run() -> io::Result<()> {
     let signals = Signals::listen()?;
     let stdio = receive_stdio(&socket)?;
     let mut orders = BufReader::new(&socket);
-    let spawn: Spawn = read_line(&mut orders)?;
+    let Order::Start(spawn) = read_line(&mut orders)? else {
+        return io::Write::write_all(&mut &socket, &super::line(&Report::Finished { wait_status: 0 }));
+    };
 
     let last_report = match start_agent(&spawn, stdio) {
         Ok(pid) => {
@@ -123,7 +125,7 @@ fn serve(tree: &mut Tree, orders: &mut BufReader<&UnixStream>, signals: &Signals
             return (SHORT_GRACE, false);
         }
         match has_order.then(|| read_line(orders)) {
-            None => {}
+            None | Some(Ok(Order::Start(_))) => {}
             Some(Ok(Order::Scan)) => tree.report(&Report::Scanned),
             Some(Ok(Order::Stop { grace, keep_orphans })) => return (grace, keep_orphans),
             Some(Err(_)) => return (SHORT_GRACE, false),

@@ -1,0 +1,279 @@
+//! Describes a session or a run. Nothing is checked or started until it is opened or awaited.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Driver, Events, RunError, RunStream, Session, Verdict, schema};
+use crate::{
+    dialects::{History, McpServer, Options, Sandbox, Subagent, Trust},
+    messages::{Fault, Image, Prompt},
+    tracker::Timeouts,
+};
+
+/// A session or a run that has not started yet. What its provider cannot honour is refused before anything is spawned.
+#[derive(Clone, Debug)]
+#[must_use = "nothing starts until it is opened or awaited"]
+pub struct Request<Kind> {
+    driver: Driver,
+    options: Options,
+    kind: Kind,
+}
+
+/// The kind of a [`Request`] for a session.
+#[derive(Clone, Debug)]
+pub struct ForSession;
+
+/// The kind of a [`Request`] for a run, whose structured answer is a `T`.
+#[derive(Clone, Debug)]
+pub struct ForRun<T = Value> {
+    prompt: Prompt,
+    read: fn(&Value) -> serde_json::Result<T>,
+}
+
+impl Driver {
+    /// Begins to describe a session.
+    pub fn session(&self) -> Request<ForSession> {
+        Request { driver: self.clone(), options: Options::default(), kind: ForSession }
+    }
+
+    /// Begins to describe a run: one prompt, to its verdict. Await it, or [`stream`](Request::stream) it.
+    pub fn run(&self, prompt: impl Into<Prompt>) -> Request<ForRun> {
+        let kind = ForRun { prompt: prompt.into(), read: |answer| Ok(answer.clone()) };
+        Request { driver: self.clone(), options: Options::default(), kind }
+    }
+
+    /// Streams a run with the default options.
+    pub async fn stream(&self, prompt: impl Into<Prompt>) -> Result<RunStream, RunError> {
+        self.run(prompt).stream().await
+    }
+}
+
+impl Request<ForSession> {
+    /// Limits each turn, not counting waits for a person. It is then interrupted, and the session goes on.
+    pub fn timeout(self, limit: Duration) -> Self {
+        self.timeouts(|timeouts| timeouts.turn = Some(limit))
+    }
+
+    /// Starts the agent and waits until it can take a prompt. The stream begins with `ready`.
+    pub async fn open(self) -> Result<(Session, Events), Fault> {
+        let (session, events) = self.start().await?;
+        session.ready().await?;
+        Ok((session, events))
+    }
+
+    /// Starts the agent without waiting for it. Commands are taken at once, and their events follow `ready`.
+    /// If the agent never becomes ready, the stream is one `error`.
+    pub async fn start(self) -> Result<(Session, Events), Fault> {
+        self.driver.start(self.options).await
+    }
+}
+
+impl<T> Request<ForRun<T>> {
+    /// Limits the whole run, not counting waits for a person. The default is 60 minutes.
+    pub fn timeout(self, limit: Duration) -> Self {
+        self.timeouts(|timeouts| timeouts.session = Some(limit))
+    }
+
+    /// Shows an image with the prompt.
+    pub fn image(mut self, image: Image) -> Self {
+        self.kind.prompt.images.push(image);
+        self
+    }
+
+    /// Asks for the answer as a `U`, in [`Verdict::structured`].
+    pub fn typed<U: JsonSchema + DeserializeOwned>(self) -> Request<ForRun<U>> {
+        let Self { driver, options, kind } = self.schema(schema::of::<U>());
+        Request { driver, options, kind: ForRun { prompt: kind.prompt, read: schema::read } }
+    }
+
+    /// Starts the run. The stream ends with the verdict that awaiting it would return.
+    pub async fn stream(self) -> Result<RunStream<T>, RunError> {
+        RunStream::start(self.driver, self.options, self.kind.prompt, self.kind.read).await
+    }
+}
+
+impl<T: Send + 'static> IntoFuture for Request<ForRun<T>> {
+    type Output = Result<Verdict<T>, RunError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(mut self) -> Self::IntoFuture {
+        // Nobody would see a request, so nobody could answer it.
+        self.options.takes_input = false;
+        Box::pin(async move { self.stream().await?.verdict().await })
+    }
+}
+
+impl<Kind> Request<Kind> {
+    /// Replaces every option at once.
+    pub fn options(mut self, options: Options) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// The working directory. The default is the host's.
+    pub fn cwd(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.options.cwd = Some(directory.into());
+        self
+    }
+
+    /// The model, or the alias of a family. The default is the agent's.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.options.model = Some(model.into());
+        self
+    }
+
+    /// Another directory that the agent may work in.
+    pub fn add_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.options.extra_dirs.push(directory.into());
+        self
+    }
+
+    /// How hard the model thinks, in the vendor's words, such as `low` or `high`.
+    pub fn effort(mut self, effort: impl Into<String>) -> Self {
+        self.options.effort = Some(effort.into());
+        self
+    }
+
+    /// Replaces the agent's own system prompt.
+    pub fn system_prompt(mut self, text: impl Into<String>) -> Self {
+        self.options.system_prompt = Some(text.into());
+        self
+    }
+
+    /// Adds an MCP server.
+    pub fn mcp_server(mut self, name: impl Into<String>, server: McpServer) -> Self {
+        self.options.mcp_servers.insert(name.into(), server);
+        self
+    }
+
+    /// Defines a subagent.
+    pub fn subagent(mut self, name: impl Into<String>, subagent: Subagent) -> Self {
+        self.options.subagents.insert(name.into(), subagent);
+        self
+    }
+
+    /// Lets the tools that match this rule run without asking, such as `Edit` or `Bash(git log *)`.
+    pub fn allow(mut self, rule: impl Into<String>) -> Self {
+        self.options.allowed_tools.push(rule.into());
+        self
+    }
+
+    /// Never lets the tools that match this rule run, whatever else allows them.
+    pub fn deny(mut self, rule: impl Into<String>) -> Self {
+        self.options.denied_tools.push(rule.into());
+        self
+    }
+
+    /// The most model turns for one prompt.
+    pub fn max_turns(mut self, turns: u32) -> Self {
+        self.options.max_turns = Some(turns);
+        self
+    }
+
+    /// The most that it may cost, by the agent's own estimate, which is checked after each reply.
+    pub fn max_budget_usd(mut self, dollars: f64) -> Self {
+        self.options.max_budget_usd = Some(dollars);
+        self
+    }
+
+    /// A JSON Schema that the answer must fit. It describes an object, and a `$ref` may only point within it.
+    pub fn schema(mut self, schema: Value) -> Self {
+        self.options.schema = Some(schema);
+        self
+    }
+
+    /// Gives `/command` and `@file` in a prompt their meaning. By default a prompt is literal, except in the TUI.
+    pub fn interpret_prompts(mut self) -> Self {
+        self.options.interpret_prompts = true;
+        self
+    }
+
+    /// Continues this conversation. Its history is not replayed as events.
+    pub fn resume(mut self, session_id: impl Into<String>) -> Self {
+        self.options.history = History::Resume(session_id.into());
+        self
+    }
+
+    /// Continues the working directory's newest conversation, or starts one if it has none.
+    pub fn resume_latest(mut self) -> Self {
+        self.options.history = History::Latest;
+        self
+    }
+
+    /// Copies the resumed conversation under a new id, and leaves the original as it is.
+    pub fn fork(mut self) -> Self {
+        self.options.fork = true;
+        self
+    }
+
+    /// Chooses the id of a new or forked conversation.
+    pub fn session_id(mut self, id: impl Into<String>) -> Self {
+        self.options.session_id = Some(id.into());
+        self
+    }
+
+    /// Adds to the agent's own system prompt.
+    pub fn append_system_prompt(mut self, text: impl Into<String>) -> Self {
+        self.options.append_system_prompt = Some(text.into());
+        self
+    }
+
+    /// Lets every tool run without asking. The agent can then do whatever this user can.
+    pub fn bypass_permissions(mut self) -> Self {
+        self.options.bypass_permissions = true;
+        self
+    }
+
+    /// Claude's permission mode: `manual` (the default), `acceptEdits`, `auto`, `dontAsk` or `plan`.
+    pub fn permission_mode(mut self, mode: impl Into<String>) -> Self {
+        self.options.permission_mode = Some(mode.into());
+        self
+    }
+
+    /// Codex's sandbox. The default is read-only.
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.options.sandbox = Some(sandbox);
+        self
+    }
+
+    /// Whether the folder's own settings, hooks and MCP servers run. By default they do not.
+    pub fn trust(mut self, trust: Trust) -> Self {
+        self.options.trust = trust;
+        self
+    }
+
+    /// Puts the agent's questions and approvals in the stream, for [`Session::answer`]. Without this there is
+    /// nobody to ask, so each is denied at once, and the turn's end lists the tools that were.
+    pub fn take_input(mut self) -> Self {
+        self.options.takes_input = true;
+        self
+    }
+
+    /// Also streams text and reasoning in pieces. The whole blocks still follow.
+    pub fn deltas(mut self) -> Self {
+        self.options.deltas = true;
+        self
+    }
+
+    /// Leaves orphans alive at an orderly close, reported as abandoned. They are still killed if the host dies.
+    pub fn keep_orphans(mut self) -> Self {
+        self.options.keep_orphans = true;
+        self
+    }
+
+    /// Adds arguments to the agent's own command line, unchecked.
+    pub fn args<A: Into<OsString>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
+        self.options.extra_args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Changes the safety nets.
+    pub fn timeouts(mut self, change: impl FnOnce(&mut Timeouts)) -> Self {
+        change(&mut self.options.timeouts);
+        self
+    }
+}

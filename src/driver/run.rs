@@ -1,0 +1,181 @@
+//! A run is a session with one prompt. This folds its events into a verdict, and ends it when there is one.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use futures::{Stream, StreamExt};
+use serde_json::Value;
+
+use super::{Driver, Events, RunError, RunErrorKind, Session, Verdict};
+use crate::{
+    dialects::{self, Options},
+    messages::{Command, ErrorCode, Event, EventKind, Failure, Fault, Outcome, Prompt, TurnEnd, Usage},
+    tracker::Shutdown,
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+
+/// What a run's stream yields.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress<T = Value> {
+    /// An event of its session.
+    Event(Event),
+    /// The last item: what awaiting the run returns. By now its processes are gone.
+    Done(Result<Verdict<T>, RunError>),
+}
+
+/// A run in progress. Dropping it stops the agent.
+#[derive(Debug)]
+pub struct RunStream<T = Value> {
+    session: Session,
+    events: Events,
+    /// Gone once the verdict has been given.
+    tally: Option<Tally>,
+    read: fn(&Value) -> serde_json::Result<T>,
+}
+
+impl<T> RunStream<T> {
+    pub(super) async fn start(
+        driver: Driver,
+        mut options: Options,
+        prompt: Prompt,
+        read: fn(&Value) -> serde_json::Result<T>,
+    ) -> Result<Self, RunError> {
+        dialects::prepare(driver.provider(), prompt.clone())?;
+        options.single_prompt = Some(prompt.clone());
+        options.timeouts.session.get_or_insert(DEFAULT_TIMEOUT);
+        let (session, events) = driver.start(options).await?;
+        // If the session has failed already, its stream says why.
+        drop(session.send(Command::Submit(prompt)));
+        Ok(Self { session, events, tally: Some(Tally::default()), read })
+    }
+
+    /// Its session, to answer requests and to stop tasks.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Stops the agent now. The stream goes on to its closing events, and ends in an error of kind `Cancelled`.
+    pub fn cancel(&self) {
+        self.session.shutdown(Shutdown::Now("the run was cancelled".to_owned()));
+    }
+
+    /// The next item, without the need to import a stream trait.
+    pub async fn next(&mut self) -> Option<Progress<T>> {
+        StreamExt::next(self).await
+    }
+
+    /// Skips the remaining events.
+    pub async fn verdict(mut self) -> Result<Verdict<T>, RunError> {
+        loop {
+            match self.next().await {
+                Some(Progress::Event(_)) => {}
+                Some(Progress::Done(result)) => return result,
+                None => return Err(Fault::new(ErrorCode::Closed, "the verdict has been taken already").into()),
+            }
+        }
+    }
+}
+
+impl<T> Stream for RunStream<T> {
+    type Item = Progress<T>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Progress<T>>> {
+        let Self { session, events, tally, read } = self.get_mut();
+        Poll::Ready(match ready!(events.poll_next_unpin(cx)) {
+            Some(event) => {
+                if tally.as_mut().is_some_and(|tally| tally.note(&event)) {
+                    session.shutdown(match event.outstanding.is_idle() {
+                        true => Shutdown::Finish,
+                        false => Shutdown::Now("the run ended with background work still running".to_owned()),
+                    });
+                }
+                Some(Progress::Event(event))
+            }
+            None => {
+                tally.take().map(|tally| Progress::Done(tally.conclude(session.why_ended()).map(|it| it.read(*read))))
+            }
+        })
+    }
+}
+
+/// What a run's events have said so far.
+#[derive(Debug, Default)]
+struct Tally {
+    session_id: Option<String>,
+    text: String,
+    usage: Usage,
+    denied: Vec<String>,
+    last_end: Option<Box<TurnEnd>>,
+    /// The answer is final. What follows is the closing of the session.
+    is_decided: bool,
+    /// An `error` has come that is no reply to a command, so the session may be failing.
+    is_closing: bool,
+}
+
+impl Tally {
+    /// Returns true at the event that decides the run.
+    fn note(&mut self, event: &Event) -> bool {
+        match &event.kind {
+            EventKind::Ready(ready) => self.session_id = Some(ready.session_id.clone()),
+            EventKind::Session { session_id } => self.session_id = Some(session_id.clone()),
+            _ if self.is_decided => {}
+            EventKind::Text { text } => self.text.clone_from(text),
+            EventKind::Error(fault) => self.is_closing |= fault.code.ends_session(),
+            EventKind::TurnEnd(end) => {
+                self.usage += end.usage;
+                let new = Vec::from_iter(end.denied.iter().filter(|tool| !self.denied.contains(tool)).cloned());
+                self.denied.extend(new);
+                self.text = end.answer.clone().unwrap_or(std::mem::take(&mut self.text));
+                self.last_end = Some(end.clone());
+                return self.decide(event);
+            }
+            EventKind::TaskEnd(_) => return self.decide(event),
+            _ => {}
+        }
+        false
+    }
+
+    /// Subagents hold a run, and so do the turns that they wake. Shells and monitors do not.
+    fn decide(&mut self, event: &Event) -> bool {
+        let Some(end) = self.last_end.as_ref().filter(|_| !self.is_closing) else {
+            return false;
+        };
+        // A later turn may still meet the schema. Nothing undoes any other failure.
+        let may_go_on = end.outcome == Outcome::Success || end.failure == Some(Failure::SchemaUnmet);
+        let counts = event.outstanding;
+        self.is_decided = !may_go_on || (counts.user, counts.unowned, counts.agent) == (0, 0, 0);
+        self.is_decided
+    }
+
+    fn conclude(self, why_ended: Fault) -> Result<Verdict, RunError> {
+        let Self { session_id, text, usage, denied, last_end, is_decided, .. } = self;
+        let outage = |kind, message: Option<String>| {
+            let (message, session_id) =
+                (message.unwrap_or_else(|| "the run was cancelled".to_owned()), session_id.clone());
+            Err(RunError { kind, message, session_id, usage: Box::new(usage) })
+        };
+        let Some(end) = last_end.filter(|end| is_decided || end.failure == Some(Failure::Stalled)) else {
+            let RunError { kind, message, .. } = why_ended.into();
+            return outage(
+                if kind == RunErrorKind::Startup && session_id.is_some() { RunErrorKind::Session } else { kind },
+                Some(message),
+            );
+        };
+        let TurnEnd { outcome, failure, error, resets_at, model, structured, .. } = *end;
+        match (outcome, failure) {
+            (Outcome::Cancelled, _) => outage(RunErrorKind::Cancelled, error),
+            (_, Some(Failure::Undelivered)) => outage(RunErrorKind::Undelivered, error),
+            (_, Some(Failure::Stalled)) => outage(RunErrorKind::Stalled, error),
+            (_, Some(Failure::Timeout)) => outage(RunErrorKind::Timeout, error),
+            (_, Some(Failure::Session)) => outage(RunErrorKind::Session, error),
+            _ => {
+                let session_id = session_id.unwrap_or_default();
+                Ok(Verdict { text, structured, failure, error, resets_at, session_id, model, usage, denied })
+            }
+        }
+    }
+}
