@@ -24,6 +24,13 @@ pub struct Event {
     pub reference: Option<Value>,
 }
 
+impl Event {
+    /// The whole stream of a session that could not be started.
+    pub fn lone_error(fault: Fault) -> Self {
+        Self { seq: 1, turn: None, outstanding: Counts::default(), kind: EventKind::Error(fault), reference: None }
+    }
+}
+
 impl Serialize for Event {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // The wire puts the envelope between `type` and the payload, which a tagged enum cannot.

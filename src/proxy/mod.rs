@@ -26,7 +26,7 @@ use self::arguments::{Agent, Invocation, Parsed};
 use crate::{
     Claude, Codex, Driver, Events, Session, Shutdown,
     env::Environment,
-    messages::{Counts, ErrorCode, Event, EventKind, Fault},
+    messages::{ErrorCode, Event, EventKind, Fault},
 };
 
 const HELP: &str = include_str!("help.txt");
@@ -53,9 +53,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     match signals.and_then(|signals| Ok((signals, start(*invocation?)?))) {
         Ok((signals, (session, events))) => serve(&session, events, signals),
         Err(fault) => {
-            let kind = EventKind::Error(fault);
-            let lone = Event { seq: 1, turn: None, outstanding: Counts::default(), kind, reference: None };
-            _ = wire::write_events(futures::stream::iter([lone]));
+            _ = wire::write_events(futures::stream::iter([Event::lone_error(fault)]));
             STARTUP_FAILURE.into()
         }
     }

@@ -1,0 +1,141 @@
+//! `turnwise run`: one prompt, to its answer.
+
+mod args;
+mod feed;
+mod report;
+mod request;
+mod stdout;
+
+use std::{
+    collections::BTreeSet,
+    io::{self, IsTerminal},
+    process, thread,
+    time::Duration,
+};
+
+use futures::executor::block_on;
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    iterator::Signals,
+};
+use turnwise::{
+    Driver, Event, EventKind, Fault, Progress, RunError, RunErrorKind, Session, Shutdown, Verdict, messages::ErrorCode,
+};
+
+pub use self::args::Args;
+use self::{feed::Feed, report::Exit};
+use crate::terminal::{self, Person, ProgressDisplay};
+
+/// After a signal, how long a reader that has stopped reading may keep us from exiting.
+const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(1);
+
+pub fn main(args: &Args) -> Exit {
+    match Run::start(args) {
+        Ok(run) => run.finish(),
+        Err(fault) => {
+            if args.output.json {
+                _ = stdout::event(&Event::lone_error(fault.clone()));
+            }
+            report::error(&fault.into(), args)
+        }
+    }
+}
+
+struct Run<'a> {
+    args: &'a Args,
+    driver: Driver,
+    feed: Feed,
+    person: Option<Person>,
+    display: Option<ProgressDisplay>,
+    /// Taken from the events, since a run that ends without a verdict has no list.
+    denied: BTreeSet<String>,
+    written: io::Result<()>,
+}
+
+impl<'a> Run<'a> {
+    fn start(args: &'a Args) -> Result<Self, Fault> {
+        // Stdin is last, so that nobody types a prompt only to hear of a missing file.
+        let (mut options, driver, prompt) = (request::options(args)?, request::driver(args)?, request::prompt(args)?);
+        let is_watched = io::stderr().is_terminal();
+        let person = (is_watched && !args.permissions.no_input).then(Person::at_terminal).flatten();
+        options.takes_input = person.is_some();
+
+        let signals = Signals::new([SIGINT, SIGTERM]).map_err(|it| Fault::new(ErrorCode::Startup, it.to_string()))?;
+        let stream = block_on(driver.run(prompt).options(options).stream()).map_err(as_fault)?;
+        stop_on_signal(signals, stream.session().clone());
+        let display = (is_watched && !args.output.quiet && !args.output.json).then(ProgressDisplay::start);
+        Ok(Self { args, driver, feed: Feed::new(stream), person, display, denied: BTreeSet::new(), written: Ok(()) })
+    }
+
+    fn finish(mut self) -> Exit {
+        while let Some(progress) = self.feed.next() {
+            match progress {
+                Progress::Event(event) => self.take(&event),
+                Progress::Done(result) => return self.conclude(&result),
+            }
+        }
+        Exit::Outage
+    }
+
+    fn take(&mut self, event: &Event) {
+        if self.args.output.json && self.written.is_ok() {
+            self.written = stdout::event(event).inspect_err(|_| self.feed.cancel());
+        }
+        if let Some(display) = &mut self.display {
+            display.show(event);
+        }
+        match (&event.kind, &self.person) {
+            (EventKind::TurnEnd(end), _) => self.denied.extend(end.denied.iter().cloned()),
+            (EventKind::InputRequest { request, .. }, Some(person)) => match &self.display {
+                Some(display) => display.suspend(|| self.feed.ask(person, request)),
+                None => self.feed.ask(person, request),
+            },
+            _ => {}
+        }
+    }
+
+    fn conclude(mut self, result: &Result<Verdict, RunError>) -> Exit {
+        self.display.iter().for_each(ProgressDisplay::stop);
+        if let Some(verdict) = result.as_ref().ok().filter(|verdict| verdict.is_success() && !self.args.output.json) {
+            self.written = stdout::answer(verdict);
+        }
+        for tool in &self.denied {
+            report::denied(tool, self.driver.provider(), &self.args.permissions);
+        }
+        let (exit, usage, model, session_id) = match result {
+            Ok(it) => (report::verdict(it), &it.usage, it.model.as_deref(), Some(it.session_id.as_str())),
+            Err(it) => (report::error(it, self.args), &*it.usage, None, it.session_id.as_deref()),
+        };
+        if let Some(display) = &self.display {
+            display.show_cost(usage, model, session_id);
+        }
+        match self.written {
+            // A reader that has had enough, as `head` does, is no failure. A full disk is.
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                terminal::say(format_args!("cannot write to stdout: {error}"));
+                Exit::Outage
+            }
+            _ => exit,
+        }
+    }
+}
+
+fn stop_on_signal(mut signals: Signals, session: Session) {
+    thread::spawn(move || {
+        signals.forever().next();
+        session.shutdown(Shutdown::Now("interrupted by signal".to_owned()));
+        _ = block_on(session.close());
+        thread::sleep(LAST_WRITE_PATIENCE);
+        process::exit(Exit::Interrupted as i32);
+    });
+}
+
+/// Why a run did not start, in the wire's terms.
+fn as_fault(error: RunError) -> Fault {
+    let code = match error.kind {
+        RunErrorKind::Refused => ErrorCode::BadOptions,
+        RunErrorKind::NotInstalled => ErrorCode::NotInstalled,
+        _ => ErrorCode::Startup,
+    };
+    Fault::new(code, error.message)
+}

@@ -1,0 +1,76 @@
+//! How a run's ending is told: the exit status, and the words on stderr.
+
+use std::process::ExitCode;
+
+use jiff::{SignedDuration, Timestamp};
+use turnwise::{Failure, RunError, RunErrorKind, Sandbox, Verdict, dialects::Provider};
+
+use super::args::{Args, PermissionArgs};
+use crate::terminal::say;
+
+#[derive(Clone, Copy)]
+pub enum Exit {
+    Success = 0,
+    Failed = 1,
+    Refused = 2,
+    Blocked = 3,
+    Outage = 4,
+    Interrupted = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+pub fn verdict(verdict: &Verdict) -> Exit {
+    if verdict.is_success() {
+        return Exit::Success;
+    }
+    let error = verdict.error.as_deref().unwrap_or("the agent gave no reason");
+    if verdict.is_blocked() {
+        say(format_args!("blocked: {error}"));
+        if verdict.failure == Some(Failure::Exhausted) {
+            say(reset(verdict.resets_at).as_deref().unwrap_or("the agent did not say when the limit resets"));
+        }
+        return Exit::Blocked;
+    }
+    say(format_args!("failed: {error}"));
+    if !error.contains(verdict.text.trim()) {
+        say(format_args!("the agent last said: {}", verdict.text));
+    }
+    Exit::Failed
+}
+
+fn reset(resets_at: Option<u64>) -> Option<String> {
+    let time = Timestamp::from_second(resets_at?.try_into().ok()?).ok()?;
+    let wait = SignedDuration::from_mins(time.duration_since(Timestamp::now()).as_mins().max(0) + 1);
+    Some(format!("the limit resets at {}, within {wait:#}", time.strftime("%F %R UTC")))
+}
+
+pub fn error(error: &RunError, args: &Args) -> Exit {
+    say(error);
+    if let Some(id) = error.session_id.as_ref().filter(|_| !args.credentials.has_temporary_home()) {
+        say(format_args!("to go on from there, add --resume {id}"));
+    }
+    match error.kind {
+        RunErrorKind::Refused => Exit::Refused,
+        RunErrorKind::Cancelled => Exit::Interrupted,
+        _ => Exit::Outage,
+    }
+}
+
+pub fn denied(tool: &str, provider: &dyn Provider, permissions: &PermissionArgs) {
+    let rule = permissions.deny.iter().find(|rule| rule.split('(').next() == Some(tool));
+    let cure = match (provider.tool_lists(), rule, permissions.sandbox) {
+        (Some(_), Some(rule), _) => format!("--allow {tool} allows it, except where --deny '{rule}' applies"),
+        (Some(_), None, _) => format!("--allow {tool} allows it"),
+        (None, _, None | Some(Sandbox::ReadOnly)) => {
+            "--sandbox workspace-write allows changes in the working directory".to_owned()
+        }
+        (None, _, Some(Sandbox::WorkspaceWrite)) => "--sandbox danger-full-access allows changes anywhere".to_owned(),
+        (None, _, Some(Sandbox::DangerFullAccess)) => "--bypass-permissions stops the agent from asking".to_owned(),
+    };
+    say(format_args!("denied {tool}; {cure}"));
+}
