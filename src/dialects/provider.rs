@@ -138,6 +138,12 @@ impl Launch {
         self
     }
 
+    /// Adds an option whose value is a private file. An argument holds at most 128 KiB, and other users can read it.
+    pub fn file_option(&mut self, flag: &str, scratch: &Path, contents: impl Into<Vec<u8>>) -> &mut Self {
+        let file = self.file(scratch, flag.trim_start_matches('-'), contents);
+        self.args([flag]).args([file])
+    }
+
     /// Adds a private file, and returns the path that it will have.
     pub fn file(&mut self, scratch: &Path, name: &str, contents: impl Into<Vec<u8>>) -> PathBuf {
         self.files.push((name.to_owned(), contents.into()));

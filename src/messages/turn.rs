@@ -172,6 +172,20 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
+impl Usage {
+    /// These counts less an earlier reading of the same counters. Duration and cost are kept as they are.
+    pub fn beyond(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_sub(earlier.cache_read_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_sub(earlier.cache_write_tokens),
+            model_turns: self.model_turns.saturating_sub(earlier.model_turns),
+            ..self
+        }
+    }
+}
+
 impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.duration_ms = [self.duration_ms, more.duration_ms].into_iter().flatten().reduce(u64::saturating_add);

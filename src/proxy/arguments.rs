@@ -22,6 +22,7 @@ pub(super) struct Invocation {
 #[derive(Clone, Copy)]
 pub(super) enum Agent {
     Claude,
+    ClaudeHeadless,
     Codex,
 }
 
@@ -106,10 +107,11 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
             ("--no-bypass-permissions", None) => (options.bypass_permissions, options.takes_input) = (false, true),
             ("--agent", _) => match words.value(&word).as_deref() {
                 Ok("claude") => agent = Agent::Claude,
+                Ok("claude-headless") => agent = Agent::ClaudeHeadless,
                 Ok("codex") => agent = Agent::Codex,
                 other => {
                     return Ok(Parsed::Usage(format!(
-                        "--agent must be claude or codex, not '{}'",
+                        "--agent must be claude, claude-headless or codex, not '{}'",
                         other.unwrap_or("")
                     )));
                 }
@@ -119,7 +121,7 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
     }
     options.trust = if options.bypass_permissions { Trust::Yes } else { Trust::AsSaved };
     match agent {
-        Agent::Claude => claude::apply(for_agent, &mut options)?,
+        Agent::Claude | Agent::ClaudeHeadless => claude::apply(for_agent, &mut options)?,
         Agent::Codex if after_options.is_empty() => codex::apply(for_agent, &mut options)?,
         Agent::Codex => return Err(refusal("-- is not supported with --agent codex")),
     }

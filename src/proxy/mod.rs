@@ -67,9 +67,10 @@ fn start(invocation: Invocation) -> Result<(Session, Events), Fault> {
     log::install(&env)?;
     variables::apply(&env, agent, &mut options)?;
     let driver = match agent {
-        Agent::Claude => {
+        Agent::Claude | Agent::ClaudeHeadless => {
             let claude = env.path("AGENTPROXY_CLAUDE_BIN").map_or_else(Claude::on_path, Claude::at);
-            Driver::new(claude.tui()).map_err(|fault| naming_variable(fault, "AGENTPROXY_CLAUDE_BIN"))?
+            let driver = if matches!(agent, Agent::Claude) { Driver::new(claude.tui()) } else { Driver::new(claude) };
+            driver.map_err(|fault| naming_variable(fault, "AGENTPROXY_CLAUDE_BIN"))?
         }
         Agent::Codex => {
             let program = env.path("AGENTPROXY_CODEX_BIN").map_or_else(Codex::on_path, Codex::at);

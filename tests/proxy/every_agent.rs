@@ -33,8 +33,8 @@ struct Agent {
 enum PartialText {
     /// These arguments make it run a command then. It reports the part when it is interrupted.
     Hook(fn(&str) -> Vec<String>),
-    /// It streams the part, and drops it when it is interrupted.
-    Deltas,
+    /// It streams the part, and keeps or drops it when it is interrupted.
+    Deltas { is_kept: bool },
 }
 
 const CLAUDE_TUI: Agent = Agent {
@@ -55,6 +55,14 @@ const CLAUDE_TUI: Agent = Agent {
     interrupted_early_end: "cancel:restored",
 };
 
+const CLAUDE_HEADLESS: Agent = Agent {
+    args: &["--agent", "claude-headless"],
+    partial_text: PartialText::Deltas { is_kept: true },
+    normal_end: "marker:result",
+    interrupted_early_end: "marker:interrupted",
+    ..CLAUDE_TUI
+};
+
 const CODEX_APP_SERVER: Agent = Agent {
     cli: Cli::Codex,
     args: &["--agent", "codex"],
@@ -62,7 +70,7 @@ const CODEX_APP_SERVER: Agent = Agent {
     shell: exec_command,
     shell_tool: "commandExecution",
     announces_tools_late: true,
-    partial_text: PartialText::Deltas,
+    partial_text: PartialText::Deltas { is_kept: false },
     reworded_errors: &[(500, "high demand"), (429, "429 Too Many Requests")],
     normal_end: "codex:completed",
     api_error_end: "codex:failed",
@@ -87,6 +95,7 @@ macro_rules! cases {
 }
 
 cases!(claude_tui, CLAUDE_TUI);
+cases!(claude_headless, CLAUDE_HEADLESS);
 cases!(codex_app_server, CODEX_APP_SERVER);
 
 struct Case {
@@ -240,13 +249,13 @@ fn cancels_mid_stream(case: &Case) {
     let part = "a line\nand a half";
     let (args, kept) = match case.partial_text {
         PartialText::Hook(running) => (running(&streaming.sender("text")), vec![part]),
-        PartialText::Deltas => (vec!["--deltas".into()], vec![]),
+        PartialText::Deltas { is_kept } => (vec!["--deltas".into()], Vec::from_iter(is_kept.then_some(part))),
     };
     let mut proxy = Proxy::start(case.command().args(args));
     let id = proxy.submit(&script([Step::say(part).held_mid_text(FOREVER)]));
     match case.partial_text {
         PartialText::Hook(_) => _ = streaming.receive(),
-        PartialText::Deltas => assert_eq!(proxy.wait_in(&id, "text_delta")["text"], part),
+        PartialText::Deltas { .. } => assert_eq!(proxy.wait_in(&id, "text_delta")["text"], part),
     }
     proxy.cancel(&id);
 
@@ -255,7 +264,7 @@ fn cancels_mid_stream(case: &Case) {
     assert_eq!(turn.said(), kept);
     match case.partial_text {
         PartialText::Hook(_) => _ = proxy.assert_next_turn_is_clean(),
-        PartialText::Deltas => {
+        PartialText::Deltas { .. } => {
             assert_eq!(proxy.run(&echo("next")).types(), ["ack", "turn_start", "text_delta", "text", "turn_end"]);
         }
     }

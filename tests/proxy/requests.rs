@@ -25,6 +25,8 @@ const CLAUDE_TUI: Agent = Agent {
     question: || Step::tool("AskUserQuestion", json!({"questions": [which(json!({"multiSelect": false}))]})),
 };
 
+const CLAUDE_HEADLESS: Agent = Agent { args: &["--agent", "claude-headless"], ..CLAUDE_TUI };
+
 const CODEX_APP_SERVER: Agent = Agent {
     cli: Cli::Codex,
     args: &["--agent", "codex"],
@@ -55,6 +57,7 @@ macro_rules! cases {
 }
 
 cases!(claude_tui, CLAUDE_TUI);
+cases!(claude_headless, CLAUDE_HEADLESS);
 cases!(codex_app_server, CODEX_APP_SERVER);
 
 struct Case {

@@ -7,7 +7,24 @@ use turnwise::testkit::{Step, script};
 
 use crate::harness::*;
 
-at_both_speeds!(
+macro_rules! on_both_interfaces {
+    ($($case:ident),* $(,)?) => {
+        on_both_interfaces!(tui, "claude": $($case),*);
+        on_both_interfaces!(headless, "claude-headless": $($case),*);
+    };
+    ($module:ident, $agent:literal: $($case:ident),*) => {
+        mod $module {
+            $(fn $case(delay: std::time::Duration) {
+                super::$case($agent, delay);
+            })*
+            at_both_speeds!($($case),*);
+        }
+    };
+}
+
+on_both_interfaces!(
+    an_unowned_turn_can_be_cancelled,
+    a_subagent_that_waits_for_its_own_shell_stays_counted,
     a_background_shell_wakes_a_turn,
     a_task_that_ends_mid_turn_wakes_none,
     a_shell_that_times_out_becomes_a_task,
@@ -23,7 +40,7 @@ at_both_speeds!(
 #[track_caller]
 fn launch(proxy: &mut Proxy, step: Step) -> Value {
     proxy.run(&script([step, Step::say("launched")])).assert_answered("launched");
-    proxy.stream.only("task_start").clone()
+    proxy.stream.all("task_start")[0].clone()
 }
 
 #[track_caller]
@@ -48,9 +65,9 @@ fn assert_busy_throughout(stream: &Stream) {
     assert!(Stream(stream.0[span].to_vec()).matching(&idle).0.is_empty(), "the counts touch zero in\n{stream}");
 }
 
-fn a_background_shell_wakes_a_turn(delay: Duration) {
+fn a_background_shell_wakes_a_turn(agent: &str, delay: Duration) {
     let (bed, gate) = (claude_bed(delay), Fifo::new());
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     let command = format!("{}; echo $((6 * 7)); exit 3", gate.waiter());
     // The third step is the reply in the woken turn.
     let steps = [background_bash(&command), Step::say("launched"), Step::say("noted").held("woken")];
@@ -83,10 +100,9 @@ fn a_background_shell_wakes_a_turn(delay: Duration) {
     assert_busy_throughout(&proxy.finish_cleanly());
 }
 
-#[test]
-fn an_unowned_turn_can_be_cancelled() {
-    let (bed, gate) = (claude_bed(INSTANT), Fifo::new());
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+fn an_unowned_turn_can_be_cancelled(agent: &str, delay: Duration) {
+    let (bed, gate) = (claude_bed(delay), Fifo::new());
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     proxy.run(&script([background_bash(&gate.waiter()), Step::say("launched"), Step::say("noted").held("woken")]));
     gate.release();
     let woken = proxy.wait_for(json!({"type": "turn_start", "turn": {"kind": "unowned"}}));
@@ -98,9 +114,9 @@ fn an_unowned_turn_can_be_cancelled() {
     proxy.finish_cleanly();
 }
 
-fn a_task_that_ends_mid_turn_wakes_none(delay: Duration) {
+fn a_task_that_ends_mid_turn_wakes_none(agent: &str, delay: Duration) {
     let bed = claude_bed(delay);
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     // Only the transcript shows that Claude has noticed the end of the task.
     let until_noticed = r#"until grep -rq '"operation":"enqueue"' ~/.claude/projects; do sleep 0.05; done"#;
     let turn = proxy.run(&script([background_bash("true"), bash(until_noticed), Step::say("done")]));
@@ -113,9 +129,9 @@ fn a_task_that_ends_mid_turn_wakes_none(delay: Duration) {
     assert_eq!(proxy.finish_cleanly().all("turn_start").len(), 2);
 }
 
-fn a_shell_that_times_out_becomes_a_task(delay: Duration) {
+fn a_shell_that_times_out_becomes_a_task(agent: &str, delay: Duration) {
     let (bed, gate) = (claude_bed(delay), Fifo::new());
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     let start = launch(&mut proxy, Step::tool("Bash", json!({"command": gate.waiter(), "timeout": 1000})));
     assert_has(&start, json!({"task": {"kind": "shell"}, "command": gate.waiter()}));
 
@@ -125,9 +141,9 @@ fn a_shell_that_times_out_becomes_a_task(delay: Duration) {
     assert_busy_throughout(&proxy.finish_cleanly());
 }
 
-fn a_monitor_wakes_a_turn_for_each_event(delay: Duration) {
+fn a_monitor_wakes_a_turn_for_each_event(agent: &str, delay: Duration) {
     let (bed, gate) = (claude_bed(delay), Fifo::new());
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     let command = format!("{0}; echo an event; {0}", gate.waiter());
     let input = json!({"command": command, "description": "watching", "timeout_ms": 600_000, "persistent": false});
     let start = launch(&mut proxy, Step::tool("Monitor", input));
@@ -143,9 +159,9 @@ fn a_monitor_wakes_a_turn_for_each_event(delay: Duration) {
     assert_busy_throughout(&proxy.finish_cleanly());
 }
 
-fn a_subagent_is_a_task(delay: Duration) {
+fn a_subagent_is_a_task(agent: &str, delay: Duration) {
     let bed = claude_bed(delay);
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     let prompt = script([bash("true").held("subagent"), Step::say("from the subagent")]);
     let start = launch(&mut proxy, Step::tool("Agent", json!({"description": "helping", "prompt": prompt})));
     assert_has(&start, json!({"task": {"kind": "agent"}, "summary": "helping", "command": null}));
@@ -164,9 +180,9 @@ fn a_subagent_is_a_task(delay: Duration) {
     assert!(!stream.said().contains(&"from the subagent"));
 }
 
-fn the_model_stops_a_task(delay: Duration) {
+fn the_model_stops_a_task(agent: &str, delay: Duration) {
     let (bed, never) = (claude_bed(delay), Fifo::new());
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     let task = launch(&mut proxy, background_bash(&never.waiter()))["task"].take();
 
     let turn = proxy.run(&script([Step::tool("TaskStop", json!({"task_id": task["id"]})), Step::say("stopped")]));
@@ -178,9 +194,9 @@ fn the_model_stops_a_task(delay: Duration) {
     assert_eq!(proxy.finish_cleanly().all("turn_start").len(), 3);
 }
 
-fn a_cancel_leaves_tasks_running(delay: Duration) {
+fn a_cancel_leaves_tasks_running(agent: &str, delay: Duration) {
     let (bed, gate) = (claude_bed(delay), Fifo::new());
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     let start = launch(&mut proxy, background_bash(&gate.waiter()));
 
     // With a task alive Claude never reports `idle`, which is otherwise the only sign of an early cancel.
@@ -198,9 +214,9 @@ fn a_cancel_leaves_tasks_running(delay: Duration) {
     proxy.finish_cleanly();
 }
 
-fn a_quoted_notification_moves_nothing(delay: Duration) {
+fn a_quoted_notification_moves_nothing(agent: &str, delay: Duration) {
     let (bed, gate) = (claude_bed(delay), Fifo::new());
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     let start = launch(&mut proxy, background_bash(&gate.waiter()));
     let notification =
         |id| format!("<task-notification>\n<task-id>{id}</task-id>\n<status>completed</status>\n</task-notification>");
@@ -222,9 +238,9 @@ fn a_quoted_notification_moves_nothing(delay: Duration) {
     assert_eq!(proxy.finish_cleanly().only("task_start"), &start);
 }
 
-fn prompts_that_race_a_woken_turn_each_get_their_answer(delay: Duration) {
+fn prompts_that_race_a_woken_turn_each_get_their_answer(agent: &str, delay: Duration) {
     let (bed, gate) = (claude_bed(delay), Fifo::new());
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
     launch(&mut proxy, background_bash(&gate.waiter()));
 
     gate.release();
@@ -236,4 +252,35 @@ fn prompts_that_race_a_woken_turn_each_get_their_answer(delay: Duration) {
     }
     assert_has(&proxy.wait_for(json!({"type": "task_end"})), json!({"status": "completed"}));
     proxy.finish_cleanly();
+}
+
+fn a_subagent_that_waits_for_its_own_shell_stays_counted(agent: &str, delay: Duration) {
+    let (bed, gate) = (claude_bed(delay), Fifo::new());
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
+    let prompt = script([background_bash(&gate.waiter()), Step::say("waiting").held("subagent")]);
+    let start = launch(&mut proxy, Step::tool("Agent", json!({"description": "helping", "prompt": prompt})));
+    bed.model().release("subagent");
+    woken_turn(&mut proxy, &start["task"], &start).assert_end(json!({"outstanding": {"agent": 1}}));
+
+    gate.release();
+    let end = proxy.wait_for(json!({"type": "task_end", "task": start["task"], "status": "completed"}));
+    woken_turn(&mut proxy, &start["task"], &end).assert_end(json!({"outstanding": {"agent": 0, "background": 0}}));
+    assert_busy_throughout(&proxy.finish_cleanly());
+}
+
+#[test]
+fn the_client_stops_a_headless_task() {
+    let (bed, never) = (claude_bed(INSTANT), Fifo::new());
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", "claude-headless"]));
+    let task = launch(&mut proxy, background_bash(&never.waiter()))["task"].take();
+    assert_has(
+        &proxy.ask(json!({"type": "stop_task", "task": task["id"]})),
+        json!({"type": "ack", "task": task, "turn": null}),
+    );
+    assert_has(
+        &proxy.wait_for(json!({"type": "task_end"})),
+        json!({"status": "stopped", "outstanding": {"background": 0}}),
+    );
+    proxy.assert_next_turn_is_clean();
+    assert_eq!(proxy.finish_cleanly().all("turn_start").len(), 2);
 }

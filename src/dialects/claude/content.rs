@@ -120,16 +120,28 @@ pub(super) struct Tokens {
 }
 
 impl Tokens {
-    /// What these figures add to an earlier reading of the same counters.
-    pub(super) fn since(self, earlier: Self) -> Usage {
-        let more =
-            |count: fn(&Self) -> Option<u64>| count(&self).unwrap_or(0).saturating_sub(count(&earlier).unwrap_or(0));
+    pub(super) fn usage(self) -> Usage {
         Usage {
-            input_tokens: more(|tokens| tokens.input_tokens),
-            output_tokens: more(|tokens| tokens.output_tokens),
-            cache_read_tokens: more(|tokens| tokens.cache_read_input_tokens),
-            cache_write_tokens: more(|tokens| tokens.cache_creation_input_tokens),
+            input_tokens: self.input_tokens.unwrap_or(0),
+            output_tokens: self.output_tokens.unwrap_or(0),
+            cache_read_tokens: self.cache_read_input_tokens.unwrap_or(0),
+            cache_write_tokens: self.cache_creation_input_tokens.unwrap_or(0),
             ..Usage::default()
+        }
+    }
+}
+
+/// Counts each message once, though each of its blocks repeats its usage.
+#[derive(Debug, Default)]
+pub(super) struct Meter(Option<(String, Tokens)>);
+
+impl Meter {
+    pub(super) fn read(&mut self, message: &Message) -> Usage {
+        let tokens = message.usage.unwrap_or_default();
+        let last = std::mem::replace(&mut self.0, message.id.clone().map(|id| (id, tokens)));
+        match last.filter(|(id, _)| Some(id) == message.id.as_ref()) {
+            Some((_, counted)) => tokens.usage().beyond(counted.usage()),
+            None => Usage { model_turns: 1, ..tokens.usage() },
         }
     }
 }
@@ -137,6 +149,7 @@ impl Tokens {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct RateLimit {
+    pub(super) status: String,
     pub(super) resets_at: Option<u64>,
 }
 

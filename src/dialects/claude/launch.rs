@@ -2,14 +2,32 @@
 
 use std::path::PathBuf;
 
+use serde_json::{Map, Value, json};
+
 use super::{
-    profile::{Profile, is_session_id},
-    trust::Sources,
+    Claude,
+    profile::Profile,
+    rules::Rules,
+    trust::{self, Sources},
 };
 use crate::{
-    dialects::{Exit, History, Launch, Options, Site},
+    dialects::{Exit, History, Launch, McpServer, Options, Resumer, Site, Trust},
+    env::Credential,
     messages::{ErrorCode, Fault},
 };
+
+const PERMISSION_MODES: [&str; 6] = ["manual", "default", "acceptEdits", "auto", "dontAsk", "plan"];
+const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
+
+/// A launch that each interface completes in its own way.
+pub(super) struct Draft {
+    pub(super) launch: Launch,
+    /// The caller's, to which ours are added. A second `--settings` would replace the first.
+    pub(super) settings: Map<String, Value>,
+    pub(super) profile: Profile,
+    pub(super) sources: Sources,
+    pub(super) conversation: Conversation,
+}
 
 /// The conversation that a launch will have.
 pub(super) struct Conversation {
@@ -22,37 +40,132 @@ pub(super) fn refusal(message: impl Into<String>) -> Fault {
     Fault::new(ErrorCode::BadOptions, message)
 }
 
-pub(super) fn check_session_id(id: &str) -> Result<(), Fault> {
-    let message = || format!("'{id}' is not a session id; use the UUID that `ready` gave as `session_id`");
-    is_session_id(id).then_some(()).ok_or_else(|| refusal(message()))
+impl Draft {
+    pub(super) fn new(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Self, Fault> {
+        let mut launch = Launch { env: site.env.clone(), ..Launch::default() };
+        // A Claude started by another Claude's tool would otherwise write no transcript.
+        launch.env.set("CLAUDE_CODE_FORCE_SESSION_PERSISTENCE", "1").remove("CLAUDE_CODE_SKIP_PROMPT_HISTORY");
+        if let Some(directory) = &claude.config_dir {
+            let absolute =
+                std::path::absolute(directory).map_err(|error| refusal(format!("the config directory: {error}")))?;
+            launch.env.set("CLAUDE_CONFIG_DIR", absolute);
+        }
+        let profile = Profile::locate(&launch.env, site.cwd);
+        let sources = trust::sources(options, site, &profile);
+        let conversation = conversation(options, &profile, &mut launch)?;
+        let mut draft = Self { launch, settings: options.settings.clone(), profile, sources, conversation };
+        draft.sign_in(site)?;
+        draft.permissions(options)?;
+        draft.model_and_context(options, site)?;
+        Ok(draft)
+    }
+
+    /// The caller's own arguments come last, so that they win.
+    pub(super) fn finish(&mut self, site: &Site<'_>) -> Launch {
+        if !self.settings.is_empty() {
+            self.launch.file_option("--settings", site.scratch, json!(self.settings).to_string());
+        }
+        self.launch.args(&self.sources.args);
+        std::mem::take(&mut self.launch)
+    }
+
+    fn sign_in(&mut self, site: &Site<'_>) -> Result<(), Fault> {
+        match site.credential {
+            // Tools would inherit a key in the environment. Claude keeps an OAuth token from them by itself.
+            Some(key @ Credential::ApiKey(_)) => {
+                let file = self.launch.file(site.scratch, "key", key.expose());
+                let helper =
+                    shlex::try_join(["cat", &file.to_string_lossy()]).map_err(|error| refusal(error.to_string()))?;
+                self.settings.insert("apiKeyHelper".to_owned(), json!(helper));
+            }
+            Some(token) => _ = self.launch.env.set("CLAUDE_CODE_OAUTH_TOKEN", token.expose()),
+            None => {}
+        }
+        if site.credential.is_some() {
+            self.launch.env.set("DISABLE_AUTOUPDATER", "1");
+        }
+        Ok(())
+    }
+
+    fn permissions(&mut self, options: &Options) -> Result<(), Fault> {
+        if options.sandbox.is_some() {
+            return Err(Fault::unsupported("claude", "a sandbox mode; give it a permission mode or allowed tools"));
+        }
+        match (options.bypass_permissions, options.permission_mode.as_deref()) {
+            (true, Some(_)) => return Err(refusal("a permission mode cannot be combined with bypassing permissions")),
+            (true, None) => self.launch.args(["--dangerously-skip-permissions"]),
+            (false, mode) => self
+                .launch
+                .args(["--permission-mode", one_of("permission mode", mode.unwrap_or("manual"), &PERMISSION_MODES)?]),
+        };
+        for (flag, rules) in [("--allowedTools", &options.allowed_tools), ("--disallowedTools", &options.denied_tools)]
+        {
+            self.launch.args(rules.iter().map(|rule| format!("{flag}={rule}")));
+        }
+        for directory in &options.extra_dirs {
+            self.launch.args(["--add-dir"]).args([directory]);
+        }
+        if options.trust == Trust::Yes {
+            self.settings.entry("enableAllProjectMcpServers").or_insert(json!(true));
+        }
+        Ok(())
+    }
+
+    fn model_and_context(&mut self, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
+        let launch = &mut self.launch;
+        if let Some(model) = &options.model {
+            launch.args(["--model", model]);
+        }
+        if let Some(effort) = &options.effort {
+            launch.args(["--effort", one_of("effort", effort, &EFFORTS)?]);
+        }
+        if let Some(text) = &options.system_prompt {
+            launch.file_option("--system-prompt-file", site.scratch, text.as_str());
+        }
+        let appended =
+            [options.append_system_prompt.as_deref().unwrap_or_default(), &self.sources.instructions].concat();
+        if !appended.is_empty() {
+            launch.file_option("--append-system-prompt-file", site.scratch, appended);
+        }
+        if !options.mcp_servers.is_empty() {
+            let servers =
+                Map::from_iter(options.mcp_servers.iter().map(|(name, server)| (name.clone(), mcp_entry(server))));
+            launch.file_option("--mcp-config", site.scratch, json!({ "mcpServers": servers }).to_string());
+        }
+        Ok(())
+    }
+}
+
+fn one_of<'a>(what: &str, given: &'a str, known: &[&str]) -> Result<&'a str, Fault> {
+    let message = || format!("Claude's {what} is one of {}, not '{given}'", known.join(", "));
+    known.contains(&given).then_some(given).ok_or_else(|| refusal(message()))
+}
+
+fn mcp_entry(server: &McpServer) -> Value {
+    match server {
+        McpServer::Stdio { command, args, env } => {
+            json!({ "type": "stdio", "command": command, "args": args, "env": env })
+        }
+        McpServer::Http { url, headers } => json!({ "type": "http", "url": url, "headers": headers }),
+    }
 }
 
 /// The id is always settled here, so that `ready` can state it and the transcript can be found.
-pub(super) fn common(
-    options: &Options,
-    site: &Site<'_>,
-    profile: &Profile,
-    sources: &Sources,
-) -> Result<(Launch, Conversation), Fault> {
-    let mut launch = Launch { env: site.env.clone(), ..Launch::default() };
-    // A Claude started by another Claude's tool would otherwise write no transcript.
-    launch.env.set("CLAUDE_CODE_FORCE_SESSION_PERSISTENCE", "1").remove("CLAUDE_CODE_SKIP_PROMPT_HISTORY");
-
-    if options.sandbox.is_some() {
-        return Err(Fault::new(ErrorCode::Unsupported, "Claude has no sandbox modes; give it a permission mode"));
-    }
-    if options.session_id.is_some() && options.history != History::New && !options.fork {
-        return Err(refusal(
-            "--session-id names a new session, so with --resume or --continue it needs --fork-session",
-        ));
+fn conversation(options: &Options, profile: &Profile, launch: &mut Launch) -> Result<Conversation, Fault> {
+    if let Some(id) = &options.session_id {
+        Rules.check_session_id(id)?;
+        if options.history != History::New && !options.fork {
+            return Err(refusal(
+                "--session-id names a new session, so with --resume or --continue it needs --fork-session",
+            ));
+        }
     }
     let base = match &options.history {
         History::New => None,
         History::Resume(id) => Some(id.clone()),
         History::Latest => profile.latest_session(),
     };
-    options.session_id.as_deref().map_or(Ok(()), check_session_id)?;
-    let conversation = match base {
+    Ok(match base {
         Some(id) if !options.fork => {
             launch.args(["--resume", &id]);
             let transcript = profile.existing_transcript(&id).unwrap_or_else(|| profile.new_transcript(&id));
@@ -63,31 +176,17 @@ pub(super) fn common(
             launch.args(base.iter().flat_map(|base| ["--resume", base, "--fork-session"])).args(["--session-id", &id]);
             Conversation { transcript: profile.new_transcript(&id), id, is_resumed: false }
         }
-    };
-
-    if let Some(model) = &options.model {
-        launch.args(["--model", model]);
-    }
-    let appended = [options.append_system_prompt.as_deref().unwrap_or_default(), &sources.instructions].concat();
-    if !appended.is_empty() {
-        // One argument holds at most 128 KiB, and other users can read it.
-        let file = launch.file(site.scratch, "append-system-prompt", appended);
-        launch.args(["--append-system-prompt-file"]).args([file]);
-    }
-    match options.bypass_permissions {
-        true => launch.args(["--dangerously-skip-permissions"]),
-        false => launch.args(["--permission-mode", options.permission_mode.as_deref().unwrap_or("manual")]),
-    };
-    Ok((launch, conversation))
+    })
 }
 
 /// Why Claude exited before it was ready, from what it printed, with the cure.
 pub(super) fn startup_failure(exit: &Exit, said: &str) -> Fault {
-    const CURES: [(&str, &str); 4] = [
+    const CURES: [(&str, &str); 5] = [
         ("root/sudo", "run as another user, set IS_SANDBOX=1 if this is a sandbox, or do not bypass permissions"),
         ("No conversation found", "check the session id, or start a new session"),
         ("already in use", "choose another session id, or resume that one"),
         ("unknown option", "check the arguments, or update Claude Code, which may be too old to know that option"),
+        ("--json-schema", "keep to the keywords of JSON Schema draft 7"),
     ];
     let cure = CURES.iter().find(|(sign, _)| said.contains(sign));
     let cure = cure.map_or("run it by hand in this folder to see why", |(_, cure)| cure);

@@ -1,23 +1,35 @@
-//! Claude Code.
+//! Claude Code: headless by default, or through its terminal interface.
 
 mod content;
+mod headless;
 mod launch;
+mod notification;
 mod profile;
 mod requests;
+mod rules;
 mod trust;
 mod tui;
 
 use std::path::{Path, PathBuf};
 
+use self::rules::Rules;
 pub use self::tui::replay_transcript;
-use super::{Options, Plan, PromptFilter, Provider, Site};
+use super::{
+    BlockReporter, ImageReader, Isolator, ModelResolver, Options, Plan, PromptFilter, Provider, Resumer,
+    SchemaConstrainer, Site, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
+};
 use crate::messages::Fault;
 
-/// Claude Code, as a provider.
+/// Claude Code, headless: JSON lines on its stdio.
 #[derive(Clone, Debug)]
 pub struct Claude {
     program: PathBuf,
+    config_dir: Option<PathBuf>,
 }
+
+/// Claude Code's interactive terminal interface, on a pty.
+#[derive(Clone, Debug)]
+pub struct ClaudeTui(Claude);
 
 impl Claude {
     /// The `claude` on `PATH`.
@@ -27,49 +39,70 @@ impl Claude {
 
     /// This binary.
     pub fn at(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into() }
+        Self { program: program.into(), config_dir: None }
     }
 
-    /// Drives the interactive terminal interface.
+    /// Its profile: login, settings and history. The default is the user's own.
+    pub fn config_dir(self, directory: impl Into<PathBuf>) -> Self {
+        Self { config_dir: Some(directory.into()), ..self }
+    }
+
+    /// Drives the interactive terminal interface instead.
     pub fn tui(self) -> ClaudeTui {
         ClaudeTui(self)
     }
 }
 
-/// Claude Code's interactive terminal interface, on a pty.
-#[derive(Clone, Debug)]
-pub struct ClaudeTui(Claude);
+/// What does not depend on the interface.
+macro_rules! shared_by_both {
+    () => {
+        fn name(&self) -> &str {
+            "claude"
+        }
 
-const INSTALL_HINT: &str = "install Claude Code, or give the path of its binary";
+        fn install_hint(&self) -> &str {
+            "install Claude Code, or give the path of its binary"
+        }
+
+        offers!(resumer: Resumer, tool_lists: ToolLists, subagent_definer: SubagentDefiner);
+        offers!(block_reporter: BlockReporter, model_resolver: ModelResolver, isolator: Isolator);
+    };
+}
+
+macro_rules! offers {
+    ($($accessor:ident: $capability:ident),+) => {$(
+        fn $accessor(&self) -> Option<&dyn $capability> {
+            Some(&Rules)
+        }
+    )+};
+}
+
+impl Provider for Claude {
+    shared_by_both!();
+    offers!(image_reader: ImageReader, task_stopper: TaskStopper);
+    offers!(schema_constrainer: SchemaConstrainer, turn_limiter: TurnLimiter);
+
+    fn program(&self) -> &Path {
+        &self.program
+    }
+
+    fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+        headless::plan(self, options, &site)
+    }
+}
 
 impl Provider for ClaudeTui {
-    fn name(&self) -> &str {
-        "claude"
-    }
+    shared_by_both!();
 
     fn program(&self) -> &Path {
         &self.0.program
     }
 
-    fn install_hint(&self) -> &str {
-        INSTALL_HINT
-    }
-
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
-        tui::plan(options, site)
-    }
-
-    fn resumer(&self) -> Option<&dyn super::Resumer> {
-        Some(&self.0)
+        tui::plan(&self.0, options, &site)
     }
 
     fn prompt_filter(&self) -> Option<&dyn PromptFilter> {
         Some(&tui::Composer)
-    }
-}
-
-impl super::Resumer for Claude {
-    fn check_session_id(&self, id: &str) -> Result<(), Fault> {
-        launch::check_session_id(id)
     }
 }

@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::messages::{Approval, Ask, Choice, Question};
+use crate::messages::{Approval, Ask, Choice, Decision, Question};
 
 pub(super) const QUESTION_TOOL: &str = "AskUserQuestion";
-pub(super) const DENIAL: &str = "The user did not allow this.";
+const DENIAL: &str = "The user did not allow this.";
 pub(super) const DISMISSAL: &str = "The user did not answer the question.";
 
 #[derive(Default, Deserialize)]
@@ -61,6 +61,16 @@ fn question(native: NativeQuestion) -> Question {
         multi_select: native.multi_select,
         allow_text: true,
         ..Question::default()
+    }
+}
+
+/// The reply to a request for permission. It never updates a rule, so no grant lasts.
+pub(super) fn verdict(input: &Value, decision: &Decision) -> Value {
+    match decision {
+        // Without its input, a tool that talks to the user, such as ExitPlanMode, keeps its dialog open.
+        Decision::Allow => json!({ "behavior": "allow", "updatedInput": input }),
+        Decision::Answers(answers) => json!({ "behavior": "allow", "updatedInput": with_answers(input, answers) }),
+        Decision::Deny => json!({ "behavior": "deny", "message": DENIAL }),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, fs, io::Read, path::Path};
 
 use super::profile::Profile;
-use crate::dialects::Trust;
+use crate::dialects::{Options, Site, Trust};
 
 const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const LONGEST_INSTRUCTIONS: u64 = 256 << 10;
@@ -18,17 +18,18 @@ pub(super) struct Sources {
     pub(super) instructions: String,
 }
 
-pub(super) fn sources(trust: Trust, args: &[OsString], cwd: &Path, profile: &Profile) -> Sources {
-    let is_trusted = match trust {
+pub(super) fn sources(options: &Options, site: &Site<'_>, profile: &Profile) -> Sources {
+    let cwd = site.cwd;
+    let is_trusted = match options.trust {
         Trust::Yes => true,
         Trust::AsSaved => profile.trusts_any(up_to_repository_root(cwd)),
         Trust::No => false,
     };
-    let (asked, mut args) = take_setting_sources(args);
+    let (asked, mut args) = take_setting_sources(&options.extra_args);
     let wants = |source: &str| asked.as_ref().is_none_or(|list| list.split(',').any(|listed| listed.trim() == source));
     let loaded: Vec<_> = ["user", "project", "local"]
         .into_iter()
-        .filter(|source| wants(source) && (is_trusted || *source == "user"))
+        .filter(|source| wants(source) && if *source == "user" { site.credential.is_none() } else { is_trusted })
         .collect();
     if loaded.len() < 3 {
         args.insert(0, format!("--setting-sources={}", loaded.join(",")).into());
@@ -66,13 +67,16 @@ fn up_to_repository_root(cwd: &Path) -> impl Iterator<Item = &Path> {
     cwd.ancestors().take_while(move |folder| root.is_none_or(|root| folder.starts_with(root)))
 }
 
-/// Plain text only: `@imports` are not followed, nor is a link that leaves the repository.
+/// Plain text only: `@imports` are not followed, nor is a link that leaves the repository or enters `.git`.
 fn instructions(cwd: &Path) -> String {
     let root = repository_root(cwd).unwrap_or(cwd);
     let mut folders: Vec<_> = cwd.ancestors().take_while(|folder| folder.starts_with(root)).collect();
     folders.reverse();
     let read = |file: &Path| {
-        let real = file.canonicalize().ok().filter(|real| real.starts_with(root) && real.is_file())?;
+        let real = file
+            .canonicalize()
+            .ok()
+            .filter(|real| real.starts_with(root) && !real.starts_with(root.join(".git")) && real.is_file())?;
         let mut text = Vec::new();
         fs::File::open(real).ok()?.take(LONGEST_INSTRUCTIONS).read_to_end(&mut text).ok()?;
         Some(format!("\n\nThe project's instructions, from {}:\n\n{}", file.display(), String::from_utf8_lossy(&text)))

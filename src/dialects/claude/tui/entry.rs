@@ -1,13 +1,16 @@
-//! One line of a transcript, and the task notifications that lines carry.
+//! One line of a transcript.
 
-use std::{borrow::Cow, path::PathBuf};
+use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    dialects::claude::content::{Body, Message, RateLimit, exit_code_in},
-    messages::{Observation, TaskId, TaskKind, TaskOutput, TaskStatus},
+    dialects::claude::{
+        content::{Body, Message, RateLimit},
+        notification::Origin,
+    },
+    messages::{TaskId, TaskKind},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -53,15 +56,6 @@ pub(super) struct Entry<'a> {
     attachment: Option<&'a RawValue>,
     #[serde(borrow)]
     tool_use_result: Option<&'a RawValue>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-pub(super) enum Origin {
-    Human,
-    TaskNotification,
-    #[serde(other)]
-    Other,
 }
 
 #[derive(Debug, Deserialize)]
@@ -145,49 +139,5 @@ impl<'a> Entry<'a> {
     /// Whether a turn begins here. What a person typed always has an origin, so it cannot pass for anything else.
     pub(super) fn is_prompt(&self) -> bool {
         self.kind == EntryKind::User && (self.turn_prompt_id.is_some() || (self.origin.is_some() && !self.is_meta))
-    }
-}
-
-/// A `<task-notification>`. Only call [`Notification::parse`] on text that Claude itself is known to have written.
-#[derive(Debug)]
-pub(super) struct Notification {
-    pub(super) task: TaskId,
-    status: Option<TaskStatus>,
-    exit_code: Option<i32>,
-    output_file: Option<PathBuf>,
-}
-
-impl Notification {
-    pub(super) fn parse(text: &str) -> Option<Self> {
-        // From the summary on, the text is the task's own, and could spell any tag.
-        let body = text.trim_start().strip_prefix("<task-notification>")?;
-        let (header, rest) = body.split_once("<summary>").unwrap_or((body, ""));
-        let field = |name| Some(header.split_once(&format!("<{name}>"))?.1.split_once("</")?.0);
-        let summary = rest.split("</summary>").next().unwrap_or_default();
-        let status = match field("status") {
-            // A subagent that has only paused says "completed" too, and reports again when it is done.
-            Some("completed") if summary.rsplit('"').next().is_some_and(|end| end.starts_with(" is waiting on")) => {
-                None
-            }
-            Some("completed") => Some(TaskStatus::Completed),
-            Some("failed") => Some(TaskStatus::Failed),
-            Some("killed") => Some(TaskStatus::Killed),
-            Some("stopped") => Some(TaskStatus::Stopped),
-            _ => None,
-        };
-        let output_file = field("output-file").map(PathBuf::from);
-        Some(Self { task: field("task-id")?.into(), status, exit_code: exit_code_in(summary), output_file })
-    }
-
-    /// `None` for news that ends nothing, such as a monitor's event.
-    pub(super) fn ending(&self, wakes: bool) -> Option<Observation> {
-        let output = self.output_file.clone().map(TaskOutput::File);
-        Some(Observation::TaskEnded {
-            id: self.task.clone(),
-            status: self.status?,
-            exit_code: self.exit_code,
-            output,
-            wakes,
-        })
     }
 }

@@ -12,7 +12,7 @@ use super::transcript::Transcript;
 use crate::{
     dialects::{
         CallId, Effect, Effects,
-        claude::requests::{self, DENIAL, DISMISSAL},
+        claude::requests::{self, DISMISSAL},
     },
     messages::{Asked, Decision, Observation, Resolution, TaskId},
 };
@@ -153,12 +153,10 @@ impl Waiting {
                 json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": DISMISSAL })
             }
             (_, decision) => {
-                let decision = match decision {
-                    // Without its input, a tool that talks to the user, such as ExitPlanMode, keeps its dialog open.
-                    Decision::Allow => json!({ "behavior": "allow", "updatedInput": self.hook.tool_input }),
-                    Decision::Answers(answers) => json!({ "behavior": "allow", "updatedInput": answered(answers) }),
-                    Decision::Deny => json!({ "behavior": "deny", "message": DENIAL, "interrupt": interrupt }),
-                };
+                let mut decision = requests::verdict(&self.hook.tool_input, decision);
+                if interrupt {
+                    decision["interrupt"] = json!(true);
+                }
                 json!({ "hookEventName": "PermissionRequest", "decision": decision })
             }
         };

@@ -7,12 +7,13 @@ use serde_json::{Map, Value, json};
 use super::{Setup, Tui, screen};
 use crate::{
     dialects::{
-        Connection, Options, Plan, Site, Trust,
+        Connection, Options, Plan, Site,
         claude::{
-            launch::{common, refusal},
+            Claude,
+            launch::{Draft, refusal},
             profile::{Profile, read_json},
             requests::QUESTION_TOOL,
-            trust::{self, Sources},
+            trust::Sources,
         },
     },
     messages::Fault,
@@ -22,14 +23,17 @@ const MANAGED_SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 /// Our own deadline must come first, since a hook that times out leaves its dialog open.
 const HOOK_SLACK: Duration = Duration::from_secs(120);
 
-pub(in crate::dialects::claude) fn plan(options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
-    let profile = Profile::locate(&site.env, site.cwd);
-    let sources = trust::sources(options.trust, &options.extra_args, site.cwd, &profile);
-    if let Some(cause) = options.takes_input.then(|| what_disables_hooks(options, &site, &profile, &sources)).flatten()
+pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
+    let mut draft = Draft::new(claude, options, site)?;
+    if options.max_budget_usd.is_some() {
+        return Err(Fault::unsupported("claude", "a budget in the TUI"));
+    }
+    if let Some(cause) =
+        options.takes_input.then(|| what_disables_hooks(options, site, &draft.profile, &draft.sources)).flatten()
     {
         return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));
     }
-    let (mut launch, conversation) = common(options, &site, &profile, &sources)?;
+    let Draft { launch, settings, conversation, .. } = &mut draft;
     launch.connection = Connection::Terminal { rows: screen::ROWS.get(), cols: screen::COLUMNS.get() };
     launch.calls_back = true;
     launch
@@ -45,15 +49,21 @@ pub(in crate::dialects::claude) fn plan(options: &Options, site: Site<'_>) -> Re
         .remove("COLUMNS")
         .remove("LINES");
 
-    let project_trusted = sources.project_trusted;
+    if site.credential.is_some() {
+        // A private home has never seen the first-run dialogs, and this skips them.
+        launch.env.set("IS_DEMO", "1");
+    }
+    if !options.subagents.is_empty() {
+        launch.args(["--agents", &json!(options.subagents).to_string()]);
+    }
     if !conversation.is_resumed {
         // Until a session has a name, every prompt also costs a request for a title. A caller's own comes later, and wins.
         launch.args(["--name", &format!("turnwise-{:.8}", conversation.id)]);
     }
-    let settings = settings(options, &site)?;
-    let settings = launch.file(site.scratch, "settings.json", Value::Object(settings).to_string());
-    launch.args(["--settings"]).args([settings]).args(sources.args);
+    add_settings(settings, options, site)?;
 
+    let launch = draft.finish(site);
+    let Draft { profile, conversation, sources: Sources { project_trusted, .. }, .. } = draft;
     let known_size = fs::metadata(&conversation.transcript).map_or(0, |file| file.len());
     let setup = Setup {
         session_id: conversation.id,
@@ -68,19 +78,14 @@ pub(in crate::dialects::claude) fn plan(options: &Options, site: Site<'_>) -> Re
     Ok(Plan { launch, dialect: Box::new(Tui::new(setup)) })
 }
 
-/// The caller's settings with ours added. A second `--settings` would replace the first.
-fn settings(options: &Options, site: &Site<'_>) -> Result<Map<String, Value>, Fault> {
-    let mut settings = options.settings.clone();
+fn add_settings(settings: &mut Map<String, Value>, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
     settings.entry("skipDangerousModePermissionPrompt").or_insert(json!(true));
-    if options.trust == Trust::Yes {
-        settings.entry("enableAllProjectMcpServers").or_insert(json!(true));
-    }
     // The `env` of any settings file beats the process's own, and these beat every file.
-    object(&mut settings, "env")?.insert("VISUAL".to_owned(), json!(site.helpers.editor));
+    object(settings, "env")?.insert("VISUAL".to_owned(), json!(site.helpers.editor));
 
     let timeout = options.timeouts.input.saturating_add(HOOK_SLACK).as_secs();
     let command = json!([{ "type": "command", "command": site.helpers.hook, "timeout": timeout }]);
-    let hooks = object(&mut settings, "hooks")?;
+    let hooks = object(settings, "hooks")?;
     let always =
         [("UserPromptSubmit", ""), ("PreCompact", "manual"), ("PreToolUse", QUESTION_TOOL), ("PermissionRequest", "")];
     for (event, matcher) in always.into_iter().chain(options.deltas.then_some(("MessageDisplay", ""))) {
@@ -88,7 +93,7 @@ fn settings(options: &Options, site: &Site<'_>) -> Result<Map<String, Value>, Fa
         let groups = groups.ok_or_else(|| refusal(format!("`hooks.{event}` in the settings must be an array")))?;
         groups.push(json!({ "matcher": matcher, "hooks": command }));
     }
-    Ok(settings)
+    Ok(())
 }
 
 fn what_disables_hooks(options: &Options, site: &Site<'_>, profile: &Profile, sources: &Sources) -> Option<String> {

@@ -5,13 +5,10 @@ use std::{
     time::Instant,
 };
 
-use super::{
-    entry::{Entry, Origin},
-    transcript::Transcript,
-};
+use super::{entry::Entry, transcript::Transcript};
 use crate::{
     Replay,
-    dialects::{Dialect, Effects, Input},
+    dialects::{Dialect, Effects, Input, claude::notification::Origin},
     messages::{Action, Basis, Command, Counts, Event, Observation},
     sys::lines::{self, Frame, Framer, MAX_AGENT_LINE, READ_SIZE},
     tracker::{Config, Shutdown},

@@ -7,13 +7,16 @@ use serde_json::Value;
 
 use super::{
     deltas::Deltas,
-    entry::{Entry, EntryKind, Notification, Origin},
+    entry::{Entry, EntryKind},
     prompt,
 };
 use crate::{
     dialects::{
         Effects,
-        claude::content::{Tokens, api_failure},
+        claude::{
+            content::{Meter, api_failure},
+            notification::{Notification, Origin},
+        },
     },
     messages::{
         Basis, Content, Ending, Failure, NoticeKind, Observation, Resolution, TaskKind, TaskRef, TaskStart, TaskStatus,
@@ -64,8 +67,7 @@ pub(super) struct Turn {
     /// The last thing that the model did was to finish its answer.
     pub(super) answered: bool,
     pub(super) interrupted: bool,
-    /// Each block of a message repeats the message's usage.
-    last_message: (Option<String>, Tokens),
+    meter: Meter,
     pub(super) open_calls: HashMap<String, ToolUse>,
 }
 
@@ -312,10 +314,7 @@ impl Transcript {
         });
         turn.has_output = true;
         turn.answered = matches!(message.stop_reason.as_deref(), Some("end_turn" | "stop_sequence"));
-        let tokens = message.usage.unwrap_or_default();
-        let (last_id, last_tokens) = std::mem::replace(&mut turn.last_message, (message.id.clone(), tokens));
-        let counted = if last_id.is_some() && last_id == message.id { last_tokens } else { Tokens::default() };
-        effects.observe(Observation::Used(tokens.since(counted)));
+        effects.observe(Observation::Used(turn.meter.read(&message)));
         message.model.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
         for content in message.content.into_content() {
             match &content {

@@ -1,0 +1,73 @@
+//! The command line of a headless session.
+
+use schemars::{
+    Schema,
+    transform::{ReplacePrefixItems, Transform},
+};
+use serde_json::{Value, json};
+
+use super::Headless;
+use crate::{
+    dialects::{
+        History, Options, Plan, Site,
+        claude::{Claude, launch::Draft},
+    },
+    messages::Fault,
+};
+
+pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
+    let mut draft = Draft::new(claude, options, site)?;
+    let launch = &mut draft.launch;
+    if !options.subagents.is_empty() {
+        launch.file_option("--agents", site.scratch, json!(options.subagents).to_string());
+    }
+    if options.history != History::New && (options.system_prompt.is_some() || options.append_system_prompt.is_some()) {
+        // Claude would otherwise send the system prompt that the conversation began with.
+        launch.args(["--system-prompt-snapshot", "off"]);
+    }
+    if options.takes_input {
+        launch.args(["--permission-prompt-tool", "stdio"]);
+    }
+    if options.deltas {
+        launch.args(["--include-partial-messages"]);
+    }
+    if let Some(turns) = options.max_turns {
+        launch.args(["--max-turns", &turns.to_string()]);
+    }
+    if let Some(dollars) = options.max_budget_usd {
+        launch.args(["--max-budget-usd", &dollars.to_string()]);
+    }
+    if let Some(schema) = &options.schema {
+        launch.args(["--json-schema", &as_draft_7(schema).to_string()]);
+    }
+    // The echo and the state events say when a task's ending has been taken in, and that no turn will follow it.
+    launch.args([
+        "-p",
+        "--input-format",
+        "stream-json",
+        "--output-format",
+        "stream-json",
+        "--verbose",
+        "--replay-user-messages",
+    ]);
+    launch.env.set("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", "1");
+
+    let dialect = Headless {
+        session_id: draft.conversation.id.clone(),
+        cwd: site.cwd.to_string_lossy().into_owned(),
+        project_trusted: draft.sources.project_trusted,
+        is_literal: !options.interpret_prompts,
+        has_history: options.history != History::New,
+        key_is_static: site.credential.is_some(),
+        ..Headless::default()
+    };
+    Ok(Plan { launch: draft.finish(site), dialect: Box::new(dialect) })
+}
+
+/// Claude's validator knows no later draft. Ours still holds the answer to the schema as it was given.
+fn as_draft_7(schema: &Value) -> Value {
+    let mut schema = Schema::try_from(schema.clone()).unwrap_or_default();
+    schema.remove("$schema");
+    ReplacePrefixItems::default().transform(&mut schema);
+    schema.to_value()
+}

@@ -1,0 +1,241 @@
+//! One line of Claude's stream-json output.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use crate::{
+    dialects::claude::{
+        content::{Body, Message, RateLimit, Tokens},
+        notification::Origin,
+    },
+    messages::Usage,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    StreamEvent,
+    Assistant,
+    User,
+    System,
+    Result,
+    CommandLifecycle,
+    ControlRequest,
+    ControlResponse,
+    ControlCancelRequest,
+    RateLimitEvent,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// What is read of every line, in one pass: its kind, and all of the kinds that can be many or large.
+/// The other kinds are read again, as the types below.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Line<'a> {
+    #[serde(rename = "type")]
+    pub(super) kind: Kind,
+    #[serde(borrow)]
+    pub(super) parent_tool_use_id: Option<&'a RawValue>,
+    pub(super) event: StreamEvent,
+    pub(super) message: Option<Box<Message>>,
+    pub(super) user_message_uuids: Vec<String>,
+    pub(super) origin: Option<Origin>,
+    pub(super) is_api_error_message: bool,
+    #[serde(borrow)]
+    pub(super) error: Option<&'a RawValue>,
+}
+
+impl<'a> Line<'a> {
+    /// In the other kinds, a field of the same name may have any shape.
+    pub(super) fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Bare {
+            r#type: Kind,
+        }
+        serde_json::from_slice(line).or_else(|error| match serde_json::from_slice(line) {
+            Ok(Bare { r#type: Kind::StreamEvent | Kind::Assistant | Kind::User }) | Err(_) => Err(error),
+            Ok(Bare { r#type: kind }) => Ok(Self { kind, ..Self::default() }),
+        })
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct StreamEvent {
+    pub(super) delta: Delta,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Delta {
+    pub(super) text: Option<String>,
+    pub(super) thinking: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+pub(super) enum System {
+    Init {
+        session_id: Option<String>,
+    },
+    ApiRetry(Retry),
+    ModelFallback {
+        original_model: Option<String>,
+        fallback_model: Option<String>,
+    },
+    CompactBoundary {
+        compact_metadata: Value,
+    },
+    Informational {
+        #[serde(default)]
+        content: Body,
+        #[serde(default)]
+        prevent_continuation: bool,
+    },
+    SessionStateChanged {
+        state: String,
+    },
+    TaskStarted(TaskNews),
+    TaskUpdated(TaskNews),
+    TaskNotification(TaskNews),
+    BackgroundTasksChanged {
+        tasks: Vec<TaskNews>,
+        #[serde(default)]
+        waiting_task_ids: Vec<String>,
+    },
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Retry {
+    pub(super) attempt: u32,
+    pub(super) max_retries: u32,
+    pub(super) error_status: Option<u16>,
+    pub(super) error: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct TaskNews {
+    pub(super) task_id: String,
+    pub(super) task_type: String,
+    pub(super) tool_use_id: Option<String>,
+    pub(super) parent_task_id: Option<String>,
+    pub(super) description: Option<String>,
+    pub(super) is_backgrounded: Option<bool>,
+    pub(super) patch: Value,
+    pub(super) status: String,
+    pub(super) summary: String,
+    pub(super) summary_is_report: bool,
+    pub(super) output_file: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Lifecycle<'a> {
+    #[serde(borrow)]
+    pub(super) command_uuid: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(super) state: Cow<'a, str>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct RateLimitEvent {
+    pub(super) rate_limit_info: RateLimit,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct ControlRequest {
+    pub(super) request_id: String,
+    #[serde(default)]
+    pub(super) request: Asking,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Asking {
+    pub(super) subtype: String,
+    pub(super) tool_name: String,
+    pub(super) input: Value,
+    pub(super) agent_id: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct ControlResponse {
+    pub(super) response: Response,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Response {
+    pub(super) request_id: String,
+    pub(super) error: Option<String>,
+    pub(super) response: Option<Initialized>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Initialized {
+    pub(super) account: Value,
+}
+
+/// The `result` line, which ends a turn.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Summary {
+    pub(super) subtype: String,
+    pub(super) is_error: bool,
+    pub(super) terminal_reason: Option<String>,
+    pub(super) result: Option<String>,
+    pub(super) errors: Vec<String>,
+    pub(super) api_error_status: Option<u16>,
+    pub(super) structured_output: Option<Value>,
+    pub(super) permission_denials: Vec<Asking>,
+    pub(super) local_command: Option<String>,
+    duration_ms: Option<u64>,
+    pub(super) num_turns: Option<u64>,
+    usage: Tokens,
+    /// A running total, over turns and resumes.
+    pub(super) total_cost_usd: Option<f64>,
+    /// It covers subagents and side requests too.
+    model_usage_since_last_result: Option<BTreeMap<String, ModelUsage>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ModelUsage {
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_read_input_tokens: u64,
+    cache_creation_input_tokens: u64,
+    #[serde(rename = "costUSD")]
+    cost_usd: Option<f64>,
+}
+
+impl Summary {
+    /// This turn's own use. `earlier_cost` is the running total before it, where that is known.
+    pub(super) fn usage(&self, earlier_cost: Option<f64>) -> Usage {
+        let mut total =
+            Usage { duration_ms: self.duration_ms, model_turns: self.num_turns.unwrap_or(0), ..Usage::default() };
+        let Some(by_model) = &self.model_usage_since_last_result else {
+            total += self.usage.usage();
+            total.cost_usd = self.total_cost_usd.zip(earlier_cost).map(|(now, earlier)| (now - earlier).max(0.0));
+            return total;
+        };
+        for model in by_model.values() {
+            total += Usage {
+                input_tokens: model.input_tokens,
+                output_tokens: model.output_tokens,
+                cache_read_tokens: model.cache_read_input_tokens,
+                cache_write_tokens: model.cache_creation_input_tokens,
+                cost_usd: model.cost_usd,
+                ..Usage::default()
+            };
+        }
+        total
+    }
+}

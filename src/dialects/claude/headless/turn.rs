@@ -1,0 +1,80 @@
+//! One running turn, and what its `result` means.
+
+use super::line::Summary;
+use crate::{
+    dialects::{
+        Effects,
+        claude::content::{Message, Meter, api_failure},
+    },
+    messages::{Basis, Ending, Failure, Observation, Usage},
+};
+
+const RESULT: Basis = Basis("marker:result");
+
+#[derive(Debug, Default)]
+pub(super) struct Turn {
+    /// Our message that began it, or that was folded into it.
+    pub(super) uuid: Option<String>,
+    pub(super) is_interrupted: bool,
+    /// We interrupted it because its credential is refused.
+    pub(super) is_rejected: bool,
+    /// What a hook said when it refused the prompt.
+    pub(super) blocked: Option<String>,
+    pub(super) error_kind: Option<String>,
+    pub(super) resets_at: Option<u64>,
+    meter: Meter,
+    /// Reported ahead of the result, so that a turn that never gets one still tells what it used.
+    reported: Usage,
+}
+
+impl Turn {
+    /// The turn of our message, which goes on from `earlier` if it was folded into one.
+    pub(super) fn of(uuid: String, earlier: Option<Self>) -> Self {
+        let Self { meter, reported, .. } = earlier.unwrap_or_default();
+        Self { uuid: Some(uuid), meter, reported, ..Self::default() }
+    }
+
+    pub(super) fn count(&mut self, message: &Message, effects: &mut Effects) {
+        let usage = self.meter.read(message);
+        self.reported += usage;
+        effects.observe(Observation::Used(usage));
+    }
+
+    pub(super) fn end(self, summary: Summary, earlier_cost: Option<f64>, effects: &mut Effects) {
+        effects.observe(Observation::Used(summary.usage(earlier_cost).beyond(self.reported)));
+        for denial in summary.permission_denials.iter().filter(|_| !self.is_interrupted) {
+            effects.observe(Observation::Denied(denial.tool_name.clone()));
+        }
+        effects.observe(Observation::TurnEnded(self.ending(summary)));
+    }
+
+    /// Never by `subtype` alone: an API error arrives as "success", with `is_error` set.
+    fn ending(self, summary: Summary) -> Ending {
+        let Summary { subtype, is_error, terminal_reason, result, errors, .. } = summary;
+        let was_aborted = terminal_reason.is_some_and(|reason| reason.starts_with("aborted"))
+            || (self.is_interrupted && subtype == "error_during_execution");
+        let explanation =
+            || if errors.is_empty() { result.clone().unwrap_or_else(|| subtype.clone()) } else { errors.join("; ") };
+        match subtype.as_str() {
+            _ if was_aborted && self.is_rejected => api_failure(
+                Some(401),
+                None,
+                "the model's API refused the credential (401); check the key, or sign in again",
+                None,
+            ),
+            _ if was_aborted => Ending::cancelled(Basis::INTERRUPTED),
+            "error_max_turns" => Ending::failed(RESULT, Failure::TurnLimit, explanation()),
+            "error_max_budget_usd" => Ending::failed(RESULT, Failure::BudgetLimit, explanation()),
+            "error_max_structured_output_retries" => Ending::failed(RESULT, Failure::SchemaUnmet, explanation()),
+            "success" if is_error => {
+                api_failure(summary.api_error_status, self.error_kind.as_deref(), &explanation(), self.resets_at)
+            }
+            "success" => match self.blocked.filter(|_| summary.num_turns == Some(0)) {
+                Some(reason) => Ending::failed(Basis("marker:blocked"), Failure::Undelivered, reason),
+                None if summary.local_command.is_some() => Ending::success(Basis("marker:command")).answer(result),
+                None => Ending::success(RESULT).answer(result).structured(summary.structured_output),
+            },
+            _ => Ending::failed(RESULT, Failure::Api, explanation()),
+        }
+    }
+}
