@@ -18,7 +18,7 @@ use serde_json::Value;
 use turnwise::testkit::{Cli, Testbed, check};
 
 const TURNWISE: &str = env!("CARGO_BIN_EXE_turnwise");
-const AGENTS: [(Cli, &str); 3] = [(Cli::Claude, "claude"), (Cli::Codex, "codex"), (Cli::Codex, "codex-exec")];
+const AGENTS: [(Cli, &str); 2] = [(Cli::Claude, "claude"), (Cli::Codex, "codex")];
 const SCHEMA: &str = r#"{
   "type": "object",
   "properties": {"größe": {"type": "integer"}},

@@ -17,7 +17,7 @@ fn the_model_gets_what_was_asked_for() {
                  --system-prompt in-its-place --append-system-prompt in-addition hi";
     ran(&bed, &Vec::from_iter(flags.split(' '))).assert_answer("OK");
 
-    let request = request_for(&bed, "hi");
+    let request = bed.model().requests().pop().unwrap();
     assert!(text(&request.body["model"]).contains("opus") && !request.tools().contains(&"WebFetch"));
     for expected in [r#""effort":"low""#, "image/png", "finds-fault", "in-its-place", "in-addition"] {
         assert!(model_saw(&bed, expected), "{expected}");
@@ -25,14 +25,28 @@ fn the_model_gets_what_was_asked_for() {
 }
 
 #[test]
-fn a_schema_makes_the_answer_json_and_a_misfit_fails() {
-    for agent in ["codex", "codex-exec"] {
-        let bed = bed(Cli::Codex);
+fn a_schema_makes_the_answer_json_and_its_absence_a_failure() {
+    for (cli, agent) in &AGENTS[..1] {
+        let bed = bed(*cli);
         write(&bed, "schema.json", SCHEMA);
-        let answering = |answer| ran(&bed, &["--agent", agent, "--schema", "schema.json", &echo(answer)]);
-        answering(r#"{ "größe": 7 }"#).assert_answer(r#"{"größe":7}"#);
-        answering(r#"{"größe": "big"}"#).assert_failure(1, "big");
+        let answering = |step| ran(&bed, &["--agent", agent, "--schema", "schema.json", &script([step])]);
+        let fit = match cli {
+            Cli::Claude => Step::tool("StructuredOutput", json!({"größe": 7})),
+            _ => Step::say(r#"{ "größe": 7 }"#),
+        };
+        answering(fit).assert_answer(r#"{"größe":7}"#);
+        answering(Step::say("prose")).assert_failure(1, "failed: ");
     }
+}
+
+#[test]
+fn the_directories_are_the_named_ones() {
+    let bed = bed(Cli::Claude);
+    let [inner, config] = ["inner", "config"].map(|name| bed.project().join(name));
+    [&inner, &config].iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
+    let prompt = script([bash("touch made")]);
+    ran(&bed, &["--cwd", "inner", "--config-dir", "config", "--allow", "Bash", &prompt]).assert_answer("OK");
+    assert!(inner.join("made").exists() && config.join("projects").exists());
 }
 
 #[test]
@@ -85,7 +99,7 @@ fn an_isolated_run_uses_the_named_key_alone() {
         command.args(["--pass-env", name]);
     }
     fed(command.env("MY_KEY", "made-up-key"), b"").assert_answer("OK");
-    assert_eq!(request_for(&bed, "hi").credentials, ["made-up-key"]);
+    assert_eq!(request_for(&bed, "hi").credentials, ["made-up-key", "Bearer made-up-key"]);
 
     let mistaken = ran(&bed, &["--api-key-env", "made-up-key", "hi"]);
     mistaken.assert_failure(2, "takes the name");

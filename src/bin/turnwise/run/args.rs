@@ -59,6 +59,9 @@ pub struct AgentArgs {
     /// The agent's binary, in place of the one on PATH
     #[arg(long, value_name = "PATH", value_hint = ValueHint::ExecutablePath)]
     pub bin: Option<PathBuf>,
+    /// The agent's settings, login and history, in place of ~/.claude or ~/.codex
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub config_dir: Option<PathBuf>,
     /// Add an argument to the agent's own command line, unchecked (repeatable)
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     pub agent_arg: Vec<OsString>,

@@ -15,19 +15,21 @@ use turnwise::{
     messages::ErrorCode,
 };
 
-use super::args::{Agent, Args, CredentialArgs};
+use super::args::{Agent, AgentArgs, Args, CredentialArgs};
 use crate::{
     terminal,
     text::{Text, TextError},
 };
 
 pub fn driver(args: &Args) -> Result<Driver, Fault> {
-    let claude = || args.agent.bin.as_ref().map_or_else(Claude::on_path, Claude::at);
-    let codex = || args.agent.bin.as_ref().map_or_else(Codex::on_path, Codex::at);
-    let driver = match args.agent.kind {
-        Agent::Claude => Driver::new(claude().tui()),
-        Agent::Codex => Driver::new(codex()),
-        Agent::CodexExec => Driver::new(codex()),
+    let AgentArgs { kind, bin, config_dir, .. } = &args.agent;
+    let claude = config_dir.iter().fold(bin.as_ref().map_or_else(Claude::on_path, Claude::at), Claude::config_dir);
+    let codex = bin.as_ref().map_or_else(Codex::on_path, Codex::at);
+    let driver = match kind {
+        Agent::Claude => Driver::new(claude),
+        Agent::Codex if config_dir.is_some() => Err(Fault::unsupported("codex", "a config directory")),
+        Agent::Codex => Driver::new(codex),
+        Agent::CodexExec => Err(Fault::unsupported("this build", "codex-exec")),
     }?;
     match isolation(&args.credentials)? {
         Some(isolated) => driver.isolated(isolated),
