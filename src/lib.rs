@@ -22,3 +22,7 @@ pub use env::Isolated;
 pub use messages::{Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Reply, TurnEnd};
 pub use sys::keeper::Containment;
 pub use tracker::Shutdown;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct TheManualCompiles;

@@ -7,8 +7,8 @@ use serde_json::{Map, json};
 use turnwise::{
     EventKind, Failure, Fault, Shutdown,
     messages::{
-        Answer, Approval, Ask, Asked, Basis, Choice, Command, Content, Ending, ErrorCode, Observation, OrphanEnd,
-        OrphanStatus, Process, Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
+        Action, Answer, Approval, Ask, Asked, Basis, Choice, Command, Content, Ending, ErrorCode, Observation,
+        OrphanEnd, OrphanStatus, Process, Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
         TaskStatus, Ticket, ToolResult, ToolUse, TurnId,
     },
 };
@@ -145,6 +145,45 @@ proptest! {
         while session.wait_for_deadline() {}
         let counts = session.tracker.counts();
         prop_assert!(session.tracker.stopping().is_some() || (counts.user, counts.unowned, counts.input.unwrap_or(0)) == (0, 0, 0));
+    }
+
+    #[test]
+    fn no_prompt_is_delivered_without_the_permit_and_an_idle_session_wants_none(steps in steps(), grants in vec(any::<bool>(), 81)) {
+        let (mut session, mut is_held) = (Session::with(|config| config.turns_need_permit = true), false);
+        let deliveries = |session: &Session| session.actions.iter().filter(|action| matches!(action, Action::Deliver(..))).count();
+        for (step, is_free) in steps.into_iter().zip(grants) {
+            let before = deliveries(&session);
+            session.step(step);
+            prop_assert!(is_held || deliveries(&session) == before);
+            while is_held != session.tracker.wants_permit() && (is_held || is_free) {
+                is_held = !is_held;
+                session.step(Step::Permit(is_held));
+            }
+            prop_assert!(!(is_held && session.tracker.counts().is_idle() && session.tracker.stopping().is_none()));
+        }
+        session.step(Step::Facts(vec![Observation::Gone]));
+        session.assert_invariants();
+        prop_assert!(!session.tracker.wants_permit());
+    }
+
+    #[test]
+    fn a_time_limit_does_not_count_the_wait_for_a_person(before in 0..60_u64, wait in 0..80_000_u64, whole_session: bool) {
+        let mut session = Session::with(|config| {
+            config.takes_input = true;
+            *if whole_session { &mut config.timeouts.session } else { &mut config.timeouts.turn } = Some(Duration::from_secs(60));
+        });
+        let seconds = |seconds| Step::Wait(Duration::from_secs(seconds));
+        let was_interrupted = |session: &Session| session.actions.iter().any(|action| matches!(action, Action::Interrupt { .. }));
+        session.step(Session::ready());
+        session.step(Step::Facts(vec![Observation::TurnOpened { caused_by: None }]));
+        session.step(seconds(before));
+        session.step(Step::Facts(vec![asked("k".into(), true, true, None)]));
+        session.step(seconds(wait));
+        session.step(Step::Command(Command::Answer { request: RequestId(1), reply: Reply::Dismiss }));
+        session.step(seconds(59 - before));
+        prop_assert!(!was_interrupted(&session));
+        session.step(seconds(1));
+        prop_assert!(was_interrupted(&session));
     }
 
     #[test]

@@ -22,6 +22,7 @@ pub enum Step {
     Facts(Vec<Observation>),
     Wait(Duration),
     Shutdown(Shutdown),
+    Permit(bool),
 }
 
 pub struct Session {
@@ -35,12 +36,13 @@ pub struct Session {
 
 impl Session {
     pub fn new(takes_input: bool) -> Self {
-        let config = Config {
-            takes_input,
-            sees_orphans: true,
-            stoppable: vec![TaskKind::Shell, TaskKind::Agent],
-            ..Config::default()
-        };
+        Self::with(|config| config.takes_input = takes_input)
+    }
+
+    pub fn with(change: impl FnOnce(&mut Config)) -> Self {
+        let mut config =
+            Config { sees_orphans: true, stoppable: vec![TaskKind::Shell, TaskKind::Agent], ..Config::default() };
+        change(&mut config);
         let now = Instant::now();
         let tracker = Tracker::new(config, now, SystemTime::UNIX_EPOCH);
         Self { tracker, events: Vec::new(), actions: Vec::new(), consents: 0, now }
@@ -64,6 +66,7 @@ impl Session {
                 self.tracker.handle_timeout(self.now);
                 assert!(self.tracker.deadline().is_none_or(|next| next > self.now), "a passed deadline remains");
             }
+            Step::Permit(is_held) => self.tracker.handle_permit(is_held, self.now),
             Step::Shutdown(how) => self.tracker.handle_shutdown(how, self.now),
         }
         self.collect();
