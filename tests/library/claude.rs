@@ -325,3 +325,23 @@ async fn each_outage_has_its_kind_and_the_usage_so_far() {
     }
     assert_eq!(bed.driver(Claude::on_path()).unwrap_err().code, ErrorCode::NotInstalled);
 }
+
+#[tokio::test]
+async fn keywords_that_claude_rejects_are_kept_from_it_and_still_hold() {
+    let bed = bed();
+    let a = json!({ "type": "integer", "format": "uint32", "x-unit": "m" });
+    let schema = json!({ "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object",
+        "properties": { "a": a, "b": a }, "dependentRequired": { "a": ["b"] } });
+    for (answer, failure) in [(json!({ "a": 1, "b": 2 }), None), (json!({ "a": 1 }), Some(Failure::SchemaUnmet))] {
+        let verdict = run(&bed, script([Step::tool("StructuredOutput", answer)])).schema(schema.clone()).await.unwrap();
+        assert_eq!(verdict.failure, failure);
+    }
+}
+
+#[tokio::test]
+async fn an_mcp_server_that_fails_is_named() {
+    let bed = bed();
+    let request = run(&bed, "hi").mcp_server("broken", McpServer::stdio("/no/such/server", ["x"]));
+    let (events, _) = concluded(Vec::new(), request.stream().await.unwrap()).await;
+    assert!(events.iter().any(|event| matches!(&event.kind, EventKind::Notice(it) if it.text.contains("'broken'"))));
+}

@@ -186,10 +186,11 @@ pub(super) fn startup_failure(exit: &Exit, said: &str) -> Fault {
         ("No conversation found", "check the session id, or start a new session"),
         ("already in use", "choose another session id, or resume that one"),
         ("unknown option", "check the arguments, or update Claude Code, which may be too old to know that option"),
-        ("--json-schema", "keep to the keywords of JSON Schema draft 7"),
+        ("--json-schema", "write the schema in JSON Schema draft 7"),
     ];
     let cure = CURES.iter().find(|(sign, _)| said.contains(sign));
     let cure = cure.map_or("run it by hand in this folder to see why", |(_, cure)| cure);
+    let code = if said.contains("--json-schema") { ErrorCode::BadOptions } else { ErrorCode::Startup };
     let said = if said.is_empty() { String::new() } else { format!(" with \"{said}\"") };
-    Fault::new(ErrorCode::Startup, format!("claude exited during start-up ({}){said}; {cure}", exit.status))
+    Fault::new(code, format!("claude exited during start-up ({}){said}; {cure}", exit.status))
 }

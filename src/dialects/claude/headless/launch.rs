@@ -2,7 +2,7 @@
 
 use schemars::{
     Schema,
-    transform::{ReplacePrefixItems, Transform},
+    transform::{RecursiveTransform, ReplacePrefixItems, Transform},
 };
 use serde_json::{Value, json};
 
@@ -14,6 +14,11 @@ use crate::{
     },
     messages::Fault,
 };
+
+const DRAFT_7_KEYWORDS: &str = "$id $ref $defs definitions title description default examples type enum const format \
+    multipleOf maximum exclusiveMaximum minimum exclusiveMinimum maxLength minLength pattern items additionalItems \
+    maxItems minItems uniqueItems contains maxProperties minProperties required properties patternProperties \
+    additionalProperties dependencies propertyNames if then else allOf anyOf oneOf not";
 
 pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
     let mut draft = Draft::new(claude, options, site)?;
@@ -64,10 +69,14 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     Ok(Plan { launch: draft.finish(site), dialect: Box::new(dialect) })
 }
 
-/// Claude's validator knows no later draft. Ours still holds the answer to the schema as it was given.
+/// Claude's validator knows no later draft, and rejects any other keyword. Ours still holds the answer to the schema as it was given.
 fn as_draft_7(schema: &Value) -> Value {
     let mut schema = Schema::try_from(schema.clone()).unwrap_or_default();
-    schema.remove("$schema");
     ReplacePrefixItems::default().transform(&mut schema);
+    let keep_known = |schema: &mut Schema| {
+        let is_known = |keyword: &str| DRAFT_7_KEYWORDS.split_whitespace().any(|known| known == keyword);
+        schema.as_object_mut().into_iter().for_each(|keywords| keywords.retain(|keyword, _| is_known(keyword)));
+    };
+    RecursiveTransform(keep_known).transform(&mut schema);
     schema.to_value()
 }

@@ -81,6 +81,8 @@ pub(super) struct Delta {
 pub(super) enum System {
     Init {
         session_id: Option<String>,
+        #[serde(default)]
+        mcp_servers: Vec<McpStatus>,
     },
     ApiRetry(Retry),
     ModelFallback {
@@ -109,6 +111,13 @@ pub(super) enum System {
     },
     #[serde(other)]
     Other,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct McpStatus {
+    pub(super) name: String,
+    pub(super) status: String,
 }
 
 #[derive(Debug, Default, Deserialize)]

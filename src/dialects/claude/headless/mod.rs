@@ -8,7 +8,10 @@ mod line;
 mod tasks;
 mod turn;
 
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Instant,
+};
 
 use serde_json::{Value, json};
 
@@ -55,6 +58,8 @@ struct Headless {
     tasks: Tasks,
     /// The tool and its input, by the id of the request.
     requests: HashMap<String, (String, Value)>,
+    /// Each turn lists them again, and the client is told once.
+    failed_servers: HashSet<String>,
     total_cost: Option<f64>,
     last_request_id: u64,
 }
@@ -250,8 +255,14 @@ impl Headless {
 
     fn system(&mut self, news: System, effects: &mut Effects) {
         match news {
-            System::Init { session_id } => {
+            System::Init { session_id, mcp_servers } => {
                 self.open_turn(effects);
+                for server in mcp_servers.into_iter().filter(|server| server.status == "failed") {
+                    if self.failed_servers.insert(server.name.clone()) {
+                        effects
+                            .notice(NoticeKind::Warning, format!("the MCP server '{}' failed to start", server.name));
+                    }
+                }
                 if let Some(id) = session_id.filter(|id| *id != self.session_id) {
                     self.session_id.clone_from(&id);
                     effects.observe(Observation::SessionChanged(id));
