@@ -13,7 +13,11 @@ pub mod testkit;
 pub mod tracker;
 
 pub use actors::Runtime;
-pub use dialects::{McpServer, Sandbox, Subagent, Trust, claude::Claude, codex::Codex};
+pub use dialects::{
+    McpServer, Sandbox, Subagent, Trust,
+    claude::Claude,
+    codex::{Codex, CodexExec},
+};
 pub use driver::{
     Driver, Events, ForRun, ForSession, Progress, Replay, Request, RunError, RunErrorKind, RunStream, Session, Turn,
     Verdict,

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    dialects::Dialect,
+    dialects::{Dialect, codex::strict::FORMATS},
     messages::{ErrorCode, Fault},
 };
 
@@ -14,10 +14,6 @@ use crate::{
 struct Wrapped<T> {
     value: T,
 }
-
-/// The string formats that OpenAI's strict mode knows. It rejects any other, such as `uint32`.
-const STRICT_FORMATS: [&str; 9] =
-    ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 
 /// The schema of a `T`, within the rules of OpenAI's strict mode where the type allows. A map does not.
 pub(super) fn of<T: JsonSchema>() -> Value {
@@ -48,7 +44,7 @@ fn strict(schema: &mut Schema) {
         keywords.retain(|keyword, _| keyword == "$ref" || keyword == "$defs");
     }
     keywords.retain(|keyword, value| match keyword.as_str() {
-        "format" => STRICT_FORMATS.iter().any(|format| value == format),
+        "format" => FORMATS.iter().any(|format| value == format),
         other => !["default", "uniqueItems", "examples", "deprecated"].contains(&other),
     });
     if let Some(variants) = keywords.remove("oneOf") {

@@ -78,6 +78,8 @@ pub enum Observation {
     Notice(Notice),
     /// Something went wrong, and the session goes on.
     Error(Fault),
+    /// The agent takes no more prompts, so the session finishes and its exit is no failure.
+    Finished,
     /// The session cannot go on.
     Failed(Fault),
     /// The agent and its keeper are gone, and every source has been read to its end.

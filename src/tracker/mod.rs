@@ -205,6 +205,7 @@ impl Tracker {
             Observation::OrphanEnded(end) => self.orphan_ended(end),
             Observation::Notice(notice) => self.out.emit(self.turns.running_ref(), EventKind::Notice(notice)),
             Observation::Error(fault) => self.out.emit(None, EventKind::Error(fault)),
+            Observation::Finished => self.handle_shutdown(Shutdown::Finish, self.now),
             Observation::Failed(fault) => self.fail(fault),
             Observation::Gone => {
                 self.fail(Fault::new(ErrorCode::AgentExited, "the agent exited"));

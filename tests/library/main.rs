@@ -1,5 +1,6 @@
 //! The library's handles, from each kind of host.
 
+mod codex;
 mod echo;
 mod hosts;
 mod pipes;

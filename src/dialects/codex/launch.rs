@@ -1,14 +1,18 @@
 //! The part of starting Codex that does not depend on the interface.
 
-use std::ffi::OsString;
+use serde_json::{Value, json};
 
-use serde_json::Value;
-
+use super::{
+    Codex,
+    profile::{HOME, Profile},
+};
 use crate::{
-    dialects::{Exit, History, Options, Sandbox},
+    dialects::{Exit, History, Launch, McpServer, Options, Sandbox, Site},
     env::suggests_secret,
     messages::{ErrorCode, Fault},
 };
+
+pub(super) const EFFORT: &str = "model_reasoning_effort";
 
 /// Settings that an option always overrides, and that option.
 const DECIDED_BY_OPTIONS: [(&str, &str); 4] = [
@@ -18,14 +22,33 @@ const DECIDED_BY_OPTIONS: [(&str, &str); 4] = [
     ("projects", "trust"),
 ];
 
+/// The launch of a subcommand, as far as both interfaces share it.
+pub(super) fn begin(subcommand: &str, codex: &Codex, options: &Options, site: &Site<'_>) -> Result<Launch, Fault> {
+    check(options)?;
+    let mut launch = Launch { env: site.env.clone(), ..Launch::default() };
+    if codex.config_dir.is_some() {
+        launch.env.set(HOME, Profile::locate(codex, site)?.directory);
+    }
+    // Codex would wait for an unreachable host for ever.
+    launch.args([subcommand]).args(config_override("features.unbounded_connection_retries", &json!(false)));
+    if site.credential.is_some() {
+        // No saved login is read, and the given one is not saved.
+        launch.args(config_override("cli_auth_credentials_store", &json!("ephemeral")));
+    }
+    Ok(launch)
+}
+
 /// Refuses what Codex would not honour.
-pub(super) fn check(options: &Options) -> Result<(), Fault> {
+fn check(options: &Options) -> Result<(), Fault> {
     let unsupported = |message| Err(Fault::new(ErrorCode::Unsupported, message));
     if options.session_id.is_some() {
         return unsupported("Codex chooses its own ids, so it takes no `session_id`");
     }
     if options.permission_mode.is_some() {
         return unsupported("Codex has no `permission_mode`; choose a `sandbox`");
+    }
+    if options.max_budget_usd.is_some() {
+        return Err(Fault::unsupported("codex", "a budget, since it reports no cost"));
     }
     if options.fork && options.history == History::New {
         return Err(Fault::new(ErrorCode::BadOptions, "--fork-session needs --resume or --continue"));
@@ -41,6 +64,10 @@ pub(super) fn check(options: &Options) -> Result<(), Fault> {
 
 pub(super) fn sandbox(options: &Options) -> Sandbox {
     options.sandbox.unwrap_or(if options.bypass_permissions { Sandbox::DangerFullAccess } else { Sandbox::ReadOnly })
+}
+
+pub(super) fn approval_policy(options: &Options) -> &'static str {
+    if options.bypass_permissions { "never" } else { "on-request" }
 }
 
 /// The arguments that override one setting for the whole process. A later override of the same key wins.
@@ -59,20 +86,31 @@ fn toml(value: &Value) -> String {
     }
 }
 
-/// What may be a token in the caller's own overrides. Codex quotes a value that it rejects.
-pub(super) fn secrets_in(args: &[OsString]) -> Vec<String> {
+/// What may be a token in the caller's own overrides and MCP servers. Codex quotes a value that it rejects.
+pub(super) fn secrets_in(options: &Options) -> Vec<String> {
     const SHORTEST_TOKEN: usize = 8;
-    let overrides = args.iter().filter_map(|arg| arg.to_str()).filter(|arg| suggests_secret(arg));
-    let values =
+    let overrides = options.extra_args.iter().filter_map(|arg| arg.to_str()).filter(|arg| suggests_secret(arg));
+    let overridden =
         overrides.filter_map(|arg| arg.trim_start_matches("--config=").split_once('=').map(|(_, value)| value));
-    let words = values.flat_map(|value| value.split(['"', '\'', ' ']));
+    let of_servers = options.mcp_servers.values().flat_map(|server| match server {
+        McpServer::Stdio { env: named, .. } | McpServer::Http { headers: named, .. } => named,
+    });
+    let of_servers = of_servers.filter(|(name, _)| suggests_secret(name)).map(|(_, value)| value.as_str());
+    let words = overridden.chain(of_servers).flat_map(|value| value.split(['"', '\'', ' ']));
     words.filter(|word| word.len() >= SHORTEST_TOKEN).map(str::to_owned).collect()
 }
 
-/// The exit status and the end of stderr, without its colours.
-pub(super) fn last_words(exit: &Exit) -> String {
-    match strip_ansi_escapes::strip_str(&exit.stderr) {
+/// Why the session cannot go on.
+pub(super) fn exited(subcommand: &str, exit: &Exit, was_ready: bool) -> Fault {
+    let exited = format!("codex {subcommand} exited");
+    let last_words = match strip_ansi_escapes::strip_str(&exit.stderr) {
         said if said.is_empty() => format!("({})", exit.status),
         said => format!("({}): {said}", exit.status),
+    };
+    match (was_ready, exit.status.code()) {
+        (false, _) => Fault::new(ErrorCode::Startup, format!("{exited} during start-up {last_words}")),
+        // After a signal or a clean exit, stderr holds only old warnings.
+        (true, None | Some(0)) => Fault::new(ErrorCode::AgentExited, exited),
+        (true, Some(_)) => Fault::new(ErrorCode::AgentExited, format!("{exited} {last_words}")),
     }
 }

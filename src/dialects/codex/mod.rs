@@ -1,19 +1,35 @@
 //! Codex.
 
 mod app_server;
+mod capabilities;
+mod exec;
 mod launch;
+mod outcome;
+mod profile;
 mod project;
+pub(crate) mod strict;
+mod tools;
 
 use std::path::{Path, PathBuf};
 
-use super::{Options, Plan, Provider, Site, TaskStopper};
-use crate::messages::{Fault, TaskKind};
+use super::{
+    BlockReporter, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, Options, Plan, Provider, Resumer,
+    SchemaConstrainer, Site, TaskStopper,
+};
+use crate::messages::Fault;
 
 /// Codex, as a provider. Its dialect is the app-server's.
 #[derive(Clone, Debug)]
 pub struct Codex {
     program: PathBuf,
+    config_dir: Option<PathBuf>,
     chatgpt_login_only: bool,
+}
+
+/// Codex through `codex exec --json`, its stable interface. It serves runs only.
+#[derive(Clone, Debug)]
+pub struct CodexExec {
+    codex: Codex,
 }
 
 impl Codex {
@@ -24,7 +40,12 @@ impl Codex {
 
     /// This binary.
     pub fn at(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), chatgpt_login_only: false }
+        Self { program: program.into(), config_dir: None, chatgpt_login_only: false }
+    }
+
+    /// Takes the settings, the login and the history from this directory, in place of `CODEX_HOME` or `~/.codex`.
+    pub fn config_dir(self, directory: impl Into<PathBuf>) -> Self {
+        Self { config_dir: Some(directory.into()), ..self }
     }
 
     /// Refuses to start on any login but ChatGPT's, so that no API key is billed by accident.
@@ -32,27 +53,47 @@ impl Codex {
     pub fn chatgpt_login_only(self) -> Self {
         Self { chatgpt_login_only: true, ..self }
     }
+
+    /// The same Codex, through `codex exec`.
+    pub fn exec(self) -> CodexExec {
+        CodexExec { codex: self }
+    }
+}
+
+/// What is the same through both interfaces, given the way from the provider to its [`Codex`].
+macro_rules! common_to_both {
+    ($($codex:ident)?) => {
+        fn name(&self) -> &str {
+            "codex"
+        }
+
+        fn program(&self) -> &Path {
+            &self$(.$codex)?.program
+        }
+
+        fn install_hint(&self) -> &str {
+            "install Codex, or give the path of its binary"
+        }
+
+        fn concurrency_limiter(&self) -> Option<&dyn ConcurrencyLimiter> {
+            Some(self)
+        }
+
+        common_to_both!(image_reader: ImageReader, resumer: Resumer, schema_constrainer: SchemaConstrainer);
+        common_to_both!(block_reporter: BlockReporter, model_resolver: ModelResolver, isolator: Isolator);
+    };
+    ($($accessor:ident: $capability:ident),+) => {$(
+        fn $accessor(&self) -> Option<&dyn $capability> {
+            Some(&capabilities::Common)
+        }
+    )+};
 }
 
 impl Provider for Codex {
-    fn name(&self) -> &str {
-        "codex"
-    }
-
-    fn program(&self) -> &Path {
-        &self.program
-    }
-
-    fn install_hint(&self) -> &str {
-        "install Codex, or give the path of its binary"
-    }
+    common_to_both!();
 
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
         app_server::plan(self, options, site)
-    }
-
-    fn resumer(&self) -> Option<&dyn super::Resumer> {
-        Some(self)
     }
 
     fn task_stopper(&self) -> Option<&dyn TaskStopper> {
@@ -60,17 +101,10 @@ impl Provider for Codex {
     }
 }
 
-impl TaskStopper for Codex {
-    fn stoppable(&self) -> &[TaskKind] {
-        &[TaskKind::Shell, TaskKind::Agent]
-    }
-}
+impl Provider for CodexExec {
+    common_to_both!(codex);
 
-impl super::Resumer for Codex {
-    fn check_session_id(&self, id: &str) -> Result<(), Fault> {
-        let refusal = |_| {
-            Fault::new(crate::messages::ErrorCode::BadOptions, format!("'{id}' is not a thread id, which is a UUID"))
-        };
-        uuid::Uuid::try_parse(id).map(drop).map_err(refusal)
+    fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+        exec::plan(&self.codex, options, site)
     }
 }

@@ -10,7 +10,10 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::messages::{ErrorCode, Fault};
+use crate::{
+    dialects::Trust,
+    messages::{ErrorCode, Fault},
+};
 
 /// In each folder, the first that exists is read.
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
@@ -31,17 +34,32 @@ pub(super) struct SavedTrust {
     trust_level: Option<String>,
 }
 
+pub(super) fn unnameable(folder: &Path) -> Fault {
+    Fault::new(ErrorCode::BadOptions, format!("Codex cannot work in {}: it is not UTF-8", folder.display()))
+}
+
 impl Project {
     pub(super) fn locate(cwd: &Path) -> Result<Self, Fault> {
-        let unnameable =
-            || Fault::new(ErrorCode::BadOptions, format!("Codex cannot work in {}: it is not UTF-8", cwd.display()));
         let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(cwd);
-        let cwd = cwd.to_str().ok_or_else(unnameable)?.to_owned();
+        let cwd = cwd.to_str().ok_or_else(|| unnameable(cwd))?.to_owned();
         Ok(Self { cwd, root: root.to_owned(), main_checkout: main_checkout(root) })
     }
 
+    pub(super) fn is_trusted(&self, trust: Trust, saved: Option<&HashMap<PathBuf, SavedTrust>>) -> bool {
+        match trust {
+            Trust::No => false,
+            Trust::AsSaved => saved.is_some_and(|saved| self.is_trusted_in(saved)),
+            Trust::Yes => true,
+        }
+    }
+
+    /// Saved trust is left as it is, since it may set a nested folder apart.
+    pub(super) fn trust_override(&self, trust: Trust, trusted: bool) -> Option<Value> {
+        (!(trusted && trust == Trust::AsSaved)).then(|| self.trust_table(trusted))
+    }
+
     /// The most specific entry decides.
-    pub(super) fn is_trusted_in(&self, saved: &HashMap<PathBuf, SavedTrust>) -> bool {
+    fn is_trusted_in(&self, saved: &HashMap<PathBuf, SavedTrust>) -> bool {
         let mut folders = [Path::new(&self.cwd), &self.root].into_iter().chain(self.main_checkout.as_deref());
         folders.find_map(|folder| saved.get(folder)?.trust_level.as_deref()) == Some("trusted")
     }

@@ -57,6 +57,8 @@ async fn route(request: hyper::Request<Incoming>, state: Shared) -> Result<Reply
         (&Method::POST, Some("count_tokens")) => {
             return whole(status(200), &json!({"input_tokens": Step::INPUT_TOKENS}));
         }
+        // Codex tries a WebSocket first. This status makes it use HTTP at once.
+        (&Method::GET, Some("responses")) => return whole(status(426), &json!({})),
         (&Method::POST, Some("messages")) => anthropic::streamed,
         (&Method::POST, Some("responses")) => openai::streamed,
         _ => return whole(status(404), &json!({})),
@@ -69,7 +71,7 @@ async fn route(request: hyper::Request<Incoming>, state: Shared) -> Result<Reply
     let request = Arc::new(Request { path: path.into(), credentials, body });
     state.send_modify(|state| state.requests.push(request.clone()));
 
-    let step = request.step();
+    let step = openai::schema_refusal(&request.body).unwrap_or_else(|| request.step());
     let default_delay = state.borrow().delay;
     pause(step.delay.map_or(default_delay, seconds)).await;
     pass(step.hold.as_deref(), &state).await;

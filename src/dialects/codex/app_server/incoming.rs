@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::report::{Limits, Tokens, TurnError, TurnReport};
+use super::report::{Limits, TurnError, TurnReport};
+use crate::dialects::codex::outcome::Tokens;
 
 /// A response has no `method`, and a notification no `id`.
 #[derive(Deserialize)]
@@ -158,6 +159,7 @@ pub(super) struct Resolved {
 pub(super) struct ErrorNews {
     pub(super) error: TurnError,
     pub(super) will_retry: bool,
+    pub(super) turn_id: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -11,11 +11,10 @@ mod requests;
 #[cfg(all(test, feature = "testkit"))]
 mod schema;
 mod threads;
-mod tools;
 
 use std::time::Instant;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::{
     incoming::{
@@ -23,29 +22,26 @@ use self::{
         TurnNews,
     },
     opening::Opening,
-    outgoing::{Purpose, Request, Rpc, Step, UserInput},
+    outgoing::{Purpose, Request, Rpc, Step},
     requests::Requests,
     threads::Threads,
 };
 use super::{
     Codex,
     launch::{self, config_override},
+    outcome::{self, Answer},
     project::Project,
 };
 use crate::{
-    dialects::{Dialect, Effects, Exit, Input, Launch, Options, Plan, Site, Trust},
-    messages::{Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Ticket},
+    dialects::{Dialect, Effects, Input, Options, Plan, Site, Trust},
+    messages::{Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt, Ticket},
 };
 
-/// Warnings that come at every start, about what works all the same or what `ready` states.
-const ROUTINE_WARNINGS: [&str; 2] = ["will use the bundled bubblewrap", "until the project is trusted"];
+const SUBCOMMAND: &str = "app-server";
 
 pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
-    launch::check(options)?;
+    let mut launch = launch::begin(SUBCOMMAND, codex, options, &site)?;
     let project = Project::locate(site.cwd)?;
-    let mut launch = Launch { env: site.env, ..Launch::default() };
-    // Codex would wait for an unreachable host for ever.
-    launch.args(["app-server"]).args(config_override("features.unbounded_connection_retries", &json!(false)));
     if options.takes_input {
         launch.args(config_override("features.default_mode_request_user_input", &json!(true)));
         launch.args(config_override("suppress_unstable_features_warning", &json!(true)));
@@ -55,13 +51,17 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
         launch.args(config_override("projects", &project.trust_table(false)));
     }
     launch.args(&options.extra_args);
-    let opening = Some(Opening::new(codex, options, project));
-    Ok(Plan { launch, dialect: Box::new(AppServer { opening, deltas: options.deltas, ..AppServer::default() }) })
+    let opening = Some(Opening::new(codex, options, project, site.credential)?);
+    let mut dialect =
+        AppServer { opening, deltas: options.deltas, schema: options.schema.clone(), ..AppServer::default() };
+    dialect.threads.answer = Answer::new(options.schema.is_some());
+    Ok(Plan { launch, dialect: Box::new(dialect) })
 }
 
 #[derive(Default)]
 struct AppServer {
     deltas: bool,
+    schema: Option<Value>,
     rpc: Rpc,
     /// Gone once we are ready.
     opening: Option<Opening>,
@@ -75,7 +75,7 @@ struct AppServer {
 /// How far the tracker's prompt has come.
 enum Delivery {
     /// Sent during a turn, it would be merged into that one.
-    Held(String),
+    Held(Prompt),
     Sent,
     /// Codex has named its turn, and has not started it.
     Promised(String),
@@ -86,7 +86,9 @@ impl Dialect for AppServer {
         match input {
             Input::Started { .. } => self.opening.iter_mut().for_each(|opening| opening.begin(&mut self.rpc, effects)),
             Input::Line(line) => self.line(line, now, effects),
-            Input::Exited(exit) => return effects.observe(Observation::Failed(self.exited(exit))),
+            Input::Exited(exit) => {
+                return effects.observe(Observation::Failed(launch::exited(SUBCOMMAND, exit, self.opening.is_none())));
+            }
             _ => {}
         }
         self.advance(now, effects);
@@ -94,7 +96,7 @@ impl Dialect for AppServer {
 
     fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects) {
         match action {
-            Action::Deliver(ticket, prompt) => self.prompt = Some((ticket, Delivery::Held(prompt.text))),
+            Action::Deliver(ticket, prompt) => self.prompt = Some((ticket, Delivery::Held(prompt))),
             Action::Withdraw => self.prompt = None,
             Action::Interrupt { .. } => self.threads.interrupt(&self.threads.root.clone(), &mut self.rpc, effects),
             Action::Resolve { key, decision } => self.requests.resolve(&key, decision, &self.threads, effects),
@@ -118,11 +120,11 @@ impl AppServer {
             }
         }
         self.threads.end_swept_turns(now, effects);
-        if let Some((ticket, Delivery::Held(text))) = &self.prompt
+        if let Some((ticket, Delivery::Held(prompt))) = &self.prompt
             && self.opening.is_none()
             && !self.threads.is_busy()
         {
-            let request = Request::StartTurn { thread_id: &self.threads.root, input: [UserInput::Text { text }] };
+            let request = Request::turn(&self.threads.root, prompt, self.schema.as_ref());
             self.rpc.send(request, Purpose::Prompt(*ticket), effects);
             self.prompt = Some((*ticket, Delivery::Sent));
         }
@@ -161,7 +163,7 @@ impl AppServer {
         }
     }
 
-    fn response(&mut self, id: &serde_json::Value, response: &Message<'_>, effects: &mut Effects) {
+    fn response(&mut self, id: &Value, response: &Message<'_>, effects: &mut Effects) {
         let terminals = || response.result().map(|page: Page<Terminal>| page.data);
         match self.rpc.answered(id) {
             Some(Purpose::Opening(step)) => self.step_answered(step, response, effects),
@@ -267,8 +269,11 @@ impl AppServer {
             Method::RequestResolved => self.requests.resolved(&message.body::<Resolved>()?.request_id, effects),
             // An error that is final comes again with the end of its turn.
             Method::Error => {
-                if let ErrorNews { error, will_retry: true } = message.body()? {
-                    effects.notice(NoticeKind::Retry, error.text());
+                if let ErrorNews { error, will_retry: true, turn_id } = message.body()? {
+                    match error.rejection().filter(|_| turn_id.is_some_and(|id| self.threads.is_current(&id))) {
+                        Some(ending) => effects.observe(Observation::Stuck(ending)),
+                        None => effects.notice(NoticeKind::Retry, error.text()),
+                    }
                 }
             }
             Method::McpStatus => {
@@ -278,7 +283,7 @@ impl AppServer {
             }
             Method::Warning | Method::ConfigWarning => {
                 let Said { message } = message.body()?;
-                if !ROUTINE_WARNINGS.iter().any(|routine| message.contains(routine)) {
+                if !outcome::is_routine(&message) {
                     effects.notice(NoticeKind::Warning, message);
                 }
             }
@@ -289,17 +294,6 @@ impl AppServer {
     fn delta(&self, Delta { turn_id, delta }: Delta<'_>, kind: fn(String) -> Content, effects: &mut Effects) {
         if self.threads.is_current(turn_id) {
             effects.observe(if self.deltas { Observation::Content(kind(delta.into())) } else { Observation::Activity });
-        }
-    }
-
-    fn exited(&self, exit: &Exit) -> Fault {
-        const EXITED: &str = "codex app-server exited";
-        let last_words = launch::last_words(exit);
-        match (&self.opening, exit.status.code()) {
-            (Some(_), _) => Fault::new(ErrorCode::Startup, format!("{EXITED} during start-up {last_words}")),
-            // After a signal or a clean exit, stderr holds only old warnings.
-            (None, None | Some(0)) => Fault::new(ErrorCode::AgentExited, EXITED),
-            (None, Some(_)) => Fault::new(ErrorCode::AgentExited, format!("{EXITED} {last_words}")),
         }
     }
 }

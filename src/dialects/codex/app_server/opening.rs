@@ -1,22 +1,26 @@
 //! Start-up, from the first request to an open thread. Every request goes out as soon as its parameters are known.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+};
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::{
     incoming::{Message, Named, Page},
-    outgoing::{self, PastThread, Purpose, Request, Rpc, Step, ThreadSettings},
+    outgoing::{self, PastThread, Purpose, Request, Rpc, Secret, Step, ThreadSettings},
 };
 use crate::{
     dialects::{
-        Effect, Effects, History, Options, Trust,
+        Effect, Effects, History, McpServer, Options, Trust,
         codex::{
-            Codex, launch,
-            project::{Project, SavedTrust},
+            Codex, launch, profile,
+            project::{Project, SavedTrust, unnameable},
         },
     },
+    env::Credential,
     messages::{ErrorCode, Fault, Observation},
 };
 
@@ -26,6 +30,7 @@ pub(super) struct Opening {
     project_instructions: Option<String>,
     options: Options,
     chatgpt_login_only: bool,
+    secret: Option<Secret>,
     saved: SavedConfig,
     /// Known once the thread has been asked for.
     settings: Option<ThreadSettings>,
@@ -75,9 +80,57 @@ impl Login {
     }
 }
 
+fn secret(credential: &Credential) -> Result<Secret, Fault> {
+    let text = credential.expose().to_owned();
+    if let Credential::ApiKey(_) = credential {
+        return Ok(Secret::ApiKey { api_key: text });
+    }
+    let claims = profile::claims(&text).unwrap_or_default();
+    match claims["https://api.openai.com/auth"]["chatgpt_account_id"].as_str() {
+        Some(account) => Ok(Secret::ChatgptAuthTokens { access_token: text, chatgpt_account_id: account.to_owned() }),
+        None => Err(Fault::new(
+            ErrorCode::BadOptions,
+            "Codex needs an OAuth token to be a JWT that names a ChatGPT account",
+        )),
+    }
+}
+
+/// The caller's settings, with the options that Codex takes only as settings.
+fn thread_config(options: &Options) -> Map<String, Value> {
+    let mut config = options.settings.clone();
+    config.extend(options.effort.iter().map(|effort| (launch::EFFORT.to_owned(), json!(effort))));
+    config.extend(options.mcp_servers.iter().map(|(name, server)| {
+        let table = match server {
+            McpServer::Stdio { command, args, env } => json!({ "command": command, "args": args, "env": env }),
+            McpServer::Http { url, headers } => json!({ "url": url, "http_headers": headers }),
+        };
+        (format!("mcp_servers.{name}"), table)
+    }));
+    // Codex attaches the skill that a prompt names as `$name`, unless that skill is off.
+    let literal = options.single_prompt.iter().filter(|_| !options.interpret_prompts);
+    let mentions = literal.flat_map(|prompt| prompt.text.split('$').skip(1));
+    let names =
+        mentions.filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && !"_-:".contains(c)).next());
+    for name in BTreeSet::from_iter(names.filter(|name| !name.is_empty())) {
+        if let Value::Array(rules) = config.entry("skills.config").or_insert(json!([])) {
+            rules.push(json!({ "name": name, "enabled": false }));
+        }
+    }
+    config
+}
+
 impl Opening {
-    pub(super) fn new(codex: &Codex, options: &Options, project: Project) -> Self {
-        Self {
+    pub(super) fn new(
+        codex: &Codex,
+        options: &Options,
+        project: Project,
+        credential: Option<&Credential>,
+    ) -> Result<Self, Fault> {
+        if let Some(directory) = options.extra_dirs.iter().find(|directory| directory.to_str().is_none()) {
+            return Err(unnameable(directory));
+        }
+        Ok(Self {
+            secret: credential.map(secret).transpose()?,
             project_instructions: (options.trust != Trust::Yes).then(|| project.instructions()).flatten(),
             project,
             options: options.clone(),
@@ -85,14 +138,22 @@ impl Opening {
             saved: SavedConfig::default(),
             settings: None,
             thread: None,
-        }
+        })
     }
 
     pub(super) fn begin(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
-        let Options { deltas, trust, history, append_system_prompt, extra_args, .. } = &self.options;
-        launch::secrets_in(extra_args).into_iter().for_each(|secret| effects.request(Effect::Conceal(secret)));
-        rpc.send(Request::initialize(*deltas), Purpose::Opening(Step::Initialize), effects);
+        launch::secrets_in(&self.options).into_iter().for_each(|secret| effects.request(Effect::Conceal(secret)));
+        rpc.send(Request::initialize(self.options.deltas), Purpose::Opening(Step::Initialize), effects);
         outgoing::write(&json!({ "method": "initialized" }), effects);
+        match self.secret.take() {
+            Some(secret) => rpc.send(Request::LogIn(&secret), Purpose::Opening(Step::Credential), effects),
+            None => self.inquire(rpc, effects),
+        }
+        self.ask_for_thread(rpc, effects);
+    }
+
+    fn inquire(&self, rpc: &mut Rpc, effects: &mut Effects) {
+        let Options { trust, history, append_system_prompt, .. } = &self.options;
         if self.chatgpt_login_only {
             rpc.send(Request::ReadAccount {}, Purpose::Opening(Step::Account), effects);
         }
@@ -102,7 +163,6 @@ impl Opening {
         if *history == History::Latest {
             rpc.send(Request::latest_thread(&self.project.cwd), Purpose::Opening(Step::Latest), effects);
         }
-        self.ask_for_thread(rpc, effects);
     }
 
     /// Takes the response to a step. Gives the thread, if this step opened it.
@@ -116,6 +176,10 @@ impl Opening {
         let failed = |why| Fault::new(ErrorCode::Startup, format!("codex could not {step}: {why}"));
         match step {
             Step::Initialize | Step::Instructions => _ = response.result::<IgnoredAny>().map_err(failed)?,
+            Step::Credential => {
+                response.result::<IgnoredAny>().map_err(failed)?;
+                self.inquire(rpc, effects);
+            }
             Step::Account => response.result::<Login>().map_err(failed)?.require_chatgpt()?,
             Step::Config => self.saved = response.result::<ReadConfig>().map_err(failed)?.config,
             Step::Latest => {
@@ -140,15 +204,12 @@ impl Opening {
     }
 
     fn is_trusted(&self) -> bool {
-        match self.options.trust {
-            Trust::No => false,
-            Trust::AsSaved => self.saved.projects.as_ref().is_some_and(|saved| self.project.is_trusted_in(saved)),
-            Trust::Yes => true,
-        }
+        self.project.is_trusted(self.options.trust, self.saved.projects.as_ref())
     }
 
     fn ask_for_thread(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
-        let is_needed = |purpose: &Purpose| matches!(purpose, Purpose::Opening(Step::Config | Step::Latest));
+        let is_needed =
+            |purpose: &Purpose| matches!(purpose, Purpose::Opening(Step::Credential | Step::Config | Step::Latest));
         if self.settings.is_some() || rpc.awaits(is_needed) {
             return;
         }
@@ -166,16 +227,16 @@ impl Opening {
 
     fn thread_settings(&self) -> ThreadSettings {
         let (options, trusted) = (&self.options, self.is_trusted());
-        let mut config = options.settings.clone();
-        // Saved trust is left as it is, since it may set a nested folder apart.
-        if !(trusted && options.trust == Trust::AsSaved) {
-            config.insert("projects".to_owned(), self.project.trust_table(trusted));
-        }
+        let mut config = thread_config(options);
+        config.extend(self.project.trust_override(options.trust, trusted).map(|table| ("projects".to_owned(), table)));
+        let roots = [PathBuf::from(&self.project.cwd)].into_iter().chain(options.extra_dirs.iter().cloned());
         ThreadSettings {
             model: options.model.clone(),
             sandbox: launch::sandbox(options).into(),
-            approval_policy: if options.bypass_permissions { "never" } else { "on-request" },
+            approval_policy: launch::approval_policy(options),
             approvals_reviewer: "user",
+            base_instructions: options.system_prompt.clone(),
+            runtime_workspace_roots: (!options.extra_dirs.is_empty()).then(|| roots.collect()),
             developer_instructions: self.instructions(trusted),
             config,
         }

@@ -1,12 +1,15 @@
 //! What we write to the app-server: JSON-RPC, one object a line, without the `jsonrpc` member.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::PathBuf};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::incoming::Method;
-use crate::{dialects::Effects, messages::Ticket};
+use crate::{
+    dialects::Effects,
+    messages::{Prompt, Ticket},
+};
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(strum::EnumCount))]
@@ -14,6 +17,8 @@ use crate::{dialects::Effects, messages::Ticket};
 pub(super) enum Request<'a> {
     #[serde(rename = "initialize")]
     Initialize { client_info: ClientInfo, capabilities: Capabilities },
+    #[serde(rename = "account/login/start")]
+    LogIn(&'a Secret),
     #[serde(rename = "account/read")]
     ReadAccount {},
     #[serde(rename = "config/read")]
@@ -29,7 +34,7 @@ pub(super) enum Request<'a> {
     #[serde(rename = "thread/inject_items")]
     InjectItems { thread_id: &'a str, items: [Value; 1] },
     #[serde(rename = "turn/start")]
-    StartTurn { thread_id: &'a str, input: [UserInput<'a>; 1] },
+    StartTurn { thread_id: &'a str, input: Vec<UserInput<'a>>, output_schema: Option<&'a Value> },
     #[serde(rename = "turn/interrupt")]
     InterruptTurn { thread_id: &'a str, turn_id: &'a str },
     #[serde(rename = "thread/backgroundTerminals/list")]
@@ -59,6 +64,8 @@ pub(super) struct ThreadSettings {
     pub(super) sandbox: &'static str,
     pub(super) approval_policy: &'static str,
     pub(super) approvals_reviewer: &'static str,
+    pub(super) base_instructions: Option<String>,
+    pub(super) runtime_workspace_roots: Option<Vec<PathBuf>>,
     pub(super) developer_instructions: Option<String>,
     pub(super) config: Map<String, Value>,
 }
@@ -78,6 +85,14 @@ pub(super) struct PastThread<'a> {
 #[serde(tag = "type", rename_all = "camelCase")]
 pub(super) enum UserInput<'a> {
     Text { text: &'a str },
+    Image { url: String },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(super) enum Secret {
+    ApiKey { api_key: String },
+    ChatgptAuthTokens { access_token: String, chatgpt_account_id: String },
 }
 
 impl<'a> Request<'a> {
@@ -90,6 +105,12 @@ impl<'a> Request<'a> {
 
     pub(super) fn latest_thread(cwd: &'a str) -> Self {
         Self::ListThreads { cwd, sort_key: "recency_at", sort_direction: "desc", limit: 1 }
+    }
+
+    pub(super) fn turn(thread_id: &'a str, prompt: &'a Prompt, output_schema: Option<&'a Value>) -> Self {
+        let urls = prompt.images.iter().map(|image| format!("data:{};base64,{}", image.media_type(), image.base64()));
+        let input = urls.map(|url| UserInput::Image { url }).chain([UserInput::Text { text: &prompt.text }]).collect();
+        Self::StartTurn { thread_id, input, output_schema }
     }
 
     pub(super) fn instruct(thread_id: &'a str, text: &str) -> Self {
@@ -121,6 +142,8 @@ pub(super) enum Purpose {
 pub(super) enum Step {
     #[strum(to_string = "initialize")]
     Initialize,
+    #[strum(to_string = "take the credential")]
+    Credential,
     #[strum(to_string = "check its login")]
     Account,
     #[strum(to_string = "read its settings")]

@@ -1,13 +1,15 @@
-//! Codex's account of a turn, in our terms: how it ended, why it failed, what it used.
+//! Codex's account of a turn, in our terms: how it ended, and why it failed.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::messages::{Basis, Ending, Failure, TaskStatus, Usage};
+use crate::{
+    dialects::codex::outcome::{COMPLETED, FAILED, INTERRUPTED},
+    messages::{Ending, Failure, TaskStatus},
+};
 
-const COMPLETED: Basis = Basis("codex:completed");
-const INTERRUPTED: Basis = Basis("codex:interrupted");
-const FAILED: Basis = Basis("codex:failed");
+/// Codex asks us to refresh a token that we gave it, and says this when we do not.
+const UNREFRESHED: &str = "auth refresh request failed";
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,11 +73,18 @@ impl TurnError {
         }
     }
 
+    /// The ending of a turn whose retries cannot help. Codex tries to refresh a login before its first retry.
+    pub(super) fn rejection(&self) -> Option<Ending> {
+        let cause = self.additional_details.as_ref().unwrap_or(&self.message);
+        (self.failure() == Failure::Rejected).then(|| Ending::failed(FAILED, Failure::Rejected, cause))
+    }
+
     fn failure(&self) -> Failure {
         let info = &self.codex_error_info;
         let status = info.as_object().and_then(|named| named.values().next()?["httpStatusCode"].as_u64());
         match (info.as_str().unwrap_or_default(), status) {
             ("unauthorized", _) | (_, Some(401)) => Failure::Rejected,
+            _ if self.text().contains(UNREFRESHED) => Failure::Rejected,
             ("usageLimitExceeded" | "rateLimitExceeded", _) | (_, Some(402 | 429)) => Failure::Exhausted,
             (name, _) if name.ends_with("SpendLimitExceeded") => Failure::Exhausted,
             ("sessionBudgetExceeded", _) => Failure::BudgetLimit,
@@ -102,28 +111,5 @@ impl Limits {
     fn resets_at(&self) -> Option<u64> {
         let full = self.primary.iter().chain(&self.secondary).filter(|window| window.used_percent >= 100.0);
         full.filter_map(|window| window.resets_at).max()
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Tokens {
-    /// Those of the cache included.
-    input_tokens: u64,
-    cached_input_tokens: u64,
-    cache_write_input_tokens: u64,
-    output_tokens: u64,
-}
-
-impl From<Tokens> for Usage {
-    fn from(tokens: Tokens) -> Self {
-        let (read, written) = (tokens.cached_input_tokens, tokens.cache_write_input_tokens);
-        Self {
-            input_tokens: tokens.input_tokens.saturating_sub(read).saturating_sub(written),
-            output_tokens: tokens.output_tokens,
-            cache_read_tokens: read,
-            cache_write_tokens: written,
-            ..Self::default()
-        }
     }
 }

@@ -9,14 +9,15 @@ use super::{
     incoming::{Address, Message},
     outgoing,
     threads::Threads,
-    tools::{COMMAND, Call, Shown},
 };
 use crate::{
-    dialects::{Effect, Effects},
+    dialects::{
+        Effect, Effects,
+        codex::tools::{COMMAND, Call, FILE_CHANGE, MCP_CALL, Shown},
+    },
     messages::{Approval, Ask, Asked, Choice, Decision, ErrorCode, Fault, Observation, Question, Resolution, TaskId},
 };
 
-const MCP_CALL: &str = "mcpToolCall";
 const METHOD_NOT_FOUND: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
 
@@ -75,7 +76,7 @@ impl Kind {
     fn tool(self) -> &'static str {
         match self {
             Self::Command | Self::LegacyCommand => COMMAND,
-            Self::FileChange | Self::LegacyPatch => "fileChange",
+            Self::FileChange | Self::LegacyPatch => FILE_CHANGE,
             Self::Elicitation => MCP_CALL,
             Self::Questions => "requestUserInput",
             Self::Permissions => "requestPermissions",

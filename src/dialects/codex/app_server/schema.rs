@@ -5,11 +5,11 @@ use strum::{EnumCount, VariantArray, VariantNames};
 
 use super::{
     incoming::Method,
-    outgoing::{PastThread, Request, ThreadSettings, UserInput},
+    outgoing::{PastThread, Request, Secret, ThreadSettings},
     requests::{self, Kind, Verdict},
 };
 use crate::{
-    Sandbox,
+    Image, Prompt, Sandbox,
     testkit::{Cli, Testbed},
 };
 
@@ -45,6 +45,13 @@ fn fits(value: &Value, schema: &Value, file: &Value) -> bool {
     if let Some(reference) = schema["$ref"].as_str() {
         return fits(value, file.pointer(&reference[1..]).unwrap(), file);
     }
+    // Fields that all the variants share are named beside them.
+    if let (Some(shared), Some(variants)) = (schema["properties"].as_object(), schema["anyOf"].as_array()) {
+        return variants.iter().cloned().any(|mut variant| {
+            shared.iter().for_each(|(name, field)| variant["properties"][name] = field.clone());
+            fits(value, &variant, file)
+        });
+    }
     let kind = match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
@@ -77,13 +84,19 @@ fn our_requests_fit() {
         sandbox: Sandbox::WorkspaceWrite.into(),
         approval_policy: "on-request",
         approvals_reviewer: "user",
+        base_instructions: Some("text".into()),
+        runtime_workspace_roots: Some(vec!["/folder".into()]),
         developer_instructions: Some("text".into()),
         config: Map::new(),
     };
     let (thread_id, cwd) = ("thread", "/folder");
     let past = || PastThread { thread_id, cwd, exclude_turns: true, settings: &settings };
+    let prompt = Prompt::from("text").image(Image::new(b"GIF89a".to_vec()).unwrap());
+    let answer = json!({ "type": "object" });
+    let secret = Secret::ChatgptAuthTokens { access_token: "token".into(), chatgpt_account_id: "account".into() };
     let requests: [_; Request::COUNT] = [
         Request::initialize(false),
+        Request::LogIn(&secret),
         Request::ReadAccount {},
         Request::ReadConfig {},
         Request::latest_thread(cwd),
@@ -91,7 +104,7 @@ fn our_requests_fit() {
         Request::ResumeThread(past()),
         Request::ForkThread(past()),
         Request::instruct(thread_id, "text"),
-        Request::StartTurn { thread_id, input: [UserInput::Text { text: "text" }] },
+        Request::turn(thread_id, &prompt, Some(&answer)),
         Request::InterruptTurn { thread_id, turn_id: "turn" },
         Request::ListTerminals { thread_id },
         Request::Terminate { thread_id, process_id: "1" },

@@ -10,11 +10,16 @@ use serde::Deserialize;
 use super::{
     incoming::{ItemNews, Rerouted, Terminal, UsageNews},
     outgoing::{Purpose, Request, Rpc},
-    report::{Limits, Status, Tokens, TurnReport},
-    tools::{Shown, Tools},
+    report::{Limits, Status, TurnReport},
 };
 use crate::{
-    dialects::Effects,
+    dialects::{
+        Effects,
+        codex::{
+            outcome::{AgentMessage, Answer, Tokens},
+            tools::{Shown, Tools},
+        },
+    },
     messages::{Content, NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart, Usage},
 };
 
@@ -28,11 +33,13 @@ pub(super) struct Threads {
     pub(super) model: String,
     pub(super) limits: Limits,
     pub(super) tools: Tools,
+    pub(super) answer: Answer,
     /// By thread.
     turns: BTreeMap<String, Turn>,
     /// Every subagent that we have heard of, by thread, with its path.
     subagents: BTreeMap<String, Option<String>>,
-    total_tokens: Option<Tokens>,
+    /// By thread.
+    total_tokens: BTreeMap<String, Tokens>,
 }
 
 #[derive(Default)]
@@ -57,9 +64,7 @@ enum Item {
     UserMessage {},
     HookPrompt {},
     ContextCompaction {},
-    AgentMessage {
-        text: String,
-    },
+    AgentMessage(AgentMessage),
     Reasoning {
         #[serde(default)]
         summary: Vec<String>,
@@ -202,7 +207,8 @@ impl Threads {
         if thread == self.root {
             turn.answered_by.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
             effects.observe(Observation::Used(Usage { duration_ms: report.duration_ms, ..Usage::default() }));
-            effects.observe(Observation::TurnEnded(report.ending(turn.interrupted, &self.limits)));
+            let ending = report.ending(turn.interrupted, &self.limits);
+            effects.observe(Observation::TurnEnded(self.answer.conclude(ending)));
         } else {
             let (id, status) = (TaskId(thread.to_owned()), report.task_status());
             effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes: false });
@@ -229,7 +235,10 @@ impl Threads {
             }
         };
         match item {
-            Item::AgentMessage { text } => say(Content::Text, text),
+            Item::AgentMessage(message) if completed && is_current => {
+                self.answer.note(&message);
+                say(Content::Text, message.text);
+            }
             Item::Reasoning { summary, content } => say(Content::Thinking, [summary, content].concat().join("\n")),
             Item::ContextCompaction {} if completed && is_current => {
                 effects.notice(NoticeKind::Compacted, "Codex compacted the conversation");
@@ -281,17 +290,18 @@ impl Threads {
 
     /// Codex repeats its last figures when a request fails. The total tells which are new.
     pub(super) fn used(&mut self, news: UsageNews<'_>, effects: &mut Effects) {
-        if news.thread_id != self.root {
-            return;
-        }
-        let is_new = match self.total_tokens.replace(news.token_usage.total) {
+        let is_ours = news.thread_id == self.root;
+        let is_new = match self.total_tokens.insert(news.thread_id.to_owned(), news.token_usage.total) {
             Some(earlier) => earlier != news.token_usage.total,
             // The first figures of a resumed thread are an earlier session's, unless the model has answered since.
-            None => self.turns.get(&self.root).is_some_and(|turn| turn.answered_by.is_some()),
+            None => !is_ours || self.turns.get(&self.root).is_some_and(|turn| turn.answered_by.is_some()),
         };
-        if is_new && self.is_current(news.turn_id) {
-            self.model_answered();
-            effects.observe(Observation::Used(news.token_usage.last.into()));
+        // A subagent's tokens go to the turn that is running, and its replies are not that turn's.
+        if is_new && self.is_running(news.thread_id, news.turn_id) {
+            if is_ours {
+                self.model_answered();
+            }
+            effects.observe(Observation::Used(Usage { model_turns: is_ours.into(), ..news.token_usage.last.into() }));
         }
     }
 

@@ -13,6 +13,8 @@ use crate::{
 };
 
 pub(super) const COMMAND: &str = "commandExecution";
+pub(super) const FILE_CHANGE: &str = "fileChange";
+pub(super) const MCP_CALL: &str = "mcpToolCall";
 const IDENTITY_FIELDS: [&str; 2] = ["id", "type"];
 const RESULT_FIELDS: [&str; 8] =
     ["status", "aggregatedOutput", "exitCode", "durationMs", "result", "error", "startedAtMs", "completedAtMs"];

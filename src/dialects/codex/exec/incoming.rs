@@ -1,0 +1,104 @@
+//! What `codex exec --json` writes. Its errors are prose, and its items are the app-server's in another spelling.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    dialects::codex::outcome::{AgentMessage, Tokens},
+    messages::Failure,
+};
+
+/// How the errors that mean a block begin.
+const BLOCKS: [(&str, Failure); 7] = [
+    ("unexpected status 401", Failure::Rejected),
+    ("Your access token could not be refreshed", Failure::Rejected),
+    ("unexpected status 402", Failure::Exhausted),
+    ("exceeded retry limit, last status: 429", Failure::Exhausted),
+    ("rate limit exceeded", Failure::Exhausted),
+    ("You’ve hit your usage limit", Failure::Exhausted),
+    ("Quota exceeded", Failure::Exhausted),
+];
+
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+pub(super) enum Line {
+    #[serde(rename = "thread.started")]
+    ThreadStarted { thread_id: String },
+    #[serde(rename = "turn.started")]
+    TurnStarted {},
+    #[serde(rename = "item.started")]
+    ItemStarted { item: Value },
+    #[serde(rename = "item.completed")]
+    ItemCompleted { item: Value },
+    #[serde(rename = "turn.completed")]
+    TurnCompleted {
+        /// Over the whole thread.
+        #[serde(default)]
+        usage: Tokens,
+    },
+    #[serde(rename = "turn.failed")]
+    TurnFailed { error: Said },
+    #[serde(rename = "error")]
+    Error(Said),
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Item {
+    AgentMessage(AgentMessage),
+    Reasoning {
+        text: String,
+    },
+    /// A warning, despite its name.
+    Error(Said),
+    #[serde(other)]
+    Tool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Said {
+    pub(super) message: String,
+}
+
+impl Said {
+    /// Why a request is repeated, if that is what this says.
+    pub(super) fn retry_cause(&self) -> Option<&str> {
+        let rest = self.message.strip_prefix("Reconnecting...")?;
+        Some(rest.split_once('(').and_then(|(_, cause)| cause.strip_suffix(')')).unwrap_or(rest))
+    }
+
+    /// The model that answers in place of another, if that is what this says.
+    pub(super) fn rerouted_to(&self) -> Option<&str> {
+        self.message.strip_prefix("model rerouted: ")?.split_once(" -> ")?.1.split(' ').next()
+    }
+}
+
+pub(super) fn failure(error: &str) -> Failure {
+    match BLOCKS.iter().find(|(opening, _)| error.starts_with(opening)) {
+        Some((_, block)) => *block,
+        None if error.starts_with("Your ") && error.contains("spend limit") => Failure::Exhausted,
+        None => Failure::Api,
+    }
+}
+
+/// A tool's item as the app-server spells it, so that a client sees the same names through both.
+pub(super) fn respelt(item: Value) -> Value {
+    let Value::Object(fields) = item else {
+        return item;
+    };
+    let respell = |(name, value): (String, Value)| match value {
+        Value::String(kind) if name == "type" => (name, camel_case(&kind).into()),
+        value => (camel_case(&name), value),
+    };
+    fields.into_iter().map(respell).collect()
+}
+
+fn camel_case(snake_case: &str) -> String {
+    let mut words = snake_case.split('_').map(str::chars);
+    let first = words.next().into_iter().flatten();
+    let rest =
+        words.flat_map(|mut word| word.next().map(|initial| initial.to_ascii_uppercase()).into_iter().chain(word));
+    first.chain(rest).collect()
+}

@@ -1,0 +1,90 @@
+//! What a turn comes to through either interface: its basis, its answer and its tokens.
+
+use serde::Deserialize;
+
+use crate::messages::{Basis, Ending, Outcome, Usage};
+
+pub(super) const COMPLETED: Basis = Basis("codex:completed");
+pub(super) const INTERRUPTED: Basis = Basis("codex:interrupted");
+pub(super) const FAILED: Basis = Basis("codex:failed");
+
+/// Warnings that come at every start, about what works all the same or what `ready` states.
+const ROUTINE_WARNINGS: [&str; 2] = ["will use the bundled bubblewrap", "until the project is trusted"];
+
+pub(super) fn is_routine(warning: &str) -> bool {
+    ROUTINE_WARNINGS.iter().any(|routine| warning.contains(routine))
+}
+
+/// A message of the model's.
+#[derive(Deserialize)]
+pub(super) struct AgentMessage {
+    pub(super) text: String,
+    phase: Option<String>,
+    delivery: Option<String>,
+}
+
+/// The running turn's answer so far.
+#[derive(Default)]
+pub(super) struct Answer {
+    has_schema: bool,
+    text: Option<String>,
+}
+
+impl Answer {
+    pub(super) fn new(has_schema: bool) -> Self {
+        Self { has_schema, text: None }
+    }
+
+    /// Commentary is no answer, nor is a question or a message that the model sends while it works.
+    pub(super) fn note(&mut self, message: &AgentMessage) {
+        let is_aside = message.phase.as_deref() == Some("commentary") || message.delivery.as_deref() == Some("async");
+        if !is_aside && !message.text.is_empty() {
+            self.text = Some(message.text.clone());
+        }
+    }
+
+    /// Adds it to the ending of a turn that has succeeded, and begins anew.
+    pub(super) fn conclude(&mut self, ending: Ending) -> Ending {
+        let text = self.text.take().filter(|_| ending.0.outcome == Outcome::Success);
+        let structured = text.as_deref().filter(|_| self.has_schema).and_then(|text| serde_json::from_str(text).ok());
+        ending.answer(text).structured(structured)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub(super) struct Tokens {
+    /// Those of the cache included.
+    #[serde(alias = "inputTokens")]
+    input_tokens: u64,
+    #[serde(alias = "cachedInputTokens")]
+    cached_input_tokens: u64,
+    #[serde(alias = "cacheWriteInputTokens")]
+    cache_write_input_tokens: u64,
+    #[serde(alias = "outputTokens")]
+    output_tokens: u64,
+}
+
+impl Tokens {
+    pub(super) fn since(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            cached_input_tokens: self.cached_input_tokens.saturating_sub(earlier.cached_input_tokens),
+            cache_write_input_tokens: self.cache_write_input_tokens.saturating_sub(earlier.cache_write_input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+        }
+    }
+}
+
+impl From<Tokens> for Usage {
+    fn from(tokens: Tokens) -> Self {
+        let (read, written) = (tokens.cached_input_tokens, tokens.cache_write_input_tokens);
+        Self {
+            input_tokens: tokens.input_tokens.saturating_sub(read).saturating_sub(written),
+            output_tokens: tokens.output_tokens,
+            cache_read_tokens: read,
+            cache_write_tokens: written,
+            ..Self::default()
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Codex's own directory, which we only read: its settings, its login and its history.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Codex, outcome::Tokens, project::SavedTrust};
+use crate::{
+    dialects::Site,
+    messages::{ErrorCode, Fault},
+};
+
+pub(super) const HOME: &str = "CODEX_HOME";
+pub(super) const API_KEY: &str = "CODEX_API_KEY";
+pub(super) const ACCESS_TOKEN: &str = "CODEX_ACCESS_TOKEN";
+
+/// Codex refreshes a token that has five minutes left. One more covers the time that it takes to start.
+const REFRESH_MARGIN_SECONDS: i64 = 6 * 60;
+/// When it refreshes a token that states no expiry.
+const OPAQUE_TOKEN_SECONDS: i64 = 8 * 24 * 60 * 60;
+
+pub(super) struct Profile {
+    pub(super) directory: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Settings {
+    pub(super) projects: HashMap<PathBuf, SavedTrust>,
+    model_provider: Option<String>,
+    model_providers: HashMap<String, ModelProvider>,
+    cli_auth_credentials_store: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ModelProvider {
+    requires_openai_auth: bool,
+    env_key: Option<String>,
+}
+
+impl Settings {
+    fn uses_login_file(&self) -> bool {
+        let takes_login = match self.model_provider.as_deref() {
+            None | Some("openai") => true,
+            Some(name) => {
+                self.model_providers.get(name).is_some_and(|it| it.requires_openai_auth && it.env_key.is_none())
+            }
+        };
+        takes_login && !matches!(self.cli_auth_credentials_store.as_deref(), Some("ephemeral" | "keyring"))
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Login {
+    auth_mode: Option<String>,
+    #[serde(rename = "OPENAI_API_KEY")]
+    api_key: Option<String>,
+    tokens: LoginTokens,
+    last_refresh: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct LoginTokens {
+    access_token: String,
+    refresh_token: String,
+}
+
+impl Login {
+    /// Whether Codex would refresh it as it starts.
+    pub(super) fn is_due_for_refresh(&self) -> bool {
+        let by_age = || Some(self.last_refresh.as_ref()?.parse::<Timestamp>().ok()?.as_second() + OPAQUE_TOKEN_SECONDS);
+        let expiry = claims(&self.tokens.access_token).and_then(|claims| claims["exp"].as_i64()).or_else(by_age);
+        expiry.is_none_or(|expiry| expiry <= Timestamp::now().as_second() + REFRESH_MARGIN_SECONDS)
+    }
+}
+
+/// What a JWT says, unverified.
+pub(super) fn claims(token: &str) -> Option<Value> {
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
+}
+
+impl Profile {
+    pub(super) fn locate(codex: &Codex, site: &Site<'_>) -> Result<Self, Fault> {
+        let directory = match &codex.config_dir {
+            Some(named) => named.canonicalize().map_err(|error| {
+                Fault::new(ErrorCode::BadOptions, format!("cannot use {} for Codex: {error}", named.display()))
+            })?,
+            None => {
+                let default = || Some(site.env.path("HOME").or_else(std::env::home_dir)?.join(".codex"));
+                site.cwd.join(site.env.path(HOME).or_else(default).unwrap_or_default())
+            }
+        };
+        Ok(Self { directory })
+    }
+
+    /// Settings that cannot be read count as none. Codex itself says what is wrong with them.
+    pub(super) fn settings(&self) -> Settings {
+        let text = fs::read_to_string(self.directory.join("config.toml"));
+        text.ok().and_then(|text| toml::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    /// The saved login, if it is in use and is a ChatGPT one with a refresh token.
+    pub(super) fn refreshable_login(&self) -> Option<Login> {
+        let login: Login = serde_json::from_slice(&fs::read(self.directory.join("auth.json")).ok()?).ok()?;
+        let is_chatgpt = login.auth_mode.as_ref().map_or(login.api_key.is_none(), |mode| mode == "chatgpt");
+        (is_chatgpt && !login.tokens.refresh_token.is_empty() && self.settings().uses_login_file()).then_some(login)
+    }
+
+    /// What a thread has used so far, if its history says.
+    pub(super) fn tokens_used_by(&self, thread: &str) -> Option<Tokens> {
+        const YEAR_MONTH_DAY: u8 = 3;
+        let suffix = format!("{}.jsonl", uuid::Uuid::try_parse(thread).ok()?);
+        let history = File::open(find(&self.directory.join("sessions"), YEAR_MONTH_DAY, &suffix)?).ok()?;
+        let lines = BufReader::new(history).lines().map_while(Result::ok);
+        let totals = lines.filter(|line| line.contains("total_token_usage")).filter_map(|line| {
+            Tokens::deserialize(serde_json::from_str::<Value>(&line).ok()?.pointer("/payload/info/total_token_usage")?)
+                .ok()
+        });
+        totals.last()
+    }
+}
+
+fn find(folder: &Path, depth: u8, suffix: &str) -> Option<PathBuf> {
+    let mut entries = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
+    match depth.checked_sub(1) {
+        Some(rest) => entries.find_map(|entry| find(&entry, rest, suffix)),
+        None => entries.find(|entry| entry.to_string_lossy().ends_with(suffix)),
+    }
+}
