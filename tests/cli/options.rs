@@ -26,7 +26,7 @@ fn the_model_gets_what_was_asked_for() {
 
 #[test]
 fn a_schema_makes_the_answer_json_and_its_absence_a_failure() {
-    for (cli, agent) in &AGENTS[..1] {
+    for (cli, agent) in &AGENTS {
         let bed = bed(*cli);
         write(&bed, "schema.json", SCHEMA);
         let answering = |step| ran(&bed, &["--agent", agent, "--schema", "schema.json", &script([step])]);

@@ -1,6 +1,7 @@
 //! The library's handles, from each kind of host.
 
 mod claude;
+mod codex;
 mod echo;
 mod hosts;
 mod pipes;

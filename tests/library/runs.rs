@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use turnwise::{
-    Claude, Driver, Event, EventKind, Failure, ForRun, Progress, Request, RunError, RunErrorKind, RunStream, Verdict,
+    Claude, Codex, Driver, Event, EventKind, Failure, ForRun, Progress, Request, RunError, RunErrorKind, RunStream,
+    Verdict,
     testkit::{Cli, Step, Testbed, script},
 };
 
@@ -28,6 +29,15 @@ const CLAUDE_HEADLESS: Agent = Agent {
     structured: |answer| Step::tool("StructuredOutput", answer),
 };
 
+const CODEX_APP_SERVER: Agent = Agent {
+    cli: Cli::Codex,
+    driver: |bed| bed.driver(Codex::on_path()).unwrap(),
+    shell: |command| Step::tool("exec_command", json!({ "cmd": command, "yield_time_ms": 30_000 })),
+    structured: |answer| Step::say(answer.to_string()),
+};
+
+const CODEX_EXEC: Agent = Agent { driver: |bed| bed.driver(Codex::on_path().exec()).unwrap(), ..CODEX_APP_SERVER };
+
 macro_rules! cases {
     ($module:ident, $agent:ident) => {
         cases!($module, $agent: answers, streams_to_the_same_verdict, states_failures_and_blocks, resumes_and_forks,
@@ -45,6 +55,8 @@ macro_rules! cases {
 }
 
 cases!(claude_headless, CLAUDE_HEADLESS);
+cases!(codex_app_server, CODEX_APP_SERVER);
+cases!(codex_exec, CODEX_EXEC);
 
 struct Case {
     agent: &'static Agent,
@@ -157,7 +169,7 @@ async fn takes_the_prompt_literally(case: &Case) {
 
 async fn takes_big_arguments(case: &Case) {
     let (system, prompt) = ("system ".repeat(30_000) + "end.", "prompt ".repeat(142_000) + "end.");
-    assert!(case.run(&prompt).append_system_prompt(&system).await.unwrap().is_success());
+    assert!(case.run(&prompt).system_prompt(&system).await.unwrap().is_success());
     assert!(case.model_saw(&system) && case.model_saw(&prompt));
 }
 

@@ -23,7 +23,7 @@ use turnwise::{
 };
 
 pub use self::args::Args;
-use self::{feed::Feed, report::Exit};
+use self::{args::Agent, feed::Feed, report::Exit};
 use crate::terminal::{self, Person, ProgressDisplay};
 
 /// After a signal, how long a reader that has stopped reading may keep us from exiting.
@@ -57,7 +57,9 @@ impl<'a> Run<'a> {
         // Stdin is last, so that nobody types a prompt only to hear of a missing file.
         let (mut options, driver, prompt) = (request::options(args)?, request::driver(args)?, request::prompt(args)?);
         let is_watched = io::stderr().is_terminal();
-        let person = (is_watched && !args.permissions.no_input).then(Person::at_terminal).flatten();
+        // `codex exec` has no way to ask.
+        let may_ask = !args.permissions.no_input && !matches!(args.agent.kind, Agent::CodexExec);
+        let person = (is_watched && may_ask).then(Person::at_terminal).flatten();
         options.takes_input = person.is_some();
 
         let signals = Signals::new([SIGINT, SIGTERM]).map_err(|it| Fault::new(ErrorCode::Startup, it.to_string()))?;
@@ -86,6 +88,11 @@ impl<'a> Run<'a> {
         }
         match (&event.kind, &self.person) {
             (EventKind::TurnEnd(end), _) => self.denied.extend(end.denied.iter().cloned()),
+            (EventKind::Notice(notice), _)
+                if self.display.is_none() && !self.args.output.json && !self.args.output.quiet =>
+            {
+                terminal::say(&notice.text);
+            }
             (EventKind::InputRequest { request, .. }, Some(person)) => match &self.display {
                 Some(display) => display.suspend(|| self.feed.ask(person, request)),
                 None => self.feed.ask(person, request),

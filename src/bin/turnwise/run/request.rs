@@ -24,12 +24,11 @@ use crate::{
 pub fn driver(args: &Args) -> Result<Driver, Fault> {
     let AgentArgs { kind, bin, config_dir, .. } = &args.agent;
     let claude = config_dir.iter().fold(bin.as_ref().map_or_else(Claude::on_path, Claude::at), Claude::config_dir);
-    let codex = bin.as_ref().map_or_else(Codex::on_path, Codex::at);
+    let codex = config_dir.iter().fold(bin.as_ref().map_or_else(Codex::on_path, Codex::at), Codex::config_dir);
     let driver = match kind {
         Agent::Claude => Driver::new(claude),
-        Agent::Codex if config_dir.is_some() => Err(Fault::unsupported("codex", "a config directory")),
         Agent::Codex => Driver::new(codex),
-        Agent::CodexExec => Err(Fault::unsupported("this build", "codex-exec")),
+        Agent::CodexExec => Driver::new(codex.exec()),
     }?;
     match isolation(&args.credentials)? {
         Some(isolated) => driver.isolated(isolated),
