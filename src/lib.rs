@@ -27,6 +27,8 @@ pub use messages::{Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Rep
 pub use sys::keeper::Containment;
 pub use tracker::Shutdown;
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "schema", feature = "testkit"))]
 #[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/dialects.md")]
 struct TheManualCompiles;

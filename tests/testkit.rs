@@ -1,5 +1,4 @@
 //! The test kit itself: the scripted model under both real CLIs, and the fake agent.
-#![cfg(feature = "testkit")]
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};

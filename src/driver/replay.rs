@@ -26,6 +26,16 @@ impl Replay {
         self.settle(now);
     }
 
+    /// Acts on the deadlines that have passed. Returns whether one of them was the dialect's.
+    pub fn ring(&mut self, now: Instant) -> bool {
+        let is_due = self.tracker.stopping().is_none() && self.translator.deadline().is_some_and(|at| at <= now);
+        if is_due {
+            self.translator.handle_input(Input::Timeout, now);
+        }
+        self.settle(now);
+        is_due
+    }
+
     /// A fact from a source other than the dialect.
     pub fn observe(&mut self, fact: Observation, now: Instant) {
         self.translator.observe(fact);

@@ -3,6 +3,7 @@
 //! - [`Testbed`] runs the real, [pinned](Cli) CLIs in a throwaway home against a [`ScriptedModel`].
 //! - [`FakeAgent`] does what a real CLI cannot be made to do: crash, hang, flood, stay silent.
 //! - [`Checker`] holds a stream of wire messages to the protocol's invariants.
+//! - [`strategies`] hold a dialect to them under disturbed input.
 //!
 //! ```no_run
 //! use turnwise::testkit::{Cli, Step, Testbed, script};
@@ -18,6 +19,7 @@ pub(crate) mod fake;
 mod invariants;
 mod model;
 mod pinned;
+pub mod strategies;
 mod testbed;
 
 pub use fake::{Act, FakeAgent, Invocation, Tui};

@@ -7,6 +7,7 @@ mod harness;
 mod inputs;
 mod options;
 mod pty;
+mod setup;
 mod terminal;
 
 use std::{

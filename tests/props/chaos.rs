@@ -7,10 +7,11 @@ use serde_json::{Map, json};
 use turnwise::{
     EventKind, Failure, Fault, Shutdown,
     messages::{
-        Action, Answer, Approval, Ask, Asked, Basis, Choice, Command, Content, Ending, ErrorCode, Observation,
-        OrphanEnd, OrphanStatus, Process, Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
-        TaskStatus, Ticket, ToolResult, ToolUse, TurnId,
+        Action, Approval, Ask, Asked, Basis, Choice, Command, Content, Ending, ErrorCode, Observation, OrphanEnd,
+        OrphanStatus, Process, Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
+        TaskStatus, Ticket, ToolResult, ToolUse,
     },
+    testkit::strategies::{commands, waits},
 };
 
 use crate::session::{Session, Step};
@@ -86,22 +87,11 @@ fn fact() -> impl Strategy<Value = Observation> {
     ]
 }
 
-fn command() -> impl Strategy<Value = Command> {
-    let choose = |option: &str| Reply::Answers([("q-1".to_owned(), Answer::Choices(vec![option.to_owned()]))].into());
-    let reply = select(vec![Reply::Allow, Reply::Deny, Reply::Dismiss, choose("o-1"), choose("o-2"), choose("o-9")]);
-    prop_oneof![
-        5 => select(vec!["hi", "hi", "hi", " "]).prop_map(|text| Command::Submit(text.into())),
-        2 => (0..7_u64).prop_map(|id| Command::Cancel { turn: TurnId(id) }),
-        4 => (1..4_u64, reply).prop_map(|(id, reply)| Command::Answer { request: RequestId(id), reply }),
-        1 => task().prop_map(|task| Command::StopTask { task }),
-    ]
-}
-
 fn steps() -> impl Strategy<Value = Vec<Step>> {
     let step = prop_oneof![
         60 => vec(fact(), 1..3).prop_map(Step::Facts),
-        30 => command().prop_map(Step::Command),
-        8 => select(vec![1, 4, 31, 61, 1801, 86_400]).prop_map(|seconds| Step::Wait(Duration::from_secs(seconds))),
+        30 => commands().prop_map(Step::Command),
+        8 => waits().prop_map(Step::Wait),
         1 => select(vec![Shutdown::Finish, Shutdown::Now("stop".to_owned())]).prop_map(Step::Shutdown),
     ];
     // Mostly ready first, sometimes late, as for an agent that has no id before its prompt.

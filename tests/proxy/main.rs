@@ -1,5 +1,4 @@
 //! `agent-proxy` as its clients see it: the built binary, driving the real CLIs against the scripted model.
-#![cfg(all(feature = "cli", feature = "testkit"))]
 
 /// Runs each `fn(Duration)` with an instant model and with a slow one, since each hides races that the other shows.
 macro_rules! at_both_speeds {

@@ -1,8 +1,11 @@
 //! The `turnwise` command.
 
 mod completions;
+mod demo;
+mod doctor;
 mod replay;
 mod run;
+mod signals;
 mod terminal;
 mod text;
 
@@ -16,6 +19,10 @@ use clap::{CommandFactory, Parser};
 enum Turnwise {
     Run(Box<run::Args>),
     Replay(replay::Args),
+    /// Check each agent's binary, version and login, and name the cure for each problem
+    Doctor,
+    /// Show a session of the real Claude Code against a scripted model, with no account
+    Demo,
     Completions(completions::Args),
 }
 
@@ -23,6 +30,8 @@ fn main() -> ExitCode {
     match Turnwise::parse() {
         Turnwise::Run(args) => run::main(&args).into(),
         Turnwise::Replay(args) => replay::main(&args),
+        Turnwise::Doctor => doctor::main(),
+        Turnwise::Demo => demo::main(),
         Turnwise::Completions(args) => completions::main(&args, Turnwise::command()),
     }
 }

@@ -7,7 +7,7 @@ mod request;
 mod server;
 mod step;
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +25,7 @@ struct State {
     requests: Vec<Arc<Request>>,
     released: HashSet<String>,
     delay: Duration,
+    queued: VecDeque<Step>,
 }
 
 /// A loopback server that speaks Anthropic Messages and OpenAI Responses, and replies as the prompt tells it to.
@@ -70,6 +71,12 @@ impl ScriptedModel {
     /// Delays every reply whose step has no delay of its own. An instant model and a slow one show different races.
     pub fn set_delay(&self, delay: Duration) {
         self.state.send_modify(|state| state.delay = delay);
+    }
+
+    /// Queues replies for a program that writes its own prompts. They are given in order, ahead of any script in a
+    /// prompt, to every request but the side requests, which offer no tools.
+    pub fn queue(&self, steps: impl IntoIterator<Item = Step>) {
+        self.state.send_modify(|state| state.queued.extend(steps));
     }
 
     /// Opens a gate for good: replies [held](Step::held) at it go on, and later ones pass.

@@ -69,9 +69,13 @@ async fn route(request: hyper::Request<Incoming>, state: Shared) -> Result<Reply
     let header = |name| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
     let credentials = ["x-api-key", "authorization"].into_iter().filter_map(header).collect();
     let request = Arc::new(Request { path: path.into(), credentials, body });
-    state.send_modify(|state| state.requests.push(request.clone()));
+    let mut queued = None;
+    state.send_modify(|state| {
+        state.requests.push(request.clone());
+        queued = state.queued.pop_front_if(|_| !request.tools().is_empty());
+    });
 
-    let step = openai::schema_refusal(&request.body).unwrap_or_else(|| request.step());
+    let step = openai::schema_refusal(&request.body).or(queued).unwrap_or_else(|| request.step());
     let default_delay = state.borrow().delay;
     pause(step.delay.map_or(default_delay, seconds)).await;
     pass(step.hold.as_deref(), &state).await;

@@ -9,25 +9,17 @@ mod stdout;
 use std::{
     collections::BTreeSet,
     io::{self, IsTerminal},
-    process, thread,
-    time::Duration,
 };
 
 use futures::executor::block_on;
-use signal_hook::{
-    consts::{SIGINT, SIGTERM},
-    iterator::Signals,
-};
-use turnwise::{
-    Driver, Event, EventKind, Fault, Progress, RunError, RunErrorKind, Session, Shutdown, Verdict, messages::ErrorCode,
-};
+use turnwise::{Driver, Event, EventKind, Fault, Progress, RunError, RunErrorKind, Verdict, messages::ErrorCode};
 
 pub use self::args::Args;
 use self::{args::Agent, feed::Feed, report::Exit};
-use crate::terminal::{self, Person, ProgressDisplay};
-
-/// After a signal, how long a reader that has stopped reading may keep us from exiting.
-const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(1);
+use crate::{
+    signals,
+    terminal::{self, Person, ProgressDisplay},
+};
 
 pub fn main(args: &Args) -> Exit {
     match Run::start(args) {
@@ -62,9 +54,9 @@ impl<'a> Run<'a> {
         let person = (is_watched && may_ask).then(Person::at_terminal).flatten();
         options.takes_input = person.is_some();
 
-        let signals = Signals::new([SIGINT, SIGTERM]).map_err(|it| Fault::new(ErrorCode::Startup, it.to_string()))?;
+        let signals = signals::listen().map_err(|it| Fault::new(ErrorCode::Startup, it.to_string()))?;
         let stream = block_on(driver.run(prompt).options(options).stream()).map_err(as_fault)?;
-        stop_on_signal(signals, stream.session().clone());
+        signals::close_on_signal(signals, stream.session().clone());
         let display = (is_watched && !args.output.quiet && !args.output.json).then(ProgressDisplay::start);
         Ok(Self { args, driver, feed: Feed::new(stream), person, display, denied: BTreeSet::new(), written: Ok(()) })
     }
@@ -125,16 +117,6 @@ impl<'a> Run<'a> {
             _ => exit,
         }
     }
-}
-
-fn stop_on_signal(mut signals: Signals, session: Session) {
-    thread::spawn(move || {
-        signals.forever().next();
-        session.shutdown(Shutdown::Now("interrupted by signal".to_owned()));
-        _ = block_on(session.close());
-        thread::sleep(LAST_WRITE_PATIENCE);
-        process::exit(Exit::Interrupted as i32);
-    });
 }
 
 /// Why a run did not start, in the wire's terms.

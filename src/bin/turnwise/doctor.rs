@@ -1,0 +1,167 @@
+//! `turnwise doctor`: whether each agent can run here, and the cure where it cannot.
+
+use std::{
+    io::{self, Read, Seek, Write},
+    path::Path,
+    process::{Command, ExitCode, Stdio},
+    time::Duration,
+};
+
+use console::style;
+use turnwise::{Claude, Codex, Containment, Driver, Fault};
+use wait_timeout::ChildExt;
+
+use crate::terminal::inert;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+enum Finding {
+    Good(String),
+    /// What is wrong, and its cure.
+    Problem(String, String),
+}
+use Finding::{Good, Problem};
+
+/// Exits with 0 if at least one agent has no problem, since most people use only one.
+pub fn main() -> ExitCode {
+    let claude =
+        examine("claude", Driver::new(Claude::on_path()), "2.1.358", |program| vec![("login", claude_login(program))]);
+    let codex = examine("codex", Driver::new(Codex::on_path()), "0.177.4", |program| {
+        vec![("login", codex_login(program)), ("sandbox", codex_sandbox(program))]
+    });
+    let is_healthy = |findings: &Vec<_>| findings.iter().all(|(_, finding)| matches!(finding, Good(_)));
+    let any_is_healthy = is_healthy(&claude) || is_healthy(&codex);
+    let printed =
+        print([("Claude Code", claude), ("Codex", codex), ("This machine", vec![("containment", containment())])]);
+    ExitCode::from(u8::from(!any_is_healthy || printed.is_err()))
+}
+
+type Findings = Vec<(&'static str, Finding)>;
+
+fn print(sections: [(&str, Findings); 3]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    for (title, findings) in sections {
+        writeln!(out, "{}", style(title).bold())?;
+        for (topic, finding) in findings {
+            match finding {
+                Good(text) => writeln!(out, "  {} {topic:<12} {}", style("ok  ").green(), inert(&text))?,
+                Problem(text, cure) => {
+                    writeln!(out, "  {} {topic:<12} {}\n{:20}→ {cure}", style("FAIL").red(), inert(&text), "")?
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn examine(name: &str, driver: Result<Driver, Fault>, tested: &str, more: fn(&Path) -> Findings) -> Findings {
+    let install = format!("run `turnwise install {name}`");
+    let program = match driver.and_then(|driver| driver.ready()) {
+        Ok(program) => program,
+        Err(_) => return vec![("binary", Problem(format!("no `{name}` was found"), install))],
+    };
+    let mut findings = vec![("binary", Good(program.display().to_string()))];
+    let said = ask(&program, &["--version"]);
+    let numbers =
+        |word: &str| word.split(['.', '-']).take(3).map(|part| part.parse().ok()).collect::<Option<Vec<u32>>>();
+    let version = said
+        .as_deref()
+        .unwrap_or_default()
+        .split_whitespace()
+        .find(|word| numbers(word).is_some_and(|it| it.len() == 3));
+    let Some(version) = version else {
+        let said = said.unwrap_or_else(|said| said);
+        findings.push(("version", Problem(format!("it does not state one: {}", last_line(&said)), install)));
+        return findings;
+    };
+    findings.push((
+        "version",
+        match numbers(version).cmp(&numbers(tested)) {
+            std::cmp::Ordering::Less => {
+                Problem(format!("{version}, older than the tested {tested}"), format!("update it, or {install}"))
+            }
+            std::cmp::Ordering::Equal => Good(format!("{version}, the tested one")),
+            std::cmp::Ordering::Greater => Good(format!("{version}, newer than the tested {tested}")),
+        },
+    ));
+    findings.extend(more(&program));
+    findings
+}
+
+fn claude_login(program: &Path) -> Finding {
+    let said = ask(program, &["auth", "status"]).unwrap_or_else(|said| said);
+    let status: serde_json::Value = serde_json::from_str(&said).unwrap_or_default();
+    match status["authMethod"].as_str().filter(|_| status["loggedIn"] == true) {
+        Some(method) => Good(format!("signed in ({method})")),
+        None => Problem(
+            "not signed in".to_owned(),
+            format!("run `{} auth login`, or set ANTHROPIC_API_KEY", program.display()),
+        ),
+    }
+}
+
+fn codex_login(program: &Path) -> Finding {
+    // Its own words would show a part of an API key.
+    match ask(program, &["login", "status"]) {
+        Ok(said) if said.contains("ChatGPT") => Good("signed in (ChatGPT)".to_owned()),
+        Ok(_) => Good("signed in (API key, which agent-proxy refuses)".to_owned()),
+        Err(_) => match own_model_provider() {
+            Some(provider) => Good(format!("none needed by the model provider '{provider}'")),
+            None => Problem("not signed in".to_owned(), format!("run `{} login`", program.display())),
+        },
+    }
+}
+
+/// The provider that Codex's settings choose, if it does without an OpenAI login.
+fn own_model_provider() -> Option<String> {
+    let home = std::env::var_os("CODEX_HOME").map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".codex")))?;
+    let config: serde_json::Value = toml::from_str(&std::fs::read_to_string(home.join("config.toml")).ok()?).ok()?;
+    let provider = config["model_provider"].as_str().filter(|provider| *provider != "openai")?;
+    (config["model_providers"][provider]["requires_openai_auth"] != true).then(|| provider.to_owned())
+}
+
+fn codex_sandbox(program: &Path) -> Finding {
+    match ask(program, &["sandbox", "--", "true"]) {
+        Ok(_) => Good("works".to_owned()),
+        Err(said) => {
+            let cure = "allow unprivileged user namespaces and install bubblewrap, or, inside a container, use `--sandbox danger-full-access`";
+            Problem(format!("cannot run a command: {}", last_line(&said)), cure.to_owned())
+        }
+    }
+}
+
+fn containment() -> Finding {
+    match Containment::CURRENT {
+        Containment::Tree => Good("tree: every process that an agent starts is stopped with its session".to_owned()),
+        Containment::Group => {
+            Problem("group: a daemon can outlive its session".to_owned(), "use Linux for full containment".to_owned())
+        }
+    }
+}
+
+fn last_line(said: &str) -> &str {
+    said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it said nothing")
+}
+
+/// What the program printed; an error if it failed. It runs outside the current folder, whose settings it would read.
+fn ask(program: &Path, args: &[&str]) -> Result<String, String> {
+    let run = || {
+        let (mut output, folder) = (tempfile::tempfile()?, tempfile::tempdir()?);
+        let mut command = Command::new(program);
+        command
+            .args(args)
+            .current_dir(&folder)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?);
+        let mut child = command.spawn()?;
+        let Some(status) = child.wait_timeout(PATIENCE)? else {
+            child.kill().and_then(|()| child.wait())?;
+            return Err(io::Error::other(format!("no answer in {PATIENCE:?}")));
+        };
+        let mut said = String::new();
+        output.rewind().and_then(|()| output.take(1 << 16).read_to_string(&mut said))?;
+        Ok(if status.success() { Ok(said) } else { Err(said) })
+    };
+    run().unwrap_or_else(|error| Err(error.to_string()))
+}
