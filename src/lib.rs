@@ -4,6 +4,8 @@ mod actors;
 pub mod dialects;
 mod driver;
 pub mod env;
+#[cfg(feature = "install")]
+pub mod install;
 pub mod messages;
 #[cfg(feature = "cli")]
 pub mod proxy;

@@ -4,6 +4,7 @@
 //! files to do so, and writes none. The dialect is a pure state machine that the generic dialect actor hosts.
 //! A third party adds an agent through these two traits alone.
 
+mod binary;
 mod capabilities;
 pub mod claude;
 pub mod codex;

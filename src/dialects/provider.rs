@@ -10,6 +10,8 @@ use super::{
     BlockReporter, ConcurrencyLimiter, Dialect, ImageReader, Isolator, ModelResolver, Options, PromptFilter, Resumer,
     SchemaConstrainer, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
 };
+#[cfg(feature = "install")]
+use crate::install::{Installer, Pinner, SigningIdentity};
 use crate::{
     env::{Credential, Environment},
     messages::{Fault, Image, Prompt},
@@ -67,6 +69,18 @@ pub trait Provider: Send + Sync + 'static {
         model_resolver: ModelResolver,
         /// Present if it honours [`Site::credential`].
         isolator: Isolator,
+        /// Present if it runs its own copy of the agent.
+        #[cfg(feature = "install")]
+        pinner: Pinner,
+        /// Present if it can install a copy that the agent's publisher signed.
+        #[cfg(feature = "install")]
+        installer: Installer,
+    }
+
+    /// What vouches for the copy that is installed. While there is none: the most that an install can give.
+    #[cfg(feature = "install")]
+    fn signing_identity(&self) -> SigningIdentity {
+        SigningIdentity::of(self.pinner(), self.installer())
     }
 }
 

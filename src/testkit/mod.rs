@@ -23,5 +23,5 @@ mod testbed;
 pub use fake::{Act, FakeAgent, Invocation, Tui};
 pub use invariants::{Breach, Checker, Violation, check};
 pub use model::{NoSuchRequest, Request, ScriptedModel, Step, script};
-pub use pinned::{Cli, InstallError};
+pub use pinned::Cli;
 pub use testbed::Testbed;

@@ -9,8 +9,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Cli, InstallError, ScriptedModel, executable};
-use crate::{Driver, Fault, dialects::Provider};
+use super::{Cli, ScriptedModel, executable};
+use crate::{Driver, Fault, dialects::Provider, install::InstallError};
 
 /// A user who has signed in to both CLIs and has never opened the (empty) project folder.
 ///
@@ -39,7 +39,8 @@ impl Testbed {
 
     /// Puts the pinned build of a CLI on the `PATH`, [installing](Cli::install) it if need be.
     pub fn with_cli(self, cli: Cli) -> Result<Self, InstallError> {
-        symlink(cli.install()?, self.bin().join(cli.name()))?;
+        let path = self.bin().join(cli.name());
+        symlink(cli.install()?, &path).map_err(|error| InstallError::File { path, error })?;
         Ok(self)
     }
 

@@ -1,6 +1,7 @@
 //! The `turnwise` command.
 
 mod completions;
+mod install;
 mod replay;
 mod run;
 mod terminal;
@@ -15,6 +16,7 @@ use clap::{CommandFactory, Parser};
 #[command(version)]
 enum Turnwise {
     Run(Box<run::Args>),
+    Install(install::Args),
     Replay(replay::Args),
     Completions(completions::Args),
 }
@@ -22,6 +24,7 @@ enum Turnwise {
 fn main() -> ExitCode {
     match Turnwise::parse() {
         Turnwise::Run(args) => run::main(&args).into(),
+        Turnwise::Install(args) => install::main(&args),
         Turnwise::Replay(args) => replay::main(&args),
         Turnwise::Completions(args) => completions::main(&args, Turnwise::command()),
     }

@@ -50,6 +50,9 @@ impl Draft {
                 std::path::absolute(directory).map_err(|error| refusal(format!("the config directory: {error}")))?;
             launch.env.set("CLAUDE_CONFIG_DIR", absolute);
         }
+        if !claude.binary.may_update {
+            launch.env.set("DISABLE_AUTOUPDATER", "1").set("DISABLE_UPDATES", "1");
+        }
         let profile = Profile::locate(&launch.env, site.cwd);
         let sources = trust::sources(options, site, &profile);
         let conversation = conversation(options, &profile, &mut launch)?;

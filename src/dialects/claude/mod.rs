@@ -5,25 +5,28 @@ mod headless;
 mod launch;
 mod notification;
 mod profile;
+#[cfg(feature = "install")]
+mod release;
 mod requests;
 mod rules;
 mod trust;
 mod tui;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use self::rules::Rules;
 pub use self::tui::replay_transcript;
 use super::{
     BlockReporter, ImageReader, Isolator, ModelResolver, Options, Plan, PromptFilter, Provider, Resumer,
     SchemaConstrainer, Site, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
+    binary::{Binary, runs_binary},
 };
 use crate::messages::Fault;
 
 /// Claude Code, headless: JSON lines on its stdio.
 #[derive(Clone, Debug)]
 pub struct Claude {
-    program: PathBuf,
+    binary: Binary,
     config_dir: Option<PathBuf>,
 }
 
@@ -39,7 +42,11 @@ impl Claude {
 
     /// This binary.
     pub fn at(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), config_dir: None }
+        Self::running(Binary::at(program.into(), "Claude Code"))
+    }
+
+    fn running(binary: Binary) -> Self {
+        Self { binary, config_dir: None }
     }
 
     /// Its profile: login, settings and history. The default is the user's own.
@@ -60,10 +67,6 @@ macro_rules! shared_by_both {
             "claude"
         }
 
-        fn install_hint(&self) -> &str {
-            "install Claude Code, or give the path of its binary"
-        }
-
         offers!(resumer: Resumer, tool_lists: ToolLists, subagent_definer: SubagentDefiner);
         offers!(block_reporter: BlockReporter, model_resolver: ModelResolver, isolator: Isolator);
     };
@@ -81,10 +84,7 @@ impl Provider for Claude {
     shared_by_both!();
     offers!(image_reader: ImageReader, task_stopper: TaskStopper);
     offers!(schema_constrainer: SchemaConstrainer, turn_limiter: TurnLimiter);
-
-    fn program(&self) -> &Path {
-        &self.program
-    }
+    runs_binary!(binary);
 
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
         headless::plan(self, options, &site)
@@ -93,10 +93,7 @@ impl Provider for Claude {
 
 impl Provider for ClaudeTui {
     shared_by_both!();
-
-    fn program(&self) -> &Path {
-        &self.0.program
-    }
+    runs_binary!(0.binary);
 
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
         tui::plan(&self.0, options, &site)

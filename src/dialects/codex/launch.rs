@@ -31,6 +31,9 @@ pub(super) fn begin(subcommand: &str, codex: &Codex, options: &Options, site: &S
     }
     // Codex would wait for an unreachable host for ever.
     launch.args([subcommand]).args(config_override("features.unbounded_connection_retries", &json!(false)));
+    if !codex.binary.may_update {
+        launch.args(config_override("check_for_update_on_startup", &json!(false)));
+    }
     if site.credential.is_some() {
         // No saved login is read, and the given one is not saved.
         launch.args(config_override("cli_auth_credentials_store", &json!("ephemeral")));

@@ -7,21 +7,24 @@ mod launch;
 mod outcome;
 mod profile;
 mod project;
+#[cfg(feature = "install")]
+mod release;
 pub(crate) mod strict;
 mod tools;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{
     BlockReporter, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, Options, Plan, Provider, Resumer,
     SchemaConstrainer, Site, TaskStopper,
+    binary::{Binary, runs_binary},
 };
 use crate::messages::Fault;
 
 /// Codex, as a provider. Its dialect is the app-server's.
 #[derive(Clone, Debug)]
 pub struct Codex {
-    program: PathBuf,
+    binary: Binary,
     config_dir: Option<PathBuf>,
     chatgpt_login_only: bool,
 }
@@ -40,7 +43,11 @@ impl Codex {
 
     /// This binary.
     pub fn at(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), config_dir: None, chatgpt_login_only: false }
+        Self::running(Binary::at(program.into(), "Codex"))
+    }
+
+    fn running(binary: Binary) -> Self {
+        Self { binary, config_dir: None, chatgpt_login_only: false }
     }
 
     /// Takes the settings, the login and the history from this directory, in place of `CODEX_HOME` or `~/.codex`.
@@ -67,13 +74,7 @@ macro_rules! common_to_both {
             "codex"
         }
 
-        fn program(&self) -> &Path {
-            &self$(.$codex)?.program
-        }
-
-        fn install_hint(&self) -> &str {
-            "install Codex, or give the path of its binary"
-        }
+        runs_binary!($($codex.)?binary);
 
         fn concurrency_limiter(&self) -> Option<&dyn ConcurrencyLimiter> {
             Some(self)

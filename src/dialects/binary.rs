@@ -1,0 +1,62 @@
+//! The program that a built-in provider runs: the user's own, or a vendored copy.
+
+use std::path::PathBuf;
+
+#[cfg(feature = "install")]
+use crate::install::{Pinner, Vendored};
+
+#[derive(Clone, Debug)]
+pub(super) struct Binary {
+    pub(super) program: PathBuf,
+    pub(super) install_hint: String,
+    /// A copy that updated itself would no longer be the one that was verified.
+    pub(super) may_update: bool,
+    #[cfg(feature = "install")]
+    pub(super) vendored: Option<Vendored>,
+}
+
+impl Binary {
+    pub(super) fn at(program: PathBuf, product: &str) -> Self {
+        Self {
+            program,
+            install_hint: format!("install {product}, or give the path of its binary"),
+            may_update: true,
+            #[cfg(feature = "install")]
+            vendored: None,
+        }
+    }
+
+    #[cfg(feature = "install")]
+    pub(super) fn vendored(vendored: Vendored) -> Self {
+        Self {
+            program: vendored.program().to_owned(),
+            install_hint: format!("install it with `{}`, or through the provider's `pinner()`", vendored.command()),
+            may_update: false,
+            vendored: Some(vendored),
+        }
+    }
+}
+
+/// The methods of a provider that its [`Binary`] answers, given the fields that lead to it.
+macro_rules! runs_binary {
+    ($($field:tt)+) => {
+        fn program(&self) -> &std::path::Path {
+            &self.$($field)+.program
+        }
+
+        fn install_hint(&self) -> &str {
+            &self.$($field)+.install_hint
+        }
+
+        #[cfg(feature = "install")]
+        fn pinner(&self) -> Option<&dyn crate::install::Pinner> {
+            Some(self.$($field)+.vendored.as_ref()?)
+        }
+
+        #[cfg(feature = "install")]
+        fn installer(&self) -> Option<&dyn crate::install::Installer> {
+            self.$($field)+.vendored.as_ref()?.installer()
+        }
+    };
+}
+pub(super) use runs_binary;
