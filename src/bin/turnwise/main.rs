@@ -3,6 +3,7 @@
 mod completions;
 mod demo;
 mod doctor;
+mod install;
 mod replay;
 mod run;
 mod signals;
@@ -18,6 +19,7 @@ use clap::{CommandFactory, Parser};
 #[command(version)]
 enum Turnwise {
     Run(Box<run::Args>),
+    Install(install::Args),
     Replay(replay::Args),
     /// Check each agent's binary, version and login, and name the cure for each problem
     Doctor,
@@ -29,6 +31,7 @@ enum Turnwise {
 fn main() -> ExitCode {
     match Turnwise::parse() {
         Turnwise::Run(args) => run::main(&args).into(),
+        Turnwise::Install(args) => install::main(&args),
         Turnwise::Replay(args) => replay::main(&args),
         Turnwise::Doctor => doctor::main(),
         Turnwise::Demo => demo::main(),
