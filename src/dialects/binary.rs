@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 #[cfg(feature = "install")]
-use crate::install::{Pinner, Vendored};
+use crate::install::{Pinner, Release, Vendored, default_root};
 
 #[derive(Clone, Debug)]
 pub(super) struct Binary {
@@ -34,6 +34,15 @@ impl Binary {
             may_update: false,
             vendored: Some(vendored),
         }
+    }
+
+    /// The pin under the default root, if it is installed and the user has no copy of their own.
+    #[cfg(feature = "install")]
+    pub(super) fn in_place_of_missing(release: Release) -> Option<Self> {
+        which::which(release.name).err()?;
+        let pin = release.pin.clone();
+        let vendored = Vendored::new(release, &default_root().ok()?, pin);
+        vendored.installed().ok()?.map(|_| Self::vendored(vendored))
     }
 }
 

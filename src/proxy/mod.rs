@@ -66,12 +66,12 @@ fn start(invocation: Invocation) -> Result<(Session, Events), Fault> {
     variables::apply(&env, agent, &mut options)?;
     let driver = match agent {
         Agent::Claude | Agent::ClaudeHeadless => {
-            let claude = env.path("AGENTPROXY_CLAUDE_BIN").map_or_else(Claude::on_path, Claude::at);
+            let claude = env.path("AGENTPROXY_CLAUDE_BIN").map_or_else(Claude::on_path_or_vendored, Claude::at);
             let driver = if matches!(agent, Agent::Claude) { Driver::new(claude.tui()) } else { Driver::new(claude) };
             driver.map_err(|fault| naming_variable(fault, "AGENTPROXY_CLAUDE_BIN"))?
         }
         Agent::Codex => {
-            let program = env.path("AGENTPROXY_CODEX_BIN").map_or_else(Codex::on_path, Codex::at);
+            let program = env.path("AGENTPROXY_CODEX_BIN").map_or_else(Codex::on_path_or_vendored, Codex::at);
             for name in codex::KEY_VARIABLES {
                 env.remove(name);
             }

@@ -54,13 +54,29 @@ fn the_doctor_names_the_cure_for_a_missing_old_or_broken_agent() {
     );
 }
 
+/// The cache that holds the pins.
+fn cache() -> std::path::PathBuf {
+    Cli::Claude.install().unwrap();
+    turnwise::install::default_root().unwrap().parent().unwrap().to_owned()
+}
+
+#[test]
+fn an_installed_copy_serves_where_the_path_has_none() {
+    let bed = Testbed::new().unwrap();
+    let turnwise = |args: &[&str]| {
+        let mut command = bed.command(TURNWISE);
+        command.args(args).env("XDG_CACHE_HOME", cache()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Ran::from(command.spawn().unwrap())
+    };
+    assert_says(&turnwise(&["run", "Reply with exactly: PONG"]), 0, &["PONG"]);
+    assert_says(&turnwise(&["doctor"]), 0, &["turnwise/claude/2.1.358/claude ("]);
+}
+
 #[test]
 fn the_demo_shows_a_woken_turn_and_leaves_the_users_profile_alone() {
-    let installed = Cli::Claude.install().unwrap();
-    let cache = installed.ancestors().find(|folder| folder.ends_with("turnwise")).unwrap().parent().unwrap();
     let (home, tmp) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let mut command = std::process::Command::new(TURNWISE);
-    command.arg("demo").env_clear().env("XDG_CACHE_HOME", cache).env("HOME", home.path()).env("TMPDIR", tmp.path());
+    command.arg("demo").env_clear().env("XDG_CACHE_HOME", cache()).env("HOME", home.path()).env("TMPDIR", tmp.path());
     let ran = Ran::from(
         command.env("CLAUDE_CONFIG_DIR", home.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
     );

@@ -33,7 +33,7 @@ async fn demo() -> Result<(), Box<dyn Error>> {
     let mut out = io::stdout().lock();
     writeln!(out, "This is the real Claude Code {}, in a throwaway home, with real tools.", Cli::Claude.version())?;
     writeln!(out, "{} on this machine, so no account is used.\n", style("The model is scripted").bold())?;
-    Cli::Claude.install()?;
+    Cli::Claude.install_with(crate::install::progress_bar("Claude Code"))?;
     let testbed = Testbed::new()?.with_cli(Cli::Claude)?;
     std::fs::write(testbed.project().join("notes.txt"), "one\ntwo\nthree\n")?;
     std::fs::write(testbed.project().join("check.sh"), "sleep 2; echo all good\n")?;

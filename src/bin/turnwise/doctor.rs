@@ -8,7 +8,10 @@ use std::{
 };
 
 use console::style;
-use turnwise::{Claude, Codex, Containment, Driver, Fault};
+use turnwise::{
+    Claude, Codex, Containment, Driver, Fault,
+    install::{Release, Version},
+};
 use wait_timeout::ChildExt;
 
 use crate::terminal::inert;
@@ -24,9 +27,10 @@ use Finding::{Good, Problem};
 
 /// Exits with 0 if at least one agent has no problem, since most people use only one.
 pub fn main() -> ExitCode {
-    let claude =
-        examine("claude", Driver::new(Claude::on_path()), "2.1.358", |program| vec![("login", claude_login(program))]);
-    let codex = examine("codex", Driver::new(Codex::on_path()), "0.177.4", |program| {
+    let claude = examine(&Claude::release(), Driver::new(Claude::on_path_or_vendored()), |program| {
+        vec![("login", claude_login(program))]
+    });
+    let codex = examine(&Codex::release(), Driver::new(Codex::on_path_or_vendored()), |program| {
         vec![("login", codex_login(program)), ("sandbox", codex_sandbox(program))]
     });
     let is_healthy = |findings: &Vec<_>| findings.iter().all(|(_, finding)| matches!(finding, Good(_)));
@@ -54,21 +58,15 @@ fn print(sections: [(&str, Findings); 3]) -> io::Result<()> {
     Ok(())
 }
 
-fn examine(name: &str, driver: Result<Driver, Fault>, tested: &str, more: fn(&Path) -> Findings) -> Findings {
+fn examine(release: &Release, driver: Result<Driver, Fault>, more: fn(&Path) -> Findings) -> Findings {
+    let Release { name, pin: tested, .. } = release;
     let install = format!("run `turnwise install {name}`");
-    let program = match driver.and_then(|driver| driver.ready()) {
-        Ok(program) => program,
-        Err(_) => return vec![("binary", Problem(format!("no `{name}` was found"), install))],
+    let Ok((program, identity)) = driver.and_then(|it| Ok((it.ready()?, it.provider().signing_identity()))) else {
+        return vec![("binary", Problem(format!("no `{name}` was found"), install))];
     };
-    let mut findings = vec![("binary", Good(program.display().to_string()))];
+    let mut findings = vec![("binary", Good(format!("{} ({identity})", program.display())))];
     let said = ask(&program, &["--version"]);
-    let numbers =
-        |word: &str| word.split(['.', '-']).take(3).map(|part| part.parse().ok()).collect::<Option<Vec<u32>>>();
-    let version = said
-        .as_deref()
-        .unwrap_or_default()
-        .split_whitespace()
-        .find(|word| numbers(word).is_some_and(|it| it.len() == 3));
+    let version = said.as_deref().unwrap_or_default().split_whitespace().find_map(|word| Version::parse(word).ok());
     let Some(version) = version else {
         let said = said.unwrap_or_else(|said| said);
         findings.push(("version", Problem(format!("it does not state one: {}", last_line(&said)), install)));
@@ -76,10 +74,11 @@ fn examine(name: &str, driver: Result<Driver, Fault>, tested: &str, more: fn(&Pa
     };
     findings.push((
         "version",
-        match numbers(version).cmp(&numbers(tested)) {
-            std::cmp::Ordering::Less => {
-                Problem(format!("{version}, older than the tested {tested}"), format!("update it, or {install}"))
-            }
+        match version.cmp(tested) {
+            std::cmp::Ordering::Less => Problem(
+                format!("{version}, older than the tested {tested}"),
+                format!("update it, or remove it and {install}"),
+            ),
             std::cmp::Ordering::Equal => Good(format!("{version}, the tested one")),
             std::cmp::Ordering::Greater => Good(format!("{version}, newer than the tested {tested}")),
         },

@@ -16,7 +16,12 @@ impl Codex {
         Self::vendored_version(root, PIN)
     }
 
-    /// The same at another version. Only the pin can be installed, so this serves a copy that an earlier pin left.
+    /// The `codex` on the host's `PATH`, or else the copy that `turnwise install` has put under the default root.
+    pub fn on_path_or_vendored() -> Self {
+        Binary::in_place_of_missing(Self::release()).map_or_else(Self::on_path, Self::running)
+    }
+
+    /// A vendored copy at another version. Only the pin can be installed, so this serves a copy that an earlier pin left.
     pub fn vendored_version(root: impl AsRef<Path>, version: Version) -> Self {
         Self::running(Binary::vendored(Vendored::new(Self::release(), root.as_ref(), version)))
     }

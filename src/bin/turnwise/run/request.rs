@@ -23,8 +23,10 @@ use crate::{
 
 pub fn driver(args: &Args) -> Result<Driver, Fault> {
     let AgentArgs { kind, bin, config_dir, .. } = &args.agent;
-    let claude = config_dir.iter().fold(bin.as_ref().map_or_else(Claude::on_path, Claude::at), Claude::config_dir);
-    let codex = config_dir.iter().fold(bin.as_ref().map_or_else(Codex::on_path, Codex::at), Codex::config_dir);
+    let claude =
+        config_dir.iter().fold(bin.as_ref().map_or_else(Claude::on_path_or_vendored, Claude::at), Claude::config_dir);
+    let codex =
+        config_dir.iter().fold(bin.as_ref().map_or_else(Codex::on_path_or_vendored, Codex::at), Codex::config_dir);
     let driver = match kind {
         Agent::Claude => Driver::new(claude),
         Agent::Codex => Driver::new(codex),

@@ -1,0 +1,101 @@
+//! A host for the benchmark, on the public API with its default settings: `bench_host MODE CLI PROMPT COUNT`.
+//! `benches/peers/bench.py` states the contract.
+
+use std::{
+    error::Error,
+    time::{Duration, Instant},
+};
+
+use rustix::time::{ClockId, clock_gettime};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+use turnwise::{Claude, Driver, ForRun, Outcome, Progress, Request, Session};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn ms_since(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+fn cpu_ms() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 * 1e3 + time.tv_nsec as f64 / 1e6
+}
+
+fn wait_for_end_of_stdin() {
+    _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+}
+
+/// One run, counting its events. SIGUSR2 cancels it.
+async fn run(request: Request<ForRun>) -> Result<()> {
+    let mut cancel = signal(SignalKind::user_defined2())?;
+    let (start, cpu, mut events) = (Instant::now(), cpu_ms(), 0);
+    let mut stream = request.stream().await?;
+    let session = stream.session().clone();
+    tokio::spawn(async move {
+        cancel.recv().await;
+        session.close().await
+    });
+    while let Some(progress) = stream.next().await {
+        match progress {
+            Progress::Event(_) => events += 1,
+            Progress::Done(result) => {
+                let error = result.map_or_else(|outage| Some(outage.message), |verdict| verdict.error);
+                println!(
+                    "{}",
+                    json!({"events": events, "result_ms": ms_since(start), "cpu_ms": cpu_ms() - cpu, "error": error})
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn turn(session: &Session, prompt: &str) -> Result<f64> {
+    let start = Instant::now();
+    let end = session.submit(prompt).await?.await?;
+    if end.outcome == Outcome::Success { Ok(ms_since(start)) } else { Err(format!("{end:?}").into()) }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let [mode, cli, prompt, count] = args.as_slice() else {
+        return Err("usage: bench_host MODE CLI PROMPT COUNT".into());
+    };
+    let (driver, count) = (Driver::new(Claude::at(cli))?, count.parse::<usize>()?);
+    match mode.as_str() {
+        "once" => run(driver.run(prompt).allow("Bash")).await?,
+        "run" => {
+            run(driver.run(prompt).allow("Bash").deltas()).await?;
+            wait_for_end_of_stdin();
+        }
+        "cancel" => {
+            run(driver.run(prompt).allow("Bash")).await?;
+            tokio::time::sleep(Duration::from_secs(60)).await;
+        }
+        "turns" => {
+            let (session, _) = driver.session().allow("Bash").open().await?;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let (cpu, mut turn_ms) = (cpu_ms(), Vec::new());
+            for _ in 0..count {
+                turn_ms.push(turn(&session, prompt).await?);
+            }
+            println!("{}", json!({"turn_ms": turn_ms, "cpu_ms": cpu_ms() - cpu}));
+            session.finish().await?;
+        }
+        "sessions" => {
+            let mut sessions = Vec::new();
+            for _ in 0..count {
+                let (session, _) = driver.session().allow("Bash").open().await?;
+                turn(&session, prompt).await?;
+                sessions.push(session);
+            }
+            println!("{}", json!({"open": sessions.len()}));
+            wait_for_end_of_stdin();
+            futures::future::try_join_all(sessions.iter().map(Session::finish)).await?;
+        }
+        _ => return Err(format!("unknown mode {mode}").into()),
+    }
+    Ok(())
+}
