@@ -7,6 +7,7 @@ pub mod env;
 #[cfg(feature = "install")]
 pub mod install;
 pub mod messages;
+mod pool;
 #[cfg(feature = "cli")]
 pub mod proxy;
 mod sys;
@@ -26,6 +27,7 @@ pub use driver::{
 };
 pub use env::Isolated;
 pub use messages::{Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Reply, TurnEnd};
+pub use pool::{Pool, PoolOptions, PoolStats, PooledSession, Subscription, Update};
 pub use sys::keeper::Containment;
 pub use tracker::Shutdown;
 

@@ -9,10 +9,7 @@ use tokio::{
     sync::oneshot,
 };
 
-use super::{
-    dialect::{DialectActor, Heard},
-    message,
-};
+use super::{dialect::Heard, message};
 use crate::{dialects::CallId, sys::lines::MAX_AGENT_LINE};
 
 /// After a failed accept, which out of descriptors would otherwise spin.
@@ -25,11 +22,11 @@ pub(super) struct Calls {
     listener: Option<UnixListener>,
     last_id: u64,
     waiting: HashMap<CallId, oneshot::Sender<Option<String>>>,
-    dialect: Addr<DialectActor>,
+    dialect: Recipient<Heard>,
 }
 
 impl Calls {
-    pub(super) fn bind(socket: &Path, dialect: Addr<DialectActor>) -> io::Result<Self> {
+    pub(super) fn bind(socket: &Path, dialect: Recipient<Heard>) -> io::Result<Self> {
         Ok(Self { listener: Some(UnixListener::bind(socket)?), last_id: 0, waiting: HashMap::new(), dialect })
     }
 
@@ -63,7 +60,7 @@ async fn converse(
     mut stream: UnixStream,
     id: CallId,
     reply: oneshot::Receiver<Option<String>>,
-    dialect: Addr<DialectActor>,
+    dialect: Recipient<Heard>,
 ) -> io::Result<()> {
     let mut request = Vec::new();
     BufReader::new((&mut stream).take(MAX_AGENT_LINE as u64)).read_until(b'\n', &mut request).await?;

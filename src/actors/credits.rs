@@ -11,6 +11,9 @@ use tokio::sync::Notify;
 
 /// How many bytes of an agent's output may wait for the client.
 const WINDOW: usize = 1 << 20;
+/// How many bytes may wait for a client whose further commands are still read.
+#[cfg(feature = "cli")]
+const COMMAND_WINDOW: usize = 64 << 20;
 
 /// One session's account.
 #[derive(Clone, Debug, Default)]
@@ -51,6 +54,14 @@ impl Credits {
                 return;
             }
             changed.await;
+        }
+    }
+
+    /// Waits while the replies to earlier commands pile up unread.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn room_for_replies(&self) {
+        if self.account().charged >= COMMAND_WINDOW {
+            self.room().await;
         }
     }
 

@@ -6,17 +6,16 @@ use actix::prelude::*;
 use tracing::Level;
 
 use super::{
-    calls::{Calls, Reply},
+    calls::Reply,
     credits::{Credit, Credits},
+    crew::Crew,
     message,
-    supervisor::Supervisor,
     tailer::{Follow, Tailer},
     timeouts::Alarm,
     tracker::{Observed, TrackerActor},
-    writer::{Write, Writer},
+    writer::Write,
 };
 use crate::{
-    actors::session::Crew,
     dialects::{Call, CallId, Effect, Exit, Input, Translator},
     env::Redactor,
     messages::{Action, Content, Fault, Observation, TaskOutput},
@@ -37,7 +36,7 @@ pub(super) enum Heard {
     Started {
         pid: u32,
     },
-    Lines(Vec<u8>, Credit),
+    Lines(Vec<u8>, Option<Credit>),
     Terminal(Vec<u8>),
     Stderr(Vec<u8>),
     Snapshot(Vec<u8>),
@@ -58,7 +57,7 @@ impl Heard {
         match frame {
             Frame::Lines(lines) => {
                 let credit = credits.charge(lines.len());
-                Self::Lines(lines, credit)
+                Self::Lines(lines, Some(credit))
             }
             Frame::TooLong => Self::Fact(Observation::Notice(lines::too_long())),
         }
@@ -71,15 +70,21 @@ pub(super) struct Act(pub(super) Vec<Action>);
 pub(super) struct Drain;
 message!(Heard, Act, Drain);
 
+/// The way to an agent: a process of its own, or a place on a shared one.
+pub(super) trait Link {
+    fn write(&self, write: Write);
+    fn order(&self, order: Order);
+    fn reply(&self, reply: Reply);
+    /// Asks for all that is left to read, and says how many [`Heard::Drained`] will follow it.
+    fn drain(&self) -> usize;
+}
+
 /// The actors around a dialect.
 pub(super) struct Wiring {
     pub(super) crew: Crew,
     pub(super) credits: Credits,
     pub(super) tracker: Addr<TrackerActor>,
-    pub(super) supervisor: Addr<Supervisor>,
-    pub(super) writer: Addr<Writer>,
-    pub(super) readers: Vec<Recipient<Drain>>,
-    pub(super) calls: Option<Addr<Calls>>,
+    pub(super) link: Box<dyn Link>,
 }
 
 pub(super) struct DialectActor {
@@ -136,7 +141,7 @@ impl DialectActor {
             Heard::Lines(lines, charge) => {
                 let now = Instant::now();
                 lines::split(&lines).for_each(|line| self.translator.handle_input(Input::Line(line), now));
-                credit = Some(charge);
+                credit = charge;
             }
             Heard::Terminal(bytes) => {
                 self.log("pty", &bytes);
@@ -159,15 +164,17 @@ impl DialectActor {
             Heard::Drained => self.drains_awaited -= 1,
             Heard::Exited(exit) => {
                 (self.exit, self.keeper_is_gone) = (Some(exit), true);
-                self.wiring.readers.iter().for_each(|reader| reader.do_send(Drain));
-                self.drains_awaited += self.wiring.readers.len();
-                self.drain_files();
+                self.drains_awaited += self.wiring.link.drain();
+                self.drain_files(ctx);
             }
         }
         self.flush(credit, ctx);
     }
 
-    fn drain_files(&mut self) {
+    fn drain_files(&mut self, ctx: &Context<Self>) {
+        // One of our own, so that the count falls to zero even with nothing to read.
+        ctx.address().do_send(Heard::Drained);
+        self.drains_awaited += 1;
         for tailer in self.transcript.iter().chain(&self.status_file) {
             tailer.do_send(Drain);
             self.drains_awaited += 1;
@@ -178,9 +185,7 @@ impl DialectActor {
     fn ring(&mut self, ctx: &mut Context<Self>) {
         self.alarm.clear();
         if self.is_due() {
-            self.drain_files();
-            self.drains_awaited += 1;
-            ctx.address().do_send(Heard::Drained);
+            self.drain_files(ctx);
         }
         self.flush(None, ctx);
     }
@@ -215,7 +220,7 @@ impl DialectActor {
                 self.complete(fact);
             }
             if awaits_scan {
-                self.wiring.supervisor.do_send(Order::Scan);
+                self.wiring.link.order(Order::Scan);
             }
             self.held.push_back((Observed(observations, credit), awaits_scan));
         }
@@ -248,11 +253,11 @@ impl DialectActor {
     }
 
     fn perform(&mut self, effect: Effect, ctx: &mut Context<Self>) {
-        let Wiring { crew, credits, writer, calls, .. } = &self.wiring;
+        let Wiring { crew, credits, link, .. } = &self.wiring;
         match effect {
-            Effect::Write(bytes) => writer.do_send(Write::Bytes(bytes)),
+            Effect::Write(bytes) => link.write(Write::Bytes(bytes)),
             Effect::Conceal(secret) => self.redactor.conceal(secret),
-            Effect::CloseInput => writer.do_send(Write::Close),
+            Effect::CloseInput => link.write(Write::Close),
             Effect::Follow(path, from) => {
                 let start = || crew.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
                 self.transcript.get_or_insert_with(start).do_send(Follow(path, from));
@@ -261,11 +266,7 @@ impl DialectActor {
                 let start = || crew.start("tailer", Tailer::snapshots(ctx.address()));
                 self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
             }
-            Effect::Reply(id, reply) => {
-                if let Some(calls) = calls {
-                    calls.do_send(Reply(id, reply));
-                }
-            }
+            Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
         }
     }
 }
@@ -294,6 +295,11 @@ impl Handler<Heard> for DialectActor {
             (None, Heard::Drained) if self.drains_awaited == 1 => {
                 self.all_drained();
                 self.hear(heard, ctx);
+                // Nothing may follow `Gone`: the tracker would take it for the next agent's.
+                if self.keeper_is_gone {
+                    self.wiring.crew.disband();
+                    ctx.stop();
+                }
             }
             (None, _) => self.hear(heard, ctx),
         }
@@ -308,5 +314,14 @@ impl Handler<Act> for DialectActor {
             self.translator.handle_action(action, Instant::now());
         }
         self.flush(None, ctx);
+    }
+}
+
+/// It comes by way of this mailbox so that it follows the tracker's last actions.
+impl Handler<Order> for DialectActor {
+    type Result = ();
+
+    fn handle(&mut self, order: Order, _: &mut Context<Self>) {
+        self.wiring.link.order(order);
     }
 }

@@ -11,17 +11,22 @@
 //!
 //! Messages go by `do_send`, which ignores mailbox capacity, so [`credits`] bounds the bytes in flight.
 
+pub(crate) mod agent;
 mod calls;
 pub(crate) mod credits;
+mod crew;
 mod dialect;
 pub(crate) mod output;
 mod permit;
+pub(crate) mod process;
 mod reader;
 mod runtime;
+pub(crate) mod seat;
+pub(crate) mod server;
 pub(crate) mod session;
 mod supervisor;
 mod tailer;
-mod timeouts;
+pub(crate) mod timeouts;
 pub(crate) mod tracker;
 mod writer;
 
@@ -35,4 +40,4 @@ macro_rules! message {
         })+
     };
 }
-use message;
+pub(crate) use message;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use actix::prelude::*;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{credits::Credit, message, session::Crew};
+use super::{credits::Credit, crew::Crew, message};
 use crate::messages::{Event, EventKind, Fault, Ready, TurnEnd, TurnId};
 
 /// Events, with the credit that is refunded when the client has taken them.

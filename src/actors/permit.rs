@@ -1,16 +1,17 @@
-//! Holds the lock of a credential that serves one process at a time, for as long as the tracker wants it.
+//! Holds the lock of a credential that serves one process at a time, for as long as a session of that process wants it.
 
-use std::{fs::File, io, path::PathBuf};
+use std::{collections::HashSet, fs::File, io, path::PathBuf};
 
 use actix::prelude::*;
 
-use super::{message, tracker::TrackerActor};
+use super::message;
 use crate::{
     messages::{ErrorCode, Fault},
     sys::lock::{self, Attempt},
 };
 
-pub(super) struct Want(pub(super) bool);
+struct Want(Recipient<PermitNews>, bool);
+#[derive(Clone)]
 pub(super) enum PermitNews {
     Held(bool),
     Waiting,
@@ -18,32 +19,57 @@ pub(super) enum PermitNews {
 }
 message!(Want, PermitNews);
 
+/// One session's side of a permit. Dropping it gives the permit up.
+pub(super) struct Claim {
+    permit: Addr<Permit>,
+    session: Recipient<PermitNews>,
+    pub(super) is_wanted: bool,
+}
+
+impl Claim {
+    pub(super) fn new(permit: Addr<Permit>, session: Recipient<PermitNews>) -> Self {
+        Self { permit, session, is_wanted: false }
+    }
+
+    pub(super) fn want(&mut self, is_wanted: bool) {
+        if std::mem::replace(&mut self.is_wanted, is_wanted) != is_wanted {
+            self.permit.do_send(Want(self.session.clone(), is_wanted));
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.want(false);
+    }
+}
+
 pub(super) struct Permit {
     path: PathBuf,
     held: Option<File>,
-    /// Kept when the permit is no longer wanted, so that a session never has two threads waiting.
+    /// Kept when the permit is no longer wanted, so that there are never two threads waiting.
     is_waiting: bool,
-    is_wanted: bool,
-    tracker: Addr<TrackerActor>,
+    wanting: HashSet<Recipient<PermitNews>>,
 }
 
 impl Permit {
-    pub(super) fn new(path: PathBuf, tracker: Addr<TrackerActor>) -> Self {
-        Self { path, held: None, is_waiting: false, is_wanted: false, tracker }
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self { path, held: None, is_waiting: false, wanting: HashSet::new() }
     }
 
     fn acquired(&mut self, lock: io::Result<File>) {
-        match lock {
-            _ if !self.is_wanted => {}
+        let news = match lock {
+            _ if self.wanting.is_empty() => return,
             Ok(lock) => {
                 self.held = Some(lock);
-                self.tracker.do_send(PermitNews::Held(true));
+                PermitNews::Held(true)
             }
             Err(error) => {
                 let message = format!("cannot lock {}: {error}", self.path.display());
-                self.tracker.do_send(PermitNews::Failed(Fault::new(ErrorCode::Internal, message)));
+                PermitNews::Failed(Fault::new(ErrorCode::Internal, message))
             }
-        }
+        };
+        self.wanting.iter().for_each(|session| session.do_send(news.clone()));
     }
 }
 
@@ -54,11 +80,15 @@ impl Actor for Permit {
 impl Handler<Want> for Permit {
     type Result = ();
 
-    fn handle(&mut self, Want(is_wanted): Want, ctx: &mut Context<Self>) {
-        self.is_wanted = is_wanted;
+    fn handle(&mut self, Want(session, is_wanted): Want, ctx: &mut Context<Self>) {
         if !is_wanted {
-            self.held = None;
-            return self.tracker.do_send(PermitNews::Held(false));
+            self.wanting.remove(&session);
+            self.held.take_if(|_| self.wanting.is_empty());
+            return session.do_send(PermitNews::Held(false));
+        }
+        self.wanting.insert(session.clone());
+        if self.held.is_some() {
+            return session.do_send(PermitNews::Held(true));
         }
         match (!self.is_waiting).then(|| lock::acquire(&self.path)).transpose() {
             Ok(Some(Attempt::Held(lock))) => return self.acquired(Ok(lock)),
@@ -72,6 +102,6 @@ impl Handler<Want> for Permit {
             }
             Ok(None) => {}
         }
-        self.tracker.do_send(PermitNews::Waiting);
+        session.do_send(PermitNews::Waiting);
     }
 }

@@ -7,7 +7,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 use super::{
     credits::Credits,
-    dialect::{DialectActor, Drain, Heard},
+    dialect::{Drain, Heard},
 };
 use crate::sys::{
     lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
@@ -27,7 +27,7 @@ pub(super) type StderrReader = Reader<AsItComes>;
 /// How reads become messages.
 pub(super) trait Framing: Unpin + 'static {
     /// An empty read is the end of the stream.
-    fn frame(&mut self, read: &[u8], dialect: &Addr<DialectActor>);
+    fn frame(&mut self, read: &[u8], dialect: &Recipient<Heard>);
 
     fn credits(&self) -> Option<Credits> {
         None
@@ -46,7 +46,7 @@ impl ByLines {
 }
 
 impl Framing for ByLines {
-    fn frame(&mut self, read: &[u8], dialect: &Addr<DialectActor>) {
+    fn frame(&mut self, read: &[u8], dialect: &Recipient<Heard>) {
         let send = |frame| dialect.do_send(Heard::frame(frame, &self.credits));
         match read {
             [] => self.framer.finish().into_iter().for_each(send),
@@ -62,7 +62,7 @@ impl Framing for ByLines {
 pub(super) struct AsItComes(pub(super) fn(Vec<u8>) -> Heard);
 
 impl Framing for AsItComes {
-    fn frame(&mut self, read: &[u8], dialect: &Addr<DialectActor>) {
+    fn frame(&mut self, read: &[u8], dialect: &Recipient<Heard>) {
         if !read.is_empty() {
             dialect.do_send(self.0(read.to_vec()));
         }
@@ -73,11 +73,11 @@ pub(super) struct Reader<F> {
     /// Gone at the end of the stream.
     fd: Option<Rc<AsyncFd<OwnedFd>>>,
     framing: F,
-    dialect: Addr<DialectActor>,
+    dialect: Recipient<Heard>,
 }
 
 impl<F: Framing> Reader<F> {
-    pub(super) fn new(fd: OwnedFd, framing: F, dialect: Addr<DialectActor>) -> io::Result<Self> {
+    pub(super) fn new(fd: OwnedFd, framing: F, dialect: Recipient<Heard>) -> io::Result<Self> {
         Ok(Self { fd: Some(Rc::new(stdio::register(fd, Interest::READABLE)?)), framing, dialect })
     }
 

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    dialect::{DialectActor, Heard},
+    dialect::Heard,
     message,
     writer::{Write, Writer},
 };
@@ -33,7 +33,7 @@ pub(super) struct Supervisor {
     agent: Option<u32>,
     /// The keeper's last word.
     verdict: Option<Result<ExitStatus, Fault>>,
-    dialect: Addr<DialectActor>,
+    dialect: Recipient<Heard>,
 }
 
 impl Supervisor {
@@ -42,7 +42,7 @@ impl Supervisor {
         reports: std::os::unix::net::UnixStream,
         orders: Addr<Writer>,
         program: String,
-        dialect: Addr<DialectActor>,
+        dialect: Recipient<Heard>,
     ) -> io::Result<Self> {
         let reports = Some(UnixStream::from_std(reports)?);
         Ok(Self { keeper, reports, orders, program, agent: None, verdict: None, dialect })
@@ -102,6 +102,7 @@ impl Handler<Order> for Supervisor {
 
     fn handle(&mut self, order: Order, ctx: &mut Context<Self>) {
         self.orders.do_send(Write::Bytes(order.line()));
+        self.keeper.wake();
         if let Order::Stop { grace, .. } = order {
             ctx.run_later(grace + KEEPER_PATIENCE, |this, _| this.keeper.reap());
         }

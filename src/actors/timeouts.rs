@@ -15,10 +15,10 @@ message!(Arm, Ring);
 
 /// One timer, moved only ever earlier. A deadline that moves later, as most do, then costs nothing.
 #[derive(Default)]
-pub(super) struct Alarm(Option<(Instant, SpawnHandle)>);
+pub(crate) struct Alarm(Option<(Instant, SpawnHandle)>);
 
 impl Alarm {
-    pub(super) fn set<A: Actor<Context = Context<A>>>(
+    pub(crate) fn set<A: Actor<Context = Context<A>>>(
         &mut self,
         at: Instant,
         ctx: &mut Context<A>,
@@ -33,7 +33,7 @@ impl Alarm {
     }
 
     /// Call this when it rings.
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.0 = None;
     }
 }

@@ -7,21 +7,25 @@ use std::{
 
 use actix::prelude::*;
 use tokio::sync::oneshot;
+use tracing::Span;
 
 use super::{
+    agent::{self, Agent},
     credits::{Credit, Credits},
-    dialect::{Act, DialectActor},
+    dialect::Act,
     message,
     output::{Emit, Output, Publish},
-    permit::{Permit, PermitNews, Want},
-    supervisor::Supervisor,
+    permit::{Claim, PermitNews},
+    seat::Seat,
+    server::Server,
+    session::Planner,
     timeouts::{Arm, InputTimeouts, Ring},
 };
 use crate::{
     dialects::{self, Provider},
-    messages::{Command, Envelope, Fault, Observation, Observations, TurnEnd},
-    sys::keeper::{Order, Spawn},
-    tracker::{Accepted, Shutdown, Stop, Tracker},
+    messages::{Command, Envelope, Event, Fault, Observation, Observations, TurnEnd},
+    sys::keeper::Order,
+    tracker::{Accepted, Ruling, Shutdown, Stop, Tracker},
 };
 
 /// The least time between SIGTERM and SIGKILL for an agent that has finished, and may be running its exit hooks.
@@ -36,33 +40,50 @@ pub(crate) struct Do {
 }
 /// What a dialect saw, with the credit for the bytes that it came from.
 pub(super) struct Observed(pub(super) Observations, pub(super) Option<Credit>);
-message!(Do, Shutdown, Observed);
+message!(Do, Shutdown, Observed, Ruling);
+
+impl Observed {
+    /// The agent is gone, or never came, and no dialect is left to say so.
+    pub(super) fn lost(fault: Fault) -> Self {
+        Self([Observation::Failed(fault), Observation::Gone].into_iter().collect(), None)
+    }
+}
+
+impl Message for Command {
+    type Result = Result<Accepted, Fault>;
+}
 
 pub(crate) struct TrackerActor {
     pub(super) tracker: Tracker,
     pub(super) provider: Arc<dyn Provider>,
     pub(super) keep_orphans: bool,
     pub(super) grace: Duration,
-    /// With whether it was last told to be held.
-    pub(super) permit: Option<(Addr<Permit>, bool)>,
-    /// Taken when the agent may start.
-    pub(super) spawn: Option<Box<Spawn>>,
     pub(super) credits: Credits,
-    pub(super) dialect: Addr<DialectActor>,
-    /// Taken when it is told to stop the agent.
-    pub(super) supervisor: Option<Addr<Supervisor>>,
+    pub(super) span: Span,
+    pub(super) first_agent: Option<agent::Blueprint>,
+    pub(super) planner: Planner,
+    pub(super) server: Option<Arc<Server>>,
+    pub(super) agent: Option<Agent>,
+    pub(super) seat: Option<Seat>,
+    pub(super) claim: Option<Claim>,
     pub(super) timeouts: Addr<InputTimeouts>,
     pub(super) armed: Option<Instant>,
     pub(super) output: Addr<Output>,
 }
 
 impl TrackerActor {
-    fn flush(&mut self, credit: Option<Credit>) {
-        let actions = self.tracker.take_actions();
-        if !actions.is_empty() {
-            self.dialect.do_send(Act(actions));
-        }
+    fn flush(&mut self, credit: Option<Credit>, ctx: &Context<Self>) {
         let events = self.tracker.take_events();
+        self.publish(events, credit, ctx);
+    }
+
+    fn publish(&mut self, events: Vec<Event>, credit: Option<Credit>, ctx: &Context<Self>) {
+        self.direct_agent(ctx);
+        // The pool hears first, so that its numbers are never behind what a client has seen.
+        match (&mut self.seat, self.tracker.closed()) {
+            (Some(seat), None) => seat.report(self.tracker.standing()),
+            (seat, _) => *seat = None,
+        }
         if !events.is_empty() {
             self.output.do_send(Publish::Events(Emit { events, credit }));
         }
@@ -70,46 +91,43 @@ impl TrackerActor {
             self.armed = Some(deadline);
             self.timeouts.do_send(Arm(deadline));
         }
-        if let Some((permit, is_wanted)) =
-            self.permit.as_mut().filter(|(_, is_wanted)| *is_wanted != self.tracker.wants_permit())
-        {
-            *is_wanted = !*is_wanted;
-            permit.do_send(Want(*is_wanted));
-        }
-        if let Some(supervisor) = &self.supervisor
-            && let Some(spawn) = self.spawn.take_if(|_| !self.tracker.delays_startup())
-        {
-            supervisor.do_send(Order::Start(spawn));
-        }
-        if let Some(stop) = self.tracker.stopping()
-            && let Some(supervisor) = self.supervisor.take()
-        {
-            supervisor.do_send(match stop {
-                Stop::Finished => {
-                    Order::Stop { grace: self.grace.max(FINISHED_GRACE), keep_orphans: self.keep_orphans }
-                }
-                Stop::Closed => Order::Stop { grace: self.grace, keep_orphans: self.keep_orphans },
-                Stop::Failed => Order::Stop { grace: self.grace, keep_orphans: false },
-            });
+        if let Some(claim) = &mut self.claim {
+            claim.want(self.tracker.wants_permit());
         }
         if let Some(result) = self.tracker.closed() {
             self.output.do_send(Publish::Closed(result.clone()));
         }
     }
-}
 
-impl Actor for TrackerActor {
-    type Context = Context<Self>;
-
-    fn started(&mut self, _: &mut Context<Self>) {
-        self.flush(None);
+    fn direct_agent(&mut self, ctx: &Context<Self>) {
+        if let Some(start) = self.tracker.take_launch() {
+            let blueprint = self.first_agent.take().map_or_else(|| (self.planner)(start), Ok);
+            let (server, credits, span) = (self.server.as_deref(), self.credits.clone(), self.span.clone());
+            let agent = blueprint.and_then(|blueprint| Agent::start(blueprint, server, ctx.address(), credits, span));
+            self.agent = agent.map_err(|fault| ctx.address().do_send(Observed::lost(fault))).ok();
+        }
+        let actions = self.tracker.take_actions();
+        let Some(agent) = &mut self.agent else {
+            return;
+        };
+        if !actions.is_empty() {
+            agent.dialect.do_send(Act(actions));
+        }
+        if let Some(stop) = self.tracker.stopping().filter(|_| !std::mem::replace(&mut agent.is_stopping, true)) {
+            let has_finished = matches!(stop, Stop::Finished | Stop::Parked);
+            agent.dialect.do_send(Order::Stop {
+                grace: if has_finished { self.grace.max(FINISHED_GRACE) } else { self.grace },
+                keep_orphans: self.keep_orphans && matches!(stop, Stop::Finished | Stop::Closed),
+            });
+        }
     }
-}
 
-impl Handler<Do> for TrackerActor {
-    type Result = ();
-
-    fn handle(&mut self, Do { mut envelope, reply, ended }: Do, _: &mut Context<Self>) {
+    fn command(
+        &mut self,
+        mut envelope: Envelope,
+        ended: Option<oneshot::Sender<TurnEnd>>,
+        ctx: &Context<Self>,
+    ) -> Result<Accepted, Fault> {
         envelope.command = match envelope.command {
             Ok(Command::Submit(prompt)) => dialects::prepare(&*self.provider, prompt).map(Command::Submit),
             other => other,
@@ -118,49 +136,84 @@ impl Handler<Do> for TrackerActor {
         if let (Ok(Accepted::Turn(turn)), Some(ended)) = (&result, ended) {
             self.output.do_send(Publish::Await(*turn, ended));
         }
-        _ = reply.send(result);
-        self.flush(None);
+        let events = self.tracker.take_events();
+        let credit = self.credits.charge(events.iter().map(Event::weight).sum());
+        self.publish(events, Some(credit), ctx);
+        result
+    }
+}
+
+impl Actor for TrackerActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.flush(None, ctx);
+    }
+}
+
+impl Handler<Do> for TrackerActor {
+    type Result = ();
+
+    fn handle(&mut self, Do { envelope, reply, ended }: Do, ctx: &mut Context<Self>) {
+        _ = reply.send(self.command(envelope, ended, ctx));
+    }
+}
+
+impl Handler<Command> for TrackerActor {
+    type Result = Result<Accepted, Fault>;
+
+    fn handle(&mut self, command: Command, ctx: &mut Context<Self>) -> Self::Result {
+        self.command(command.into(), None, ctx)
+    }
+}
+
+impl Handler<Ruling> for TrackerActor {
+    type Result = ();
+
+    fn handle(&mut self, ruling: Ruling, ctx: &mut Context<Self>) {
+        self.tracker.handle_ruling(ruling, Instant::now());
+        self.flush(None, ctx);
     }
 }
 
 impl Handler<Observed> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, Observed(observations, credit): Observed, _: &mut Context<Self>) {
+    fn handle(&mut self, Observed(observations, credit): Observed, ctx: &mut Context<Self>) {
         let now = Instant::now();
         self.tracker.set_wall_clock(now, SystemTime::now());
         self.tracker.handle_observations(observations, now);
-        self.flush(credit);
+        self.flush(credit, ctx);
     }
 }
 
 impl Handler<Shutdown> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, shutdown: Shutdown, _: &mut Context<Self>) {
+    fn handle(&mut self, shutdown: Shutdown, ctx: &mut Context<Self>) {
         self.tracker.handle_shutdown(shutdown, Instant::now());
-        self.flush(None);
+        self.flush(None, ctx);
     }
 }
 
 impl Handler<Ring> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, _: Ring, _: &mut Context<Self>) {
+    fn handle(&mut self, _: Ring, ctx: &mut Context<Self>) {
         self.armed = None;
         if let Some(until) = self.credits.last_held_back() {
             self.tracker.excuse_silence(until);
         }
         self.tracker.handle_timeout(Instant::now());
-        self.flush(None);
+        self.flush(None, ctx);
     }
 }
 
 impl Handler<PermitNews> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, news: PermitNews, _: &mut Context<Self>) {
-        let (now, is_wanted) = (Instant::now(), self.permit.as_ref().is_some_and(|(_, is_wanted)| *is_wanted));
+    fn handle(&mut self, news: PermitNews, ctx: &mut Context<Self>) {
+        let (now, is_wanted) = (Instant::now(), self.claim.as_ref().is_some_and(|claim| claim.is_wanted));
         match news {
             // Otherwise the order to release it has crossed this news.
             PermitNews::Held(is_held) => self.tracker.handle_permit(is_held && is_wanted, now),
@@ -169,6 +222,6 @@ impl Handler<PermitNews> for TrackerActor {
                 self.tracker.handle_observations([Observation::Failed(fault)].into_iter().collect(), now)
             }
         }
-        self.flush(None);
+        self.flush(None, ctx);
     }
 }

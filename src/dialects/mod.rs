@@ -11,6 +11,7 @@ pub mod codex;
 mod dialect;
 mod options;
 mod provider;
+mod sharing;
 mod translator;
 
 pub use capabilities::{
@@ -21,4 +22,5 @@ pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
 pub use options::{History, McpServer, Options, Sandbox, Subagent, Trust};
 pub(crate) use provider::prepare;
 pub use provider::{Connection, Helpers, Launch, Plan, Provider, Site};
+pub use sharing::{GuestId, Route, Sharer, Switchboard};
 pub use translator::Translator;

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::{messages::Prompt, tracker::Timeouts};
 
 /// The options of one session. [`Request`](crate::Request) documents each.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Options {
     /// The working directory, or the host's.
@@ -25,6 +25,8 @@ pub struct Options {
     pub model: Option<String>,
     /// The conversation to start from.
     pub history: History,
+    /// Whether that conversation is the session's own, resumed after parking, so that it has the instructions already.
+    pub is_woken: bool,
     /// Whether that conversation is copied, and not continued.
     pub fork: bool,
     /// The id for a new or forked conversation.

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     BlockReporter, ConcurrencyLimiter, Dialect, ImageReader, Isolator, ModelResolver, Options, PromptFilter, Resumer,
-    SchemaConstrainer, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
+    SchemaConstrainer, Sharer, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
 };
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner, SigningIdentity};
@@ -44,6 +44,11 @@ pub trait Provider: Send + Sync + 'static {
     /// The options that a capability stands for have been checked against it already.
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault>;
 
+    /// Whether a run's plan depends on this [`Options::single_prompt`], so that no agent started earlier can serve it.
+    fn plans_for(&self, _prompt: &Prompt) -> bool {
+        false
+    }
+
     capabilities! {
         /// Present if a prompt cannot be promised to arrive as it is.
         prompt_filter: PromptFilter,
@@ -69,6 +74,8 @@ pub trait Provider: Send + Sync + 'static {
         model_resolver: ModelResolver,
         /// Present if it honours [`Site::credential`].
         isolator: Isolator,
+        /// Present if one of its processes can serve many sessions.
+        sharer: Sharer,
         /// Present if it runs its own copy of the agent.
         #[cfg(feature = "install")]
         pinner: Pinner,

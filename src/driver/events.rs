@@ -5,7 +5,8 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use futures::Stream;
+use actix::{Message, Recipient, prelude::SendError};
+use futures::{Stream, StreamExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{
@@ -30,7 +31,37 @@ impl Events {
 
     /// The next event, without the need to import a stream trait.
     pub async fn next(&mut self) -> Option<Event> {
-        futures::StreamExt::next(self).await
+        StreamExt::next(self).await
+    }
+
+    /// The events of one cause. Do not mix it with `next`.
+    pub(crate) async fn next_batch(&mut self) -> Option<Vec<Event>> {
+        Some(self.batches.recv().await?.events)
+    }
+
+    /// Sends each event to an actor, at that actor's pace, until the stream ends or the actor stops. Spawn it.
+    pub async fn forward_to(self, recipient: Recipient<Event>) {
+        forward(self, recipient).await;
+    }
+}
+
+impl Message for Event {
+    type Result = ();
+}
+
+pub(crate) async fn forward<M: Message<Result = ()> + Send>(
+    mut items: impl Stream<Item = M> + Unpin,
+    to: Recipient<M>,
+) {
+    while let Some(item) = items.next().await {
+        // A mailbox bounds nothing unless its sender waits when it is full.
+        let is_taken = match to.try_send(item) {
+            Err(SendError::Full(item)) => to.send(item).await.is_ok(),
+            sent => sent.is_ok(),
+        };
+        if !is_taken {
+            return;
+        }
     }
 }
 

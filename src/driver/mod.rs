@@ -17,10 +17,12 @@ use std::{
 };
 
 pub use events::Events;
+pub(crate) use events::forward;
 pub use replay::Replay;
 pub use request::{ForRun, ForSession, Request};
 pub use run::{Progress, RunStream};
 pub use session::{Session, Turn};
+pub(crate) use start::Tenancy;
 use tempfile::TempDir;
 pub use verdict::{RunError, RunErrorKind, Verdict};
 
@@ -115,6 +117,16 @@ impl Driver {
     /// How many turns the credential in use can serve at once, if it has a limit. We enforce it across processes.
     pub fn concurrency_limit(&self) -> Option<NonZeroUsize> {
         self.limit_at(&self.place(&Options::default()).ok()?).map(|_| NonZeroUsize::MIN)
+    }
+
+    pub(crate) fn credential(&self) -> Option<&Credential> {
+        self.credential.as_ref()
+    }
+
+    /// Whether one is a clone of the other, on the same credential.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let secret = |driver: &Self| driver.credential().map(|credential| credential.expose().to_owned());
+        Arc::ptr_eq(&self.provider, &other.provider) && self.env == other.env && secret(self) == secret(other)
     }
 }
 

@@ -9,10 +9,12 @@ use serde_json::Value;
 
 use super::{Driver, Events, RunError, RunStream, Session, Verdict, schema};
 use crate::{
-    dialects::{History, McpServer, Options, Sandbox, Subagent, Trust},
+    dialects::{self, History, McpServer, Options, Sandbox, Subagent, Trust},
     messages::{Fault, Image, Prompt},
     tracker::Timeouts,
 };
+
+const DEFAULT_RUN_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// A session or a run that has not started yet. What its provider cannot honour is refused before anything is spawned.
 #[derive(Clone, Debug)]
@@ -30,8 +32,8 @@ pub struct ForSession;
 /// The kind of a [`Request`] for a run, whose structured answer is a `T`.
 #[derive(Clone, Debug)]
 pub struct ForRun<T = Value> {
-    prompt: Prompt,
-    read: fn(&Value) -> serde_json::Result<T>,
+    pub(super) prompt: Prompt,
+    pub(super) read: fn(&Value) -> serde_json::Result<T>,
 }
 
 impl Driver {
@@ -68,7 +70,7 @@ impl Request<ForSession> {
     /// Starts the agent without waiting for it. Commands are taken at once, and their events follow `ready`.
     /// If the agent never becomes ready, the stream is one `error`.
     pub async fn start(self) -> Result<(Session, Events), Fault> {
-        self.driver.start(self.options).await
+        self.driver.start(self.options)
     }
 }
 
@@ -92,7 +94,17 @@ impl<T> Request<ForRun<T>> {
 
     /// Starts the run. The stream ends with the verdict that awaiting it would return.
     pub async fn stream(self) -> Result<RunStream<T>, RunError> {
-        RunStream::start(self.driver, self.options, self.kind.prompt, self.kind.read).await
+        let (driver, options, run) = self.into_run()?;
+        Ok(RunStream::new(driver.start(options)?, run))
+    }
+
+    /// The session that it needs, and what to do in it.
+    pub(crate) fn into_run(self) -> Result<(Driver, Options, ForRun<T>), Fault> {
+        let Self { driver, mut options, kind } = self;
+        dialects::prepare(driver.provider(), kind.prompt.clone())?;
+        options.single_prompt = Some(kind.prompt.clone());
+        options.timeouts.session.get_or_insert(DEFAULT_RUN_TIMEOUT);
+        Ok((driver, options, kind))
     }
 }
 
@@ -108,6 +120,10 @@ impl<T: Send + 'static> IntoFuture for Request<ForRun<T>> {
 }
 
 impl<Kind> Request<Kind> {
+    pub(crate) fn into_parts(self) -> (Driver, Options) {
+        (self.driver, self.options)
+    }
+
     /// Replaces every option at once.
     pub fn options(mut self, options: Options) -> Self {
         self.options = options;

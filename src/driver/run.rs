@@ -3,20 +3,16 @@
 use std::{
     pin::Pin,
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
 use futures::{Stream, StreamExt};
 use serde_json::Value;
 
-use super::{Driver, Events, RunError, RunErrorKind, Session, Verdict};
+use super::{Events, ForRun, RunError, RunErrorKind, Session, Verdict};
 use crate::{
-    dialects::{self, Options},
-    messages::{Command, ErrorCode, Event, EventKind, Failure, Fault, Outcome, Prompt, TurnEnd, Usage},
+    messages::{Command, ErrorCode, Event, EventKind, Failure, Fault, Outcome, TurnEnd, Usage},
     tracker::Shutdown,
 };
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// What a run's stream yields.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,19 +34,10 @@ pub struct RunStream<T = Value> {
 }
 
 impl<T> RunStream<T> {
-    pub(super) async fn start(
-        driver: Driver,
-        mut options: Options,
-        prompt: Prompt,
-        read: fn(&Value) -> serde_json::Result<T>,
-    ) -> Result<Self, RunError> {
-        dialects::prepare(driver.provider(), prompt.clone())?;
-        options.single_prompt = Some(prompt.clone());
-        options.timeouts.session.get_or_insert(DEFAULT_TIMEOUT);
-        let (session, events) = driver.start(options).await?;
+    pub(crate) fn new((session, events): (Session, Events), ForRun { prompt, read }: ForRun<T>) -> Self {
         // If the session has failed already, its stream says why.
         drop(session.send(Command::Submit(prompt)));
-        Ok(Self { session, events, tally: Some(Tally::default()), read })
+        Self { session, events, tally: Some(Tally::default()), read }
     }
 
     /// Its session, to answer requests and to stop tasks.

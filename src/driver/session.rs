@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actix::Addr;
+use actix::{Addr, Recipient};
 use futures::future::BoxFuture;
 use tokio::sync::{oneshot, watch};
 
@@ -86,6 +86,24 @@ impl Session {
     /// Sends any command. Its reply, `ack`, `state` or `error`, is in the stream, as it is for the other methods.
     pub fn send<C: Into<Envelope>>(&self, command: C) -> impl Future<Output = Result<(), Fault>> + Send + use<C> {
         futures::TryFutureExt::map_ok(self.command(command.into(), None), drop)
+    }
+
+    /// Takes commands as actix messages. Unlike a clone of the session, it does not keep the session open.
+    pub fn recipient(&self) -> Recipient<Command> {
+        self.tracker().recipient()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.0.progress.borrow().closed.is_some()
+    }
+
+    pub(crate) fn tracker(&self) -> Addr<TrackerActor> {
+        self.0.tracker.clone()
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn credits(&self) -> &Credits {
+        &self.0.credits
     }
 
     /// Begins to end the session, and returns at once.

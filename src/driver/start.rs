@@ -1,20 +1,22 @@
 //! From a request to a running session.
 
-use std::{io, path::PathBuf, sync::Arc};
-
-use tokio::sync::oneshot;
+use std::{path::PathBuf, sync::Arc};
 
 use super::{Driver, Events, Session, checks};
 use crate::{
-    actors::session::{self, Blueprint},
-    dialects::{ConcurrencyLimit, Helpers, Options, Site},
+    actors::{
+        agent,
+        process::{Recipe, cannot_start},
+        session::{self, Blueprint},
+    },
+    dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
     env::Redactor,
-    messages::{ErrorCode, Fault},
+    messages::Fault,
     sys::{entry, helper, keeper::Containment, scratch::Scratch},
-    tracker::Config,
+    tracker::{Config, Start},
 };
 
-/// Where one session runs.
+/// Where one agent runs.
 pub(super) struct Place {
     cwd: PathBuf,
     scratch: Scratch,
@@ -22,13 +24,21 @@ pub(super) struct Place {
     helpers: Helpers,
 }
 
+/// Whose process an agent runs in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tenancy {
+    Own,
+    /// A shared one, if its provider has such.
+    Shared,
+}
+
 impl Driver {
-    pub(super) async fn start(&self, options: Options) -> Result<(Session, Events), Fault> {
-        let (blueprint, (started, handles)) = (self.blueprint(options)?, oneshot::channel());
-        // The handles are made on the arbiter, so that dropping this future drops them and ends the session.
-        let start = move || _ = started.send(session::start(blueprint).map(Session::from_ends));
-        self.runtime.run(start).map_err(cannot_start)?;
-        handles.await.map_err(io::Error::other).flatten().map_err(cannot_start)
+    pub(super) fn start(&self, options: Options) -> Result<(Session, Events), Fault> {
+        self.build(self.blueprint(options, Tenancy::Own)?)
+    }
+
+    pub(crate) fn build(&self, blueprint: Blueprint) -> Result<(Session, Events), Fault> {
+        session::start(blueprint, &self.runtime).map(Session::from_ends).map_err(cannot_start)
     }
 
     pub(super) fn place(&self, options: &Options) -> Result<Place, Fault> {
@@ -49,43 +59,71 @@ impl Driver {
         self.provider.concurrency_limiter()?.concurrency_limit(&self.site(place))
     }
 
-    fn blueprint(&self, options: Options) -> Result<Blueprint, Fault> {
-        let options = checks::options(self.provider(), options)?;
+    pub(crate) fn blueprint(&self, options: Options, tenancy: Tenancy) -> Result<Blueprint, Fault> {
+        let mut options = checks::options(self.provider(), options)?;
         let place = self.place(&options)?;
-        let mut plan = self.provider.plan(&options, self.site(&place))?;
-        if let Some(schema) = &options.schema {
-            plan.dialect = super::schema::validating(plan.dialect, schema)?;
-        }
+        options.cwd = Some(place.cwd.clone());
         let limit = self.limit_at(&place).filter(|_| !options.ignore_concurrency_limit);
-        let mut redactor = Redactor::for_environment(&plan.launch.env);
-        self.credential.iter().for_each(|credential| redactor.add(credential.expose()));
         let config = Config {
             agent: self.provider.name().to_owned(),
             bypass: options.bypass_permissions,
             takes_input: options.takes_input,
-            sees_orphans: Containment::CURRENT == Containment::Tree,
+            sees_orphans: Containment::CURRENT == Containment::Tree && !self.is_guest(tenancy),
             stoppable: self.provider.task_stopper().map(|stopper| stopper.stoppable().to_vec()).unwrap_or_default(),
             turns_need_permit: limit.is_some(),
             startup_needs_permit: limit.as_ref().is_some_and(|limit| limit.covers_startup),
+            needs_slot: false,
+            can_resume: self.provider.resumer().is_some(),
             timeouts: options.timeouts,
         };
+        let driver = self.clone();
         Ok(Blueprint {
             provider: self.provider.clone(),
-            program: self.program.clone(),
             span: tracing::info_span!("session", agent = config.agent, cwd = %place.cwd.display()),
-            helper_program: place.helper_program,
-            cwd: place.cwd,
-            scratch: place.scratch,
-            home: self.home.as_ref().map(Arc::clone),
-            lock: limit.map(|limit| limit.lock),
-            plan,
-            redactor,
-            config,
+            first_agent: self.plan(&options, place, tenancy)?,
             keep_orphans: options.keep_orphans,
+            planner: Box::new(move |start| {
+                let options = woken(&options, start);
+                driver.plan(&options, driver.place(&options)?, tenancy)
+            }),
+            lock: limit.map(|limit| limit.lock),
+            config,
+            seat: None,
+            server: None,
         })
+    }
+
+    pub(crate) fn is_guest(&self, tenancy: Tenancy) -> bool {
+        tenancy == Tenancy::Shared && self.provider.sharer().is_some()
+    }
+
+    fn plan(&self, options: &Options, place: Place, tenancy: Tenancy) -> Result<agent::Blueprint, Fault> {
+        let Plan { launch, mut dialect } = match self.provider.sharer().filter(|_| self.is_guest(tenancy)) {
+            Some(_) if options.keep_orphans => {
+                return Err(Fault::unsupported(self.provider.name(), "keeping orphans on a shared server"));
+            }
+            Some(sharer) => sharer.plan_guest(options, self.site(&place))?,
+            None => self.provider.plan(options, self.site(&place))?,
+        };
+        if let Some(schema) = &options.schema {
+            dialect = super::schema::validating(dialect, schema)?;
+        }
+        let mut redactor = Redactor::for_environment(&launch.env);
+        self.credential.iter().for_each(|credential| redactor.add(credential.expose()));
+        let Place { cwd, scratch, helper_program, .. } = place;
+        let recipe = Recipe { program: self.program.clone(), helper_program, cwd, launch };
+        Ok(agent::Blueprint { dialect, redactor, recipe, scratch, home: self.home.as_ref().map(Arc::clone) })
     }
 }
 
-fn cannot_start(error: io::Error) -> Fault {
-    Fault::new(ErrorCode::Startup, format!("cannot start a session: {error}"))
+/// The options of the agent that takes over a parked session.
+fn woken(opened: &Options, start: Start) -> Options {
+    let opened = opened.clone();
+    match start {
+        Start::AsOpened => opened,
+        Start::Anew => Options { session_id: None, ..opened },
+        Start::Resume(id) => {
+            Options { history: History::Resume(id), is_woken: true, fork: false, session_id: None, ..opened }
+        }
+    }
 }

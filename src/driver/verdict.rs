@@ -75,6 +75,8 @@ pub enum RunErrorKind {
     Refused,
     /// The agent's program is missing or cannot be run.
     NotInstalled,
+    /// Its pool had no room for it.
+    Busy,
     /// The agent did not become ready.
     Startup,
     /// The prompt did not reach the model.
@@ -97,6 +99,7 @@ impl From<Fault> for RunError {
             }
             ErrorCode::NotInstalled => RunErrorKind::NotInstalled,
             ErrorCode::Startup | ErrorCode::Dialog => RunErrorKind::Startup,
+            ErrorCode::Busy => RunErrorKind::Busy,
             ErrorCode::Timeout => RunErrorKind::Timeout,
             ErrorCode::Closed => RunErrorKind::Cancelled,
             _ => RunErrorKind::Session,

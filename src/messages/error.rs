@@ -47,6 +47,8 @@ pub enum ErrorCode {
     BadOptions,
     /// The agent's program is missing or cannot be run.
     NotInstalled,
+    /// The pool has no room, or had none in time.
+    Busy,
     /// The agent did not become ready.
     Startup,
     /// The agent opened a dialog that only a person can use.

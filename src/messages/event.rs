@@ -1,5 +1,7 @@
 //! What a session tells its client. Serialised, an [`Event`] is one line of the wire.
 
+use std::io;
+
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -28,6 +30,24 @@ impl Event {
     /// The whole stream of a session that could not be started.
     pub fn lone_error(fault: Fault) -> Self {
         Self { seq: 1, turn: None, outstanding: Counts::default(), kind: EventKind::Error(fault), reference: None }
+    }
+
+    /// Roughly the bytes that it holds.
+    pub(crate) fn weight(&self) -> usize {
+        struct Scale(usize);
+        impl io::Write for Scale {
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                self.0 += bytes.len();
+                Ok(bytes.len())
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+        let mut scale = Scale(size_of::<Self>());
+        _ = serde_json::to_writer(&mut scale, &(&self.kind, &self.reference));
+        scale.0
     }
 }
 

@@ -61,6 +61,8 @@ pub enum Observation {
         /// without this flag, or a short deadline passes.
         wakes: bool,
     },
+    /// Whether the agent has any wake-up scheduled.
+    Scheduled(bool),
     /// The agent waits for a person.
     InputAsked(Box<Asked>),
     /// The agent has the answer, or no longer wants one.

@@ -7,17 +7,20 @@ use futures::{FutureExt, Stream, StreamExt, executor::block_on};
 use crate::{
     Session,
     messages::{Command, Envelope, ErrorCode, Event, EventKind, Fault},
-    sys::lines::{self, Frame, Framer, READ_SIZE},
+    sys::{
+        blocking::Blocking,
+        lines::{self, Frame, Framer, READ_SIZE},
+    },
 };
 
 const MAX_COMMAND_LINE: usize = 32 << 20;
 
 /// Sends stdin's commands to the session, until its end.
 pub(super) fn read_commands(session: &Session) {
-    let (mut stdin, mut buffer, mut framer) = (io::stdin().lock(), vec![0; READ_SIZE], Framer::new(MAX_COMMAND_LINE));
+    let (mut stdin, mut buffer, mut framer) =
+        (Blocking(io::stdin()), vec![0; READ_SIZE], Framer::new(MAX_COMMAND_LINE));
     loop {
         match stdin.read(&mut buffer) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Ok(0) | Err(_) => return framer.finish().into_iter().for_each(|frame| send(frame, session)),
             Ok(size) => framer.push(&buffer[..size], |frame| send(frame, session)),
         }
@@ -37,6 +40,11 @@ fn send(frame: Frame, session: &Session) {
                 Err(fault) => tracing::trace!(source = "stdin", %fault),
                 Ok(_) => tracing::trace!(source = "stdin", text = %String::from_utf8_lossy(line)),
             }
+            // One reply can be far larger than its command, so each of these is waited for.
+            if envelope.command == Ok(Command::Status) {
+                wait_for(Some(session.send(envelope)), session);
+                return None;
+            }
             Some(session.send(envelope))
         }),
         Frame::TooLong => {
@@ -44,14 +52,19 @@ fn send(frame: Frame, session: &Session) {
             Some(session.send(Envelope::from(Fault::new(ErrorCode::TooLarge, message))))
         }
     };
-    _ = last.map(block_on);
+    wait_for(last, session);
+}
+
+fn wait_for(reply: Option<impl Future>, session: &Session) {
+    _ = reply.map(block_on);
+    block_on(session.credits().room_for_replies());
 }
 
 /// Prints each event. Stdout is flushed whenever no further event is waiting.
 pub(crate) fn write_events(mut events: impl Stream<Item = Event> + Unpin) -> io::Result<()> {
-    let (mut stdout, mut pending) = (io::stdout().lock(), Vec::new());
+    let (mut stdout, mut pending) = (Blocking(io::stdout()), Vec::new());
     let mut flush = |pending: &mut Vec<u8>| {
-        stdout.write_all(pending).and_then(|()| stdout.flush())?;
+        stdout.write_all(pending)?;
         pending.clear();
         pending.shrink_to(2 * READ_SIZE);
         io::Result::Ok(())

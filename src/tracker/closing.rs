@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Phase, Tracker};
+use super::{Phase, Tracker, presence::Presence};
 use crate::messages::{
     Basis, Ending, ErrorCode, EventKind, Failure, Fault, Observation, OrphanEnd, OrphanStatus, Resolution,
 };
@@ -23,6 +23,8 @@ pub enum Stop {
     Finished,
     /// The client ended the session. The same processes are kept.
     Closed,
+    /// It is idle, and the session goes on without it. Nothing is kept.
+    Parked,
     /// The session failed, so nothing is kept.
     Failed,
 }
@@ -56,7 +58,8 @@ impl Tracker {
     pub fn stopping(&self) -> Option<Stop> {
         match &self.phase {
             Phase::Closing(closing) => Some(closing.stop),
-            _ => None,
+            Phase::Closed(_) => None,
+            _ => (self.agent.presence == Presence::Parking).then_some(Stop::Parked),
         }
     }
 
@@ -76,6 +79,9 @@ impl Tracker {
         // An agent can begin another tool while it winds down on SIGTERM.
         self.interrupt_agent();
         self.phase = Phase::Closing(Closing { fault, stop, orphan_ends: Vec::new() });
+        if !self.agent.has_process() {
+            self.apply_while_closing(Observation::Gone);
+        }
     }
 
     /// What a dying agent says is an effect of being stopped, so only the keeper is still heard.

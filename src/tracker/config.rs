@@ -21,6 +21,10 @@ pub struct Config {
     pub turns_need_permit: bool,
     /// Whether the agent may start only while it is held.
     pub startup_needs_permit: bool,
+    /// Whether the agent may start only when a pool has a slot for it.
+    pub needs_slot: bool,
+    /// Whether another agent could take up the conversation.
+    pub can_resume: bool,
     /// The safety nets.
     pub timeouts: Timeouts,
 }
@@ -43,7 +47,7 @@ pub struct Timeouts {
     pub stall: Duration,
     /// For a person to answer: 24 h.
     pub input: Duration,
-    /// For the agent to confirm an answer: 30 s.
+    /// For the agent to confirm an answer, or to react to a cancel: 30 s.
     pub confirmation: Duration,
     /// For the agent to stop once we have given up on its turn: 5 s.
     pub interrupt: Duration,

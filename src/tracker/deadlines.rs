@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Phase, Tracker};
+use super::{Phase, Tracker, presence::Presence};
 use crate::messages::{Basis, Ending, ErrorCode, Failure, Fault, RequestId, RequestState, Resolution};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +16,7 @@ enum Due {
     Unmatched,
     Stall,
     Interrupt,
+    Cancel,
 }
 
 impl Tracker {
@@ -63,9 +64,9 @@ impl Tracker {
             Some((began.checked_add(limit?)?.checked_add(waited.saturating_sub(waited_before))?, due))
         };
         let session_limit = limit(self.began, Duration::ZERO, timeouts.session, Due::SessionLimit);
-        if self.session_id.is_none() {
-            let startup =
-                after(Some(self.excused_until), timeouts.startup, Due::Startup).filter(|_| !self.delays_startup());
+        if self.agent.presence != Presence::Up {
+            let began = (self.agent.presence == Presence::Starting).then_some(self.excused_until);
+            let startup = after(began, timeouts.startup, Due::Startup);
             return startup.into_iter().chain(session_limit).min();
         }
         let running = self.turns.running.as_ref().filter(|running| running.given_up.is_none());
@@ -76,7 +77,9 @@ impl Tracker {
         let turn = match &self.turns.running {
             Some(running) => match &running.given_up {
                 Some((_, at)) => after(Some(*at), timeouts.interrupt, Due::Interrupt),
-                None if awaits_person || !(running.open_tools.is_empty() || running.interrupted) => None,
+                None if awaits_person => None,
+                None if running.interrupted => after(Some(running.heard_at), timeouts.confirmation, Due::Cancel),
+                None if !running.open_tools.is_empty() => None,
                 None => after(Some(running.heard_at), timeouts.stall, Due::Stall),
             },
             None if self.tasks.wake_expected() => after(idle_since(self.tasks.last_held_at), timeouts.wake, Due::Wake),
@@ -117,8 +120,9 @@ impl Tracker {
                 let message = format!("the agent was silent for {:?}", timeouts.stall);
                 self.give_up_on_running(Ending::failed(Basis::STALLED, Failure::Stalled, message));
             }
-            Due::Interrupt => {
-                let message = format!("the agent did not stop within {:?} of an interrupt", timeouts.interrupt);
+            Due::Interrupt | Due::Cancel => {
+                let wait = if due == Due::Cancel { timeouts.confirmation } else { timeouts.interrupt };
+                let message = format!("the agent did not stop within {wait:?} of an interrupt");
                 self.fail(Fault::new(ErrorCode::Unresponsive, message));
             }
         }

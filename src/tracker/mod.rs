@@ -9,6 +9,7 @@ mod deadlines;
 mod orphans;
 mod outbox;
 mod permit;
+mod presence;
 mod questions;
 mod requests;
 mod tasks;
@@ -18,8 +19,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use closing::{Shutdown, Stop};
 pub use config::{Config, Timeouts};
+pub(crate) use presence::{Ruling, Standing, Start};
 
-use self::{closing::Closing, orphans::Orphans, outbox::Outbox, requests::Requests, tasks::Tasks, turns::Turns};
+use self::{
+    closing::Closing,
+    orphans::Orphans,
+    outbox::Outbox,
+    presence::{Agent, Presence},
+    requests::Requests,
+    tasks::Tasks,
+    turns::Turns,
+};
 use crate::messages::{
     Action, Capabilities, Command, Counts, Envelope, ErrorCode, Event, EventKind, Fault, Observation, Observations,
     Permissions, Ready, State, TaskKind,
@@ -42,6 +52,7 @@ pub struct Tracker {
     has_permit: bool,
     yields_permit: bool,
     phase: Phase,
+    agent: Agent,
     turns: Turns,
     tasks: Tasks,
     requests: Requests,
@@ -73,7 +84,7 @@ pub enum Accepted {
 impl Tracker {
     /// A session whose agent is starting. `date` is what the wall clock shows at `now`.
     pub fn new(config: Config, now: Instant, date: SystemTime) -> Self {
-        Self {
+        let mut tracker = Self {
             config,
             now,
             wall_clock: (now, date),
@@ -84,12 +95,15 @@ impl Tracker {
             has_permit: false,
             yields_permit: false,
             phase: Phase::Open,
+            agent: Agent::default(),
             turns: Turns::default(),
             tasks: Tasks::default(),
             requests: Requests::default(),
             orphans: Orphans::default(),
             out: Outbox::default(),
-        }
+        };
+        tracker.seek_agent();
+        tracker
     }
 
     /// Applies a client's command. A refusal is also an `error` event.
@@ -114,6 +128,12 @@ impl Tracker {
         let mut group_ends = observations.group_ends.into_iter().peekable();
         for (index, fact) in observations.facts.into_iter().enumerate() {
             match self.phase {
+                // Nothing was open, so what a parking agent says is only an effect of being stopped.
+                Phase::Open | Phase::Finishing if self.agent.presence == Presence::Parking => {
+                    if fact == Observation::Gone {
+                        self.agent_parked();
+                    }
+                }
                 Phase::Open | Phase::Finishing => self.apply(fact),
                 Phase::Closing(_) => self.apply_while_closing(fact),
                 Phase::Closed(_) => return,
@@ -177,14 +197,11 @@ impl Tracker {
         if !matches!(fact, Observation::Notice(_) | Observation::OrphanStarted(_) | Observation::OrphanEnded(_)) {
             self.turns.heard(self.now);
         }
+        self.agent.is_saved |=
+            matches!(fact, Observation::Content(_) | Observation::Model(_) | Observation::SessionChanged(_));
         match fact {
             Observation::Ready { session_id, project_trusted } => self.ready(session_id, project_trusted),
-            Observation::SessionChanged(id) => {
-                if let Some(known) = self.session_id.as_mut().filter(|known| **known != id) {
-                    known.clone_from(&id);
-                    self.out.emit(None, EventKind::Session { session_id: id });
-                }
-            }
+            Observation::SessionChanged(id) => self.rename(id),
             Observation::PromptAccepted(ticket) => self.prompt_accepted(ticket),
             Observation::PromptRefused(ticket, ending) => self.prompt_refused(ticket, ending),
             Observation::TurnOpened { caused_by } => self.open_unowned(caused_by),
@@ -199,6 +216,7 @@ impl Tracker {
             Observation::TaskEnded { id, status, exit_code, output, wakes } => {
                 self.task_ended(&id, status, exit_code, output, wakes);
             }
+            Observation::Scheduled(has_schedule) => self.agent.has_schedule = has_schedule,
             Observation::InputAsked(asked) => self.input_asked(*asked),
             Observation::InputClosed { key, reason } => self.input_closed(&key, reason),
             Observation::OrphanStarted(process) => self.orphan_started(process),
@@ -215,11 +233,14 @@ impl Tracker {
     }
 
     fn ready(&mut self, session_id: String, project_trusted: bool) {
-        if self.session_id.is_some() {
+        if self.agent.presence != Presence::Starting {
             return;
         }
+        (self.agent.presence, self.excused_until) = (Presence::Up, self.now);
+        if self.session_id.is_some() {
+            return self.rename(session_id);
+        }
         self.session_id = Some(session_id.clone());
-        self.excused_until = self.now;
         let Config { ref agent, bypass, takes_input, sees_orphans, .. } = self.config;
         let ready = Ready {
             session_id,
@@ -230,6 +251,13 @@ impl Tracker {
         };
         let zero = Counts { orphan: sees_orphans.then_some(0), input: takes_input.then_some(0), ..Counts::default() };
         self.out.open(EventKind::Ready(ready), zero);
+    }
+
+    fn rename(&mut self, session_id: String) {
+        if let Some(known) = self.session_id.as_mut().filter(|known| **known != session_id) {
+            known.clone_from(&session_id);
+            self.out.emit(None, EventKind::Session { session_id });
+        }
     }
 
     fn state(&self) -> State {
@@ -244,6 +272,7 @@ impl Tracker {
     /// Ends every input: moves the queue on, and gives the new events their counts.
     fn settle(&mut self) {
         if matches!(self.phase, Phase::Open | Phase::Finishing) && !self.tasks.wake_expected() {
+            self.seek_agent();
             self.deliver_next();
             if matches!(self.phase, Phase::Finishing) && self.session_id.is_some() && self.turns.is_empty() {
                 self.begin_closing(None, Stop::Finished);

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Phase, Tracker};
+use super::{Phase, Tracker, presence::Presence};
 use crate::messages::{EventKind, Notice, NoticeKind, TaskKind};
 
 impl Tracker {
@@ -10,8 +10,9 @@ impl Tracker {
     pub fn wants_permit(&self) -> bool {
         match self.phase {
             Phase::Open | Phase::Finishing => {
-                self.uses_credential()
-                    || (self.config.turns_need_permit && !self.turns.is_empty() && !self.yields_permit)
+                // Not while it waits for a slot, whose holders may be waiting for the permit.
+                let has_work = self.agent.takes_prompts() && !self.turns.is_empty();
+                self.uses_credential() || (self.config.turns_need_permit && has_work && !self.yields_permit)
             }
             Phase::Closing(_) => self.has_permit,
             Phase::Closed(_) => false,
@@ -38,9 +39,9 @@ impl Tracker {
         self.settle();
     }
 
-    /// Whether the agent may not be started yet.
-    pub fn delays_startup(&self) -> bool {
-        self.config.startup_needs_permit && self.session_id.is_none() && !self.has_permit
+    /// A login that was fresh when the session opened may be due for a refresh when it wakes.
+    pub(super) fn starts_under_permit(&self) -> bool {
+        self.config.startup_needs_permit || (self.config.turns_need_permit && self.session_id.is_some())
     }
 
     /// Whether the next prompt may go to the agent. Between two turns the permit is given up, so that others get theirs.
@@ -53,7 +54,8 @@ impl Tracker {
     }
 
     fn uses_credential(&self) -> bool {
-        let is_starting = self.config.startup_needs_permit && self.session_id.is_none();
+        let is_starting =
+            self.starts_under_permit() && matches!(self.agent.presence, Presence::AwaitingPermit | Presence::Starting);
         let is_working =
             self.turns.sent.is_some() || self.turns.running.is_some() || self.tasks.count(TaskKind::Agent) > 0;
         is_starting || (self.has_permit && is_working)

@@ -22,7 +22,8 @@ pub(super) struct Turns {
     queued_bytes: usize,
     pub(super) sent: Option<Sent>,
     pub(super) running: Option<Running>,
-    ends_seen: u64,
+    /// From the present agent.
+    pub(super) ends_seen: u64,
     /// When the last turn ended.
     pub(super) idle_since: Option<Instant>,
 }
@@ -147,10 +148,12 @@ impl Tracker {
     pub(super) fn deliver_next(&mut self) {
         if self.turns.running.is_none()
             && self.turns.sent.is_none()
+            && self.agent.takes_prompts()
             && self.permit_allows_delivery()
             && let Some((id, prompt)) = self.turns.queue.pop_first()
         {
             self.turns.queued_bytes -= prompt.size();
+            (self.agent.is_used, self.agent.was_prompted) = (true, true);
             self.turns.sent = Some(Sent { id, at: self.now, cancelled: false });
             self.out.actions.push(Action::Deliver(Ticket(id.0), prompt));
         }
@@ -224,10 +227,17 @@ impl Tracker {
     pub(super) fn end_all_turns(&mut self, ending: &Ending) {
         let own_reason = self.turns.running.as_mut().and_then(|running| running.given_up.take());
         self.end_running(own_reason.map_or_else(|| ending.clone(), |(reason, _)| reason));
-        for id in self.turns.waiting().collect::<Vec<_>>() {
+        if let Some(sent) = self.turns.sent.take() {
+            self.end_unstarted(sent.id, ending.clone());
+        }
+        self.end_queued_turns(ending);
+    }
+
+    pub(super) fn end_queued_turns(&mut self, ending: &Ending) {
+        self.turns.queued_bytes = 0;
+        for id in std::mem::take(&mut self.turns.queue).into_keys() {
             self.end_unstarted(id, ending.clone());
         }
-        self.turns = Turns::default();
     }
 
     fn start(&mut self, turn: TurnRef, caused_by: Option<TaskId>) {
@@ -256,7 +266,7 @@ impl Tracker {
         let Some(running) = self.turns.running.as_mut().filter(|running| !running.interrupted) else {
             return;
         };
-        running.interrupted = true;
+        (running.interrupted, running.heard_at) = (true, self.now);
         let turn = running.turn;
         // The interrupt goes first: after a bare refusal the agent would carry on with its next step.
         self.interrupt_agent();

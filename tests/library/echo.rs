@@ -7,17 +7,37 @@ use std::{
 
 use turnwise::{
     Driver, Fault,
-    dialects::{Dialect, Effects, Input, Launch, Options, Plan, Provider, Site},
+    dialects::{Dialect, Effects, History, Input, Launch, Options, Plan, Provider, Resumer, Site},
     messages::{Action, Basis, Content, Ending, ErrorCode, Observation},
-    testkit::{Act, FakeAgent},
+    testkit::{Act, FakeAgent, Testbed},
 };
 
 pub fn driver(script: impl IntoIterator<Item = Act>) -> (Driver, FakeAgent) {
     let agent = FakeAgent::new(script).unwrap();
-    (Driver::with_environment(Echo(agent.program()), [("PATH", "/usr/bin:/bin")].into_iter().collect()).unwrap(), agent)
+    let echo = Echo { program: agent.program(), can_resume: false };
+    (Driver::with_environment(echo, [("PATH", "/usr/bin:/bin")].into_iter().collect()).unwrap(), agent)
 }
 
-struct Echo(PathBuf);
+/// An agent that can be parked, and that says each prompt back. With `HOLD` it goes on until it is interrupted,
+/// and with `FLOOD n` it says that many lines.
+pub fn parrot(bed: &Testbed) -> Driver {
+    let body = r#"while read -r word rest; do
+  case $word in HOLD) ;; STOP) echo STOPPED ;; FLOOD) seq "$rest"; echo END ;; *) echo "$word"; echo END ;; esac
+done"#;
+    _ = bed.add_script("parrot", body);
+    bed.driver(Echo { program: bed.bin().join("parrot"), can_resume: true }).unwrap()
+}
+
+struct Echo {
+    program: PathBuf,
+    can_resume: bool,
+}
+
+impl Resumer for Echo {
+    fn check_session_id(&self, _: &str) -> Result<(), Fault> {
+        Ok(())
+    }
+}
 
 impl Provider for Echo {
     fn name(&self) -> &str {
@@ -25,24 +45,33 @@ impl Provider for Echo {
     }
 
     fn program(&self) -> &Path {
-        &self.0
+        &self.program
     }
 
     fn install_hint(&self) -> &str {
         "write it"
     }
 
-    fn plan(&self, _: &Options, site: Site<'_>) -> Result<Plan, Fault> {
-        Ok(Plan { launch: Launch { env: site.env, ..Launch::default() }, dialect: Box::new(Lines) })
+    fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+        let id = match &options.history {
+            History::Resume(id) => id.clone(),
+            _ if self.can_resume => uuid::Uuid::new_v4().to_string(),
+            _ => "echo".to_owned(),
+        };
+        Ok(Plan { launch: Launch { env: site.env, ..Launch::default() }, dialect: Box::new(Lines(id)) })
+    }
+
+    fn resumer(&self) -> Option<&dyn Resumer> {
+        self.can_resume.then_some(self)
     }
 }
 
-struct Lines;
+struct Lines(String);
 
 impl Dialect for Lines {
     fn handle_input(&mut self, input: Input<'_>, _: Instant, effects: &mut Effects) {
         effects.observe(match input {
-            Input::Started { .. } => Observation::Ready { session_id: "echo".to_owned(), project_trusted: false },
+            Input::Started { .. } => Observation::Ready { session_id: self.0.clone(), project_trusted: false },
             Input::Line(b"END") => Observation::TurnEnded(Ending::success(Basis("marker:end"))),
             Input::Line(b"STOPPED") => Observation::TurnEnded(Ending::cancelled(Basis::INTERRUPTED)),
             Input::Line(b"PANIC") => panic!("as scripted"),

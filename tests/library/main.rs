@@ -5,6 +5,7 @@ mod codex;
 mod echo;
 mod hosts;
 mod pipes;
+mod pool;
 mod runs;
 mod schema;
 

@@ -16,10 +16,10 @@ use std::path::PathBuf;
 
 use super::{
     BlockReporter, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, Options, Plan, Provider, Resumer,
-    SchemaConstrainer, Site, TaskStopper,
+    SchemaConstrainer, Sharer, Site, TaskStopper,
     binary::{Binary, runs_binary},
 };
-use crate::messages::Fault;
+use crate::messages::{Fault, Prompt};
 
 /// Codex, as a provider. Its dialect is the app-server's.
 #[derive(Clone, Debug)]
@@ -97,7 +97,16 @@ impl Provider for Codex {
         app_server::plan(self, options, site)
     }
 
+    /// The skills that a literal prompt names are turned off when its thread opens.
+    fn plans_for(&self, prompt: &Prompt) -> bool {
+        prompt.text.contains('$')
+    }
+
     fn task_stopper(&self) -> Option<&dyn TaskStopper> {
+        Some(self)
+    }
+
+    fn sharer(&self) -> Option<&dyn Sharer> {
         Some(self)
     }
 }
@@ -107,5 +116,9 @@ impl Provider for CodexExec {
 
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
         exec::plan(&self.codex, options, site)
+    }
+
+    fn plans_for(&self, _: &Prompt) -> bool {
+        true
     }
 }

@@ -49,6 +49,13 @@ impl Keeper {
         Ok((Self(Some(child)), socket))
     }
 
+    /// A tool can stop its ancestors, and a stopped keeper would hold up the events and stop nothing.
+    pub(crate) fn wake(&self) {
+        if let Some(child) = &self.0 {
+            _ = rustix::process::kill_process(Pid::from_child(child), Signal::CONT);
+        }
+    }
+
     /// For a keeper that has closed its socket, or that no longer answers. Either way the wait is instant.
     pub(crate) fn reap(&mut self) {
         if let Some(mut child) = self.0.take() {

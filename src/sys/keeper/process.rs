@@ -70,6 +70,8 @@ fn detach() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     {
         rustix::thread::set_name(c"turnwise-keeper")?;
+        // A keeper that was stopped must still see the host's death.
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::CONT))?;
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod credentials;
 mod lock;
 mod options;
+mod sharing;
 mod stopping;
 mod trust;
 mod verdicts;

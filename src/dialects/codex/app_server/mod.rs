@@ -10,6 +10,7 @@ mod report;
 mod requests;
 #[cfg(all(test, feature = "testkit"))]
 mod schema;
+mod switchboard;
 mod threads;
 
 use std::time::Instant;
@@ -38,24 +39,21 @@ use crate::{
 };
 
 const SUBCOMMAND: &str = "app-server";
+/// With these on, the model can ask questions.
+const QUESTION_SETTINGS: [&str; 2] = ["features.default_mode_request_user_input", "suppress_unstable_features_warning"];
 
 pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
     let mut launch = launch::begin(SUBCOMMAND, codex, options, &site)?;
     let project = Project::locate(site.cwd)?;
     if options.takes_input {
-        launch.args(config_override("features.default_mode_request_user_input", &json!(true)));
-        launch.args(config_override("suppress_unstable_features_warning", &json!(true)));
+        launch.args(QUESTION_SETTINGS.iter().flat_map(|name| config_override(name, &json!(true))));
     }
     if options.trust == Trust::No {
         // The server reads the folder's settings for itself too, before it has any thread.
         launch.args(config_override("projects", &project.trust_table(false)));
     }
     launch.args(&options.extra_args);
-    let opening = Some(Opening::new(codex, options, project, site.credential)?);
-    let mut dialect =
-        AppServer { opening, deltas: options.deltas, schema: options.schema.clone(), ..AppServer::default() };
-    dialect.threads.answer = Answer::new(options.schema.is_some());
-    Ok(Plan { launch, dialect: Box::new(dialect) })
+    Ok(Plan { launch, dialect: AppServer::new(options, Opening::new(codex, options, project, site.credential)?) })
 }
 
 #[derive(Default)]
@@ -111,6 +109,13 @@ impl Dialect for AppServer {
 }
 
 impl AppServer {
+    fn new(options: &Options, opening: Opening) -> Box<Self> {
+        let (deltas, schema) = (options.deltas, options.schema.clone());
+        let mut dialect = Self { opening: Some(opening), deltas, schema, ..Self::default() };
+        dialect.threads.answer = Answer::new(options.schema.is_some());
+        Box::new(dialect)
+    }
+
     /// Takes every step that the last input has made possible.
     fn advance(&mut self, now: Instant, effects: &mut Effects) {
         if !self.awaits_turn_id() {

@@ -30,6 +30,8 @@ pub(super) struct Opening {
     project_instructions: Option<String>,
     options: Options,
     chatgpt_login_only: bool,
+    /// Whether the server is shared, and so works in no session's folder.
+    pub(super) is_guest: bool,
     secret: Option<Secret>,
     saved: SavedConfig,
     /// Known once the thread has been asked for.
@@ -135,6 +137,7 @@ impl Opening {
             project,
             options: options.clone(),
             chatgpt_login_only: codex.chatgpt_login_only,
+            is_guest: false,
             saved: SavedConfig::default(),
             settings: None,
             thread: None,
@@ -143,7 +146,11 @@ impl Opening {
 
     pub(super) fn begin(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
         launch::secrets_in(&self.options).into_iter().for_each(|secret| effects.request(Effect::Conceal(secret)));
-        rpc.send(Request::initialize(self.options.deltas), Purpose::Opening(Step::Initialize), effects);
+        rpc.send(
+            Request::initialize(self.options.deltas || self.is_guest),
+            Purpose::Opening(Step::Initialize),
+            effects,
+        );
         outgoing::write(&json!({ "method": "initialized" }), effects);
         match self.secret.take() {
             Some(secret) => rpc.send(Request::LogIn(&secret), Purpose::Opening(Step::Credential), effects),
@@ -214,8 +221,7 @@ impl Opening {
             return;
         }
         let settings = self.thread_settings();
-        let past =
-            |thread_id| PastThread { thread_id, cwd: &self.project.cwd, exclude_turns: true, settings: &settings };
+        let past = |thread_id| PastThread { thread_id, exclude_turns: true, settings: &settings };
         let request = match &self.options.history {
             History::Resume(id) if self.options.fork => Request::ForkThread(past(id)),
             History::Resume(id) => Request::ResumeThread(past(id)),
@@ -231,6 +237,7 @@ impl Opening {
         config.extend(self.project.trust_override(options.trust, trusted).map(|table| ("projects".to_owned(), table)));
         let roots = [PathBuf::from(&self.project.cwd)].into_iter().chain(options.extra_dirs.iter().cloned());
         ThreadSettings {
+            cwd: (self.is_guest || options.history != History::New).then(|| self.project.cwd.clone()),
             model: options.model.clone(),
             sandbox: launch::sandbox(options).into(),
             approval_policy: launch::approval_policy(options),
@@ -255,7 +262,7 @@ impl Opening {
         self.thread = Some(id.to_owned());
         let instructions = self.settings.as_ref().and_then(|settings| settings.developer_instructions.as_deref());
         // A past thread accepts the parameter, yet goes on with the instructions in its history.
-        if let Some(text) = instructions.filter(|_| self.options.history != History::New) {
+        if let Some(text) = instructions.filter(|_| self.options.history != History::New && !self.options.is_woken) {
             rpc.send(Request::instruct(id, text), Purpose::Opening(Step::Instructions), effects);
         }
     }

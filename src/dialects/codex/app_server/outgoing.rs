@@ -60,6 +60,9 @@ pub(super) struct Capabilities {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct ThreadSettings {
+    /// Without it a new thread works where the server does, and a past one goes back to its own folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) cwd: Option<String>,
     pub(super) model: Option<String>,
     pub(super) sandbox: &'static str,
     pub(super) approval_policy: &'static str,
@@ -74,8 +77,6 @@ pub(super) struct ThreadSettings {
 #[serde(rename_all = "camelCase")]
 pub(super) struct PastThread<'a> {
     pub(super) thread_id: &'a str,
-    /// A new thread works where the server does. A past one would go back to its own folder.
-    pub(super) cwd: &'a str,
     pub(super) exclude_turns: bool,
     #[serde(flatten)]
     pub(super) settings: &'a ThreadSettings,

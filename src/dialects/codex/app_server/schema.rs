@@ -80,6 +80,7 @@ fn our_requests_fit() {
     let schemas = Schemas::generate();
     let file = schemas.file("ClientRequest");
     let settings = ThreadSettings {
+        cwd: Some("/project".to_owned()),
         model: Some("model".into()),
         sandbox: Sandbox::WorkspaceWrite.into(),
         approval_policy: "on-request",
@@ -90,7 +91,7 @@ fn our_requests_fit() {
         config: Map::new(),
     };
     let (thread_id, cwd) = ("thread", "/folder");
-    let past = || PastThread { thread_id, cwd, exclude_turns: true, settings: &settings };
+    let past = || PastThread { thread_id, exclude_turns: true, settings: &settings };
     let prompt = Prompt::from("text").image(Image::new(b"GIF89a".to_vec()).unwrap());
     let answer = json!({ "type": "object" });
     let secret = Secret::ChatgptAuthTokens { access_token: "token".into(), chatgpt_account_id: "account".into() };

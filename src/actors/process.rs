@@ -1,0 +1,119 @@
+//! Starts a keeper, and the actors on its agent's descriptors.
+
+use std::{io, path::PathBuf};
+
+use actix::prelude::*;
+
+use super::{
+    calls::{Calls, Reply},
+    credits::Credits,
+    crew::Crew,
+    dialect::{Drain, Heard, Link},
+    reader::{AsItComes, ByLines, PipeReader, PtyReader, StderrReader},
+    supervisor::Supervisor,
+    writer::{Write, Writer},
+};
+use crate::{
+    dialects::{Connection, Launch},
+    messages::{ErrorCode, Fault},
+    sys::{
+        keeper::{Keeper, Order, Spawn},
+        scratch::Scratch,
+        stdio::Stdio,
+    },
+};
+
+/// A process that is yet to be started.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub(crate) program: PathBuf,
+    pub(crate) helper_program: PathBuf,
+    pub(crate) cwd: PathBuf,
+    pub(crate) launch: Launch,
+}
+
+pub(super) struct Process {
+    supervisor: Addr<Supervisor>,
+    writer: Addr<Writer>,
+    readers: Vec<Recipient<Drain>>,
+    calls: Option<Addr<Calls>>,
+}
+
+impl Process {
+    /// All that the process does is told to `hearer`. Disbanding the crew stops it.
+    pub(super) fn start(
+        Recipe { program, helper_program, cwd, launch }: Recipe,
+        mut scratch: Scratch,
+        crew: &Crew,
+        credits: &Credits,
+        hearer: &Recipient<Heard>,
+    ) -> io::Result<Self> {
+        for (name, contents) in &launch.files {
+            scratch.write(name, contents)?;
+        }
+        let mut calls = None;
+        if launch.calls_back {
+            scratch.make()?;
+            calls = Some(crew.start("calls", Calls::bind(&scratch.socket(), hearer.clone())?));
+        }
+
+        let Stdio { agent, input, output, errors } = match launch.connection {
+            Connection::Pipes => Stdio::pipes()?,
+            Connection::Terminal { rows, cols } => Stdio::terminal(rows, cols)?,
+        };
+        let (keeper, socket) = Keeper::start(&helper_program, agent)?;
+        let spawn = Spawn {
+            program: program.clone().into(),
+            args: launch.args,
+            env: launch.env.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
+            cwd: cwd.into(),
+            terminal: errors.is_none(),
+            scratch: scratch.path().into(),
+        };
+        crew.keep(scratch);
+        let orders = crew.start("writer", Writer::new(socket.try_clone()?.into())?);
+        let supervisor = Supervisor::new(keeper, socket, orders, program.display().to_string(), hearer.clone())?;
+        let supervisor = crew.start("supervisor", supervisor);
+
+        let readers = match errors {
+            Some(errors) => vec![
+                crew.start("reader", PipeReader::new(output, ByLines::new(credits.clone()), hearer.clone())?).into(),
+                crew.start("reader", StderrReader::new(errors, AsItComes(Heard::Stderr), hearer.clone())?).into(),
+            ],
+            None => {
+                vec![crew.start("reader", PtyReader::new(output, AsItComes(Heard::Terminal), hearer.clone())?).into()]
+            }
+        };
+        let writer = crew.start("writer", Writer::new(input)?);
+        supervisor.do_send(Order::Start(Box::new(spawn)));
+        Ok(Self { supervisor, writer, readers, calls })
+    }
+}
+
+impl Link for Process {
+    fn write(&self, write: Write) {
+        self.writer.do_send(write);
+    }
+
+    fn order(&self, order: Order) {
+        self.supervisor.do_send(order);
+    }
+
+    fn reply(&self, reply: Reply) {
+        if let Some(calls) = &self.calls {
+            calls.do_send(reply);
+        }
+    }
+
+    fn drain(&self) -> usize {
+        self.readers.iter().map(|reader| reader.do_send(Drain)).count()
+    }
+}
+
+pub(crate) fn cannot_start(error: io::Error) -> Fault {
+    let cure = match error.raw_os_error() {
+        Some(libc::EMFILE) => "; a live agent needs up to 7 descriptors, so raise the limit (`ulimit -n`) or run fewer",
+        _ => "",
+    };
+    Fault::new(ErrorCode::Startup, format!("cannot start a session: {error}{cure}"))
+}

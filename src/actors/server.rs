@@ -1,0 +1,264 @@
+//! One process that serves many sessions. To each of their dialects it looks like a process of its own.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    process::ExitStatus,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use actix::prelude::*;
+
+use super::{
+    calls::Reply,
+    credits::Credits,
+    crew::{Crew, Owned},
+    dialect::{Heard, Link},
+    message,
+    permit::Permit,
+    process::{self, Process, Recipe},
+    writer::Write,
+};
+use crate::{
+    dialects::{GuestId, Provider, Route, Switchboard},
+    messages::{ErrorCode, Fault, Observation},
+    sys::{keeper::Order, lines, scratch::Scratch},
+};
+
+/// A server that has not closed a guest's conversation by then is stopped, since nothing may outlive its session.
+const LEAVING_PATIENCE: Duration = Duration::from_secs(20);
+const STOP: Order = Order::Stop { grace: Duration::from_secs(2), keep_orphans: false };
+
+/// Its process starts with its first guest, and stops with its last.
+pub(crate) struct Server {
+    actor: Addr<ServerActor>,
+    last_guest: AtomicU64,
+    /// The process owns the login, so all its sessions hold the lock together.
+    pub(super) permit: Option<Addr<Permit>>,
+}
+
+impl Server {
+    /// Call it on an arbiter.
+    pub(crate) fn new(provider: Arc<dyn Provider>, recipe: Recipe, lock: Option<PathBuf>) -> Self {
+        let actor = ServerActor { provider, recipe, running: None, guests: HashMap::new(), early: Vec::new() };
+        Self { actor: actor.start(), last_guest: AtomicU64::new(0), permit: lock.map(|path| Permit::new(path).start()) }
+    }
+
+    pub(super) fn join(&self, dialect: Recipient<Heard>) -> impl Link + use<> {
+        let id = GuestId(self.last_guest.fetch_add(1, Ordering::Relaxed));
+        let exit = Err(Fault::new(ErrorCode::Internal, "the shared server's actor has stopped"));
+        self.actor.do_send(FromGuest::Join(id, Guest { dialect: dialect.clone(), exit }));
+        GuestLink { id, server: self.actor.clone(), dialect }
+    }
+}
+
+enum FromGuest {
+    Join(GuestId, Guest),
+    Line(GuestId, Vec<u8>),
+    Leave(GuestId),
+}
+message!(FromGuest);
+
+struct GuestLink {
+    id: GuestId,
+    server: Addr<ServerActor>,
+    dialect: Recipient<Heard>,
+}
+
+impl Link for GuestLink {
+    fn write(&self, write: Write) {
+        if let Write::Bytes(line) = write {
+            self.server.do_send(FromGuest::Line(self.id, line));
+        }
+    }
+
+    fn order(&self, order: Order) {
+        match order {
+            // The server's orphans belong to no one session.
+            Order::Scan => self.dialect.do_send(Heard::Scanned),
+            _ => self.server.do_send(FromGuest::Leave(self.id)),
+        }
+    }
+
+    fn reply(&self, _: Reply) {}
+
+    fn drain(&self) -> usize {
+        0
+    }
+}
+
+impl Drop for GuestLink {
+    fn drop(&mut self) {
+        self.server.do_send(FromGuest::Leave(self.id));
+    }
+}
+
+/// Its dialect hears of an exit when this is dropped, so not even a panic here can leave a session waiting.
+struct Guest {
+    dialect: Recipient<Heard>,
+    exit: Result<ExitStatus, Fault>,
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        self.dialect.do_send(Heard::Exited(self.exit.clone()));
+    }
+}
+
+struct ServerActor {
+    provider: Arc<dyn Provider>,
+    recipe: Recipe,
+    running: Option<Running>,
+    guests: HashMap<GuestId, Guest>,
+    /// Guests who wait for a process to start, or for the last one to end.
+    early: Vec<(GuestId, Guest)>,
+}
+
+struct Running {
+    process: Process,
+    switchboard: Box<dyn Switchboard>,
+    pid: Option<u32>,
+    has_spoken: bool,
+    is_stopping: bool,
+    /// With how many readers have yet to drain.
+    exit: Option<(Result<ExitStatus, Fault>, usize)>,
+    _crew: Owned,
+}
+
+impl ServerActor {
+    fn launch(&self, ctx: &Context<Self>) -> Result<Running, Fault> {
+        let sharer = self.provider.sharer().ok_or_else(|| Fault::unsupported(self.provider.name(), "sharing"))?;
+        let (hearer, mourner) = (ctx.address().recipient(), ctx.address());
+        let span = tracing::info_span!("server", agent = self.provider.name());
+        let crew = Owned(Crew::new(span, move |fault| mourner.do_send(Heard::Fact(Observation::Failed(fault)))));
+        let process = Process::start(self.recipe.clone(), Scratch::new(), &crew.0, &Credits::default(), &hearer);
+        let (process, switchboard) = (process.map_err(process::cannot_start)?, sharer.switchboard());
+        Ok(Running { process, switchboard, pid: None, has_spoken: false, is_stopping: false, exit: None, _crew: crew })
+    }
+
+    fn admit(&mut self, ctx: &Context<Self>) {
+        if self.running.is_none() && !self.early.is_empty() {
+            match self.launch(ctx) {
+                Ok(running) => self.running = Some(running),
+                Err(fault) => return self.ended(&Err(fault)),
+            }
+        }
+        if let Some(Running { pid: Some(pid), is_stopping: false, .. }) = self.running {
+            self.early.iter().for_each(|(_, guest)| guest.dialect.do_send(Heard::Started { pid }));
+            self.guests.extend(self.early.drain(..));
+        }
+    }
+
+    fn ended(&mut self, exit: &Result<ExitStatus, Fault>) {
+        if self.running.take().is_none_or(|running| running.pid.is_none()) {
+            self.guests.extend(self.early.drain(..));
+        }
+        self.guests.drain().for_each(|(_, mut guest)| guest.exit.clone_from(exit));
+    }
+
+    fn stop(&mut self) {
+        if let Some(running) = self.running.as_mut().filter(|running| !running.is_stopping) {
+            running.is_stopping = true;
+            running.process.order(STOP);
+        }
+    }
+
+    fn switch(&mut self, step: impl FnOnce(&mut dyn Switchboard, &mut Vec<Route>)) {
+        let (Some(running), mut routes) = (&mut self.running, Vec::new()) else {
+            return;
+        };
+        step(running.switchboard.as_mut(), &mut routes);
+        let (mut batches, mut left) = (HashMap::<GuestId, Vec<u8>>::new(), Vec::new());
+        for route in routes {
+            match route {
+                Route::ToServer(line) => running.process.write(Write::Bytes([&line[..], b"\n"].concat())),
+                Route::ToGuest(id, line) => batches.entry(id).or_default().extend(line.into_iter().chain(*b"\n")),
+                Route::Left(id) => left.push(id),
+            }
+        }
+        for (guest, lines) in batches.into_iter().filter_map(|(id, lines)| Some((self.guests.get(&id)?, lines))) {
+            guest.dialect.do_send(Heard::Lines(lines, None));
+        }
+        for id in left {
+            match self.guests.len() {
+                // The last guest's session ends only when the process has.
+                1 if self.guests.contains_key(&id) => self.stop(),
+                _ => self.guests.remove(&id).into_iter().for_each(|mut guest| guest.exit = Ok(ExitStatus::default())),
+            }
+        }
+    }
+
+    fn leave(&mut self, id: GuestId, ctx: &mut Context<Self>) {
+        self.early.retain(|(early, _)| *early != id);
+        match (self.guests.contains_key(&id), self.guests.len()) {
+            (false, 0) if self.early.is_empty() => self.stop(),
+            (false, _) => {}
+            (true, 1) => self.stop(),
+            (true, _) => {
+                self.switch(|switchboard, routes| switchboard.leave(id, routes));
+                ctx.run_later(LEAVING_PATIENCE, move |this, _| {
+                    if this.guests.contains_key(&id) {
+                        this.stop();
+                    }
+                });
+            }
+        }
+    }
+}
+
+impl Actor for ServerActor {
+    type Context = Context<Self>;
+}
+
+impl Handler<FromGuest> for ServerActor {
+    type Result = ();
+
+    fn handle(&mut self, message: FromGuest, ctx: &mut Context<Self>) {
+        match message {
+            FromGuest::Join(id, guest) => self.early.push((id, guest)),
+            FromGuest::Line(id, line) if self.guests.contains_key(&id) => {
+                self.switch(|switchboard, routes| switchboard.guest_said(id, line.trim_ascii(), routes));
+            }
+            FromGuest::Line(..) => {}
+            FromGuest::Leave(id) => self.leave(id, ctx),
+        }
+        self.admit(ctx);
+    }
+}
+
+impl Handler<Heard> for ServerActor {
+    type Result = ();
+
+    fn handle(&mut self, heard: Heard, ctx: &mut Context<Self>) {
+        let Some(running) = &mut self.running else {
+            return;
+        };
+        match heard {
+            Heard::Started { pid } => running.pid = Some(pid),
+            Heard::Lines(read, _credit) => {
+                running.has_spoken = true;
+                self.switch(|board, routes| lines::split(&read).for_each(|line| board.server_said(line, routes)));
+            }
+            // Later it may tell of another session's work.
+            Heard::Stderr(bytes) if !running.has_spoken => {
+                let everyone = self.guests.values().chain(self.early.iter().map(|(_, guest)| guest));
+                everyone.for_each(|guest| guest.dialect.do_send(Heard::Stderr(bytes.clone())));
+            }
+            Heard::Fact(Observation::Failed(fault)) => self.ended(&Err(fault)),
+            Heard::Fact(notice @ Observation::Notice(_)) => {
+                self.guests.values().for_each(|guest| guest.dialect.do_send(Heard::Fact(notice.clone())));
+            }
+            Heard::Exited(exit) => (running.is_stopping, running.exit) = (true, Some((exit, running.process.drain()))),
+            Heard::Drained => match running.exit.take() {
+                Some((exit, 1)) => self.ended(&exit),
+                other => running.exit = other.map(|(exit, readers)| (exit, readers - 1)),
+            },
+            _ => {}
+        }
+        self.admit(ctx);
+    }
+}

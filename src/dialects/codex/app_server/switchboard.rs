@@ -1,0 +1,280 @@
+//! One app-server for many sessions: requests are renumbered, and the rest is routed by thread.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    AppServer, QUESTION_SETTINGS, SUBCOMMAND,
+    incoming::{Message, Method, Named},
+    opening::Opening,
+};
+use crate::{
+    dialects::{
+        GuestId, Options, Plan, Route, Sharer, Site, Switchboard,
+        codex::{
+            Codex,
+            launch::{self, config_override},
+            project::Project,
+        },
+    },
+    messages::Fault,
+};
+
+/// They concern the whole connection, so only the first guest's go through.
+const ONCE: [&str; 2] = ["initialize", "account/login/start"];
+/// A guest cannot leave while one of these is open, since it would start something.
+const STARTERS: [&str; 4] = ["thread/start", "thread/resume", "thread/fork", "turn/start"];
+const MOST_STRAYS: usize = 4096;
+
+impl Sharer for Codex {
+    fn plan_guest(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+        let mut launch = launch::begin(SUBCOMMAND, self, options, &site)?;
+        // A thread's commands and MCP servers end when it is unloaded, which would otherwise take a minute.
+        launch.args(config_override("thread_unload_delay_secs", &json!(0))).args(&options.extra_args);
+        let mut options = options.clone();
+        if options.takes_input {
+            options.settings.extend(QUESTION_SETTINGS.map(|name| (name.to_owned(), json!(true))));
+        }
+        let mut opening = Opening::new(self, &options, Project::locate(site.cwd)?, site.credential)?;
+        opening.is_guest = true;
+        Ok(Plan { launch, dialect: AppServer::new(&options, opening) })
+    }
+
+    fn switchboard(&self) -> Box<dyn Switchboard> {
+        Box::<Board>::default()
+    }
+}
+
+#[derive(Default)]
+struct Board {
+    last_id: u64,
+    awaited: HashMap<u64, Awaited>,
+    once: HashMap<String, Once>,
+    is_initialized: bool,
+    /// By thread, subagents' included.
+    owners: HashMap<String, GuestId>,
+    guests: HashMap<GuestId, Guest>,
+    /// Lines of threads that have no owner yet: a thread can speak before the news of its opening.
+    strays: VecDeque<(String, Vec<u8>)>,
+}
+
+#[derive(Default)]
+struct Guest {
+    threads: HashSet<String>,
+    /// The turn that a subagent would name as its root.
+    root_turn: Option<String>,
+    open_starters: usize,
+    is_leaving: bool,
+}
+
+enum Awaited {
+    Guest { guest: GuestId, id: Value, is_starter: bool },
+    Once(String),
+    Unsubscribe(String),
+}
+
+enum Once {
+    Asked(Vec<(GuestId, Value)>),
+    Answered(Value),
+}
+
+/// What a message of the server's says of threads.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct About {
+    thread_id: Option<String>,
+    thread: Option<Named>,
+    turn: Option<Turn>,
+    item: Item,
+    status: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Turn {
+    root_turn_id: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Item {
+    kind: Value,
+    tool: Value,
+    agent_thread_id: Option<String>,
+    receiver_thread_ids: Vec<String>,
+}
+
+impl Item {
+    fn launched(self) -> impl Iterator<Item = String> {
+        let by_tool = self.receiver_thread_ids.into_iter().filter(move |_| self.tool == "spawnAgent");
+        self.agent_thread_id.filter(|_| self.kind == "started").into_iter().chain(by_tool)
+    }
+}
+
+/// The message under another id. Its other members are copied unread.
+fn renumbered(line: &[u8], id: &Value) -> Vec<u8> {
+    let renumber = || {
+        let id = serde_json::value::to_raw_value(id)?;
+        let mut members: HashMap<&str, &RawValue> = serde_json::from_slice(line)?;
+        members.insert("id", &id);
+        serde_json::to_vec(&members)
+    };
+    renumber().unwrap_or_default()
+}
+
+impl Switchboard for Board {
+    fn guest_said(&mut self, guest: GuestId, line: &[u8], routes: &mut Vec<Route>) {
+        let state = self.guests.entry(guest).or_default();
+        let Ok(Message { id, method, .. }) = serde_json::from_slice(line) else {
+            return;
+        };
+        let awaited = match (method, id) {
+            (Some("initialized"), None) if std::mem::replace(&mut self.is_initialized, true) => return,
+            (None, _) | (_, None) => return routes.push(Route::ToServer(line.to_vec())),
+            (Some(_), Some(_)) if state.is_leaving => return,
+            (Some(method), Some(id)) if ONCE.contains(&method) => match self.once.get_mut(method) {
+                Some(Once::Asked(askers)) => return askers.push((guest, id)),
+                Some(Once::Answered(response)) => {
+                    response["id"] = id;
+                    return routes.push(Route::ToGuest(guest, response.to_string().into()));
+                }
+                None => {
+                    self.once.insert(method.to_owned(), Once::Asked(vec![(guest, id)]));
+                    Awaited::Once(method.to_owned())
+                }
+            },
+            (Some(method), Some(id)) => {
+                let is_starter = STARTERS.contains(&method);
+                state.open_starters += usize::from(is_starter);
+                Awaited::Guest { guest, id, is_starter }
+            }
+        };
+        routes.push(Route::ToServer(renumbered(line, &json!(self.number(Some(awaited))))));
+    }
+
+    fn server_said(&mut self, line: &[u8], routes: &mut Vec<Route>) {
+        let Ok(message) = serde_json::from_slice::<Message<'_>>(line) else {
+            return self.tell_all(line, routes);
+        };
+        let about: About = message.body().unwrap_or_default();
+        match (message.method, &about.thread_id, &message.id) {
+            (None, _, Some(id)) => self.response(id, about, line, routes),
+            (Some(method), Some(thread), _) => self.news(method, &thread.clone(), about, line, routes),
+            // Any one guest will refuse it.
+            (Some(_), None, Some(_)) => {
+                routes.extend(self.guests.keys().next().map(|guest| Route::ToGuest(*guest, line.to_vec())));
+            }
+            (_, _, None) => self.tell_all(line, routes),
+        }
+    }
+
+    fn leave(&mut self, guest: GuestId, routes: &mut Vec<Route>) {
+        self.guests.entry(guest).or_default().is_leaving = true;
+        self.see_out(guest, routes);
+    }
+}
+
+impl Board {
+    fn number(&mut self, awaited: Option<Awaited>) -> u64 {
+        self.last_id += 1;
+        self.awaited.extend(awaited.map(|awaited| (self.last_id, awaited)));
+        self.last_id
+    }
+
+    fn tell_all(&self, line: &[u8], routes: &mut Vec<Route>) {
+        routes.extend(self.guests.keys().map(|guest| Route::ToGuest(*guest, line.to_vec())));
+    }
+
+    fn response(&mut self, id: &Value, about: About, line: &[u8], routes: &mut Vec<Route>) {
+        match id.as_u64().and_then(|id| self.awaited.remove(&id)) {
+            Some(Awaited::Guest { guest, id, is_starter }) => {
+                let thread = about.thread.filter(|_| is_starter).map(|thread| thread.id);
+                // Two guests on one thread would steer each other's turns.
+                if thread.as_ref().is_some_and(|thread| self.owners.contains_key(thread)) {
+                    let refusal = json!({ "id": id, "error": { "message": "another session has it open" } });
+                    routes.push(Route::ToGuest(guest, refusal.to_string().into()));
+                } else {
+                    routes.push(Route::ToGuest(guest, renumbered(line, &id)));
+                    thread.into_iter().for_each(|thread| self.claim(thread, guest, routes));
+                }
+                if let Some(state) = self.guests.get_mut(&guest).filter(|_| is_starter) {
+                    state.open_starters -= 1;
+                    self.see_out(guest, routes);
+                }
+            }
+            Some(Awaited::Once(method)) => {
+                let response = serde_json::from_slice(line).ok().filter(Value::is_object).unwrap_or_default();
+                if let Some(Once::Asked(askers)) = self.once.insert(method, Once::Answered(response)) {
+                    routes.extend(askers.iter().map(|(guest, id)| Route::ToGuest(*guest, renumbered(line, id))));
+                }
+            }
+            Some(Awaited::Unsubscribe(thread)) if about.status == "notLoaded" => self.closed(&thread, routes),
+            Some(Awaited::Unsubscribe(_)) | None => {}
+        }
+    }
+
+    fn news(&mut self, method: &str, thread: &str, about: About, line: &[u8], routes: &mut Vec<Route>) {
+        let root_turn = about.turn.and_then(|turn| turn.root_turn_id);
+        if root_turn.is_some() && !self.owners.contains_key(thread) {
+            let parent = self.guests.iter().find(|(_, state)| state.root_turn == root_turn).map(|(guest, _)| *guest);
+            parent.into_iter().for_each(|guest| self.adopt(thread.to_owned(), guest, routes));
+        }
+        let Some(&guest) = self.owners.get(thread) else {
+            self.strays.truncate(MOST_STRAYS - 1);
+            return self.strays.push_front((thread.to_owned(), line.to_vec()));
+        };
+        routes.push(Route::ToGuest(guest, line.to_vec()));
+        if let Some(state) = self.guests.get_mut(&guest).filter(|_| root_turn.is_some()) {
+            state.root_turn = root_turn;
+        }
+        about.item.launched().for_each(|subagent| self.adopt(subagent, guest, routes));
+        if matches!(method.parse(), Ok(Method::ThreadClosed)) {
+            self.closed(thread, routes);
+        }
+    }
+
+    fn adopt(&mut self, subagent: String, guest: GuestId, routes: &mut Vec<Route>) {
+        if !self.owners.contains_key(&subagent) {
+            self.claim(subagent, guest, routes);
+            self.see_out(guest, routes);
+        }
+    }
+
+    fn claim(&mut self, thread: String, guest: GuestId, routes: &mut Vec<Route>) {
+        self.guests.entry(guest).or_default().threads.insert(thread.clone());
+        let (its, others): (VecDeque<_>, _) = self.strays.drain(..).partition(|(stray, _)| *stray == thread);
+        self.strays = others;
+        self.owners.insert(thread, guest);
+        its.iter().rev().for_each(|(_, line)| self.server_said(line, routes));
+    }
+
+    fn closed(&mut self, thread: &str, routes: &mut Vec<Route>) {
+        let Some(guest) = self.owners.remove(thread) else {
+            return;
+        };
+        if self.guests.get_mut(&guest).is_some_and(|state| state.threads.remove(thread) && state.threads.is_empty()) {
+            self.see_out(guest, routes);
+        }
+    }
+
+    /// Closes a leaving guest's threads. Asking twice is harmless.
+    fn see_out(&mut self, guest: GuestId, routes: &mut Vec<Route>) {
+        let Some(state) = self.guests.get(&guest).filter(|state| state.is_leaving && state.open_starters == 0) else {
+            return;
+        };
+        if state.threads.is_empty() {
+            self.guests.remove(&guest);
+            return routes.push(Route::Left(guest));
+        }
+        for thread in state.threads.clone() {
+            // A thread is not unloaded while a turn runs. The empty id stands for whichever that is.
+            let params = json!({ "threadId": thread, "turnId": "" });
+            let interrupt = json!({ "id": self.number(None), "method": "turn/interrupt", "params": params });
+            let (params, id) = (json!({ "threadId": thread }), self.number(Some(Awaited::Unsubscribe(thread))));
+            let unsubscribe = json!({ "id": id, "method": "thread/unsubscribe", "params": params });
+            routes.extend([interrupt, unsubscribe].map(|request| Route::ToServer(request.to_string().into())));
+        }
+    }
+}

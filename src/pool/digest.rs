@@ -1,0 +1,37 @@
+//! Names for credentials and servers that hold no secret.
+
+use std::ffi::OsStr;
+
+use sha2::{Digest as _, Sha256};
+
+use crate::{Driver, actors::process::Recipe};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Digest(pub(super) [u8; 32]);
+
+impl Digest {
+    /// The given credential, or else whatever decides which login the agent finds.
+    pub(super) fn of_credential(driver: &Driver, recipe: &Recipe) -> Self {
+        let provider = driver.provider();
+        let variables = provider.isolator().map(|isolator| isolator.displacing_variables()).unwrap_or_default();
+        let ambient = variables.iter().chain(&["HOME"]).map(|name| recipe.launch.env.get(name).unwrap_or_default());
+        let parts = secret(driver).map_or_else(|| ambient.collect(), |secret| vec![secret]);
+        Self::of(parts.into_iter().chain([provider.name().as_ref()]))
+    }
+
+    /// The binary, its arguments, its environment, which names its profile, and the credential.
+    pub(super) fn of_server(driver: &Driver, Recipe { program, launch, .. }: &Recipe) -> Self {
+        let env = launch.env.iter().flat_map(|(name, value)| [name, value]);
+        let parts = launch.args.iter().chain(env).map(AsRef::as_ref);
+        Self::of(parts.chain([program.as_ref(), secret(driver).unwrap_or_default()]))
+    }
+
+    fn of<'a>(parts: impl Iterator<Item = &'a OsStr>) -> Self {
+        let hash = parts.fold(Sha256::new(), |hash, part| hash.chain_update(part.as_encoded_bytes()).chain_update([0]));
+        Self(hash.finalize().into())
+    }
+}
+
+fn secret(driver: &Driver) -> Option<&OsStr> {
+    Some(driver.credential()?.expose().as_ref())
+}

@@ -1,0 +1,144 @@
+//! Whether the session has an agent. In a pool it waits for a slot, and gives its agent up while it is idle.
+
+use std::time::{Duration, Instant};
+
+use super::{Phase, Tracker};
+use crate::messages::{Basis, Ending, Failure, Fault};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Presence {
+    #[default]
+    Absent,
+    AwaitingSlot,
+    AwaitingPermit,
+    Starting,
+    Up,
+    Parking,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Agent {
+    pub(super) presence: Presence,
+    /// Numbers the requests for a slot, so that a late ruling is never taken for the next request's.
+    request: u64,
+    launch: Option<Start>,
+    /// Whether this process has had a turn.
+    pub(super) is_used: bool,
+    pub(super) was_prompted: bool,
+    /// Whether the conversation is sure to be in the agent's history.
+    pub(super) is_saved: bool,
+    pub(super) has_schedule: bool,
+}
+
+/// The conversation that an agent is started on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Start {
+    AsOpened,
+    /// As opened, under a new id: the agent has answered nothing, and may or may not have saved the old id.
+    Anew,
+    Resume(String),
+}
+
+/// What a session tells its pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Parked,
+    Waiting(u64),
+    Busy,
+    /// It can be parked.
+    Idle {
+        is_used: bool,
+    },
+    /// Its agent is being stopped.
+    Leaving,
+}
+
+/// What a pool tells a session. One that no longer fits when it arrives is ignored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Ruling {
+    Grant(u64),
+    Refuse(u64, Fault),
+    Park,
+    Expire,
+    /// A spare has been given to a caller, whose time limit begins now.
+    Adopt(Option<Duration>),
+}
+
+impl Agent {
+    pub(super) fn has_process(&self) -> bool {
+        matches!(self.presence, Presence::Starting | Presence::Up | Presence::Parking)
+    }
+
+    pub(super) fn takes_prompts(&self) -> bool {
+        matches!(self.presence, Presence::Starting | Presence::Up)
+    }
+}
+
+impl Tracker {
+    /// Present once for each agent that is to be started.
+    pub(crate) fn take_launch(&mut self) -> Option<Start> {
+        self.agent.launch.take()
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        match (&self.phase, self.agent.presence) {
+            (Phase::Closing(_) | Phase::Closed(_), _) | (_, Presence::Parking) => Standing::Leaving,
+            (_, Presence::Absent) => Standing::Parked,
+            (_, Presence::AwaitingSlot) => Standing::Waiting(self.agent.request),
+            (Phase::Open, Presence::Up) if self.can_park() => Standing::Idle { is_used: self.agent.is_used },
+            _ => Standing::Busy,
+        }
+    }
+
+    pub(crate) fn handle_ruling(&mut self, ruling: Ruling, now: Instant) {
+        self.now = now;
+        match (ruling, self.standing()) {
+            (Ruling::Grant(request), Standing::Waiting(open)) if request == open => {
+                self.agent.presence = Presence::AwaitingPermit;
+            }
+            (Ruling::Refuse(request, fault), Standing::Waiting(open)) if request == open => match self.session_id {
+                Some(_) => self.end_queued_turns(&Ending::failed(Basis::ERROR, Failure::Undelivered, fault.message)),
+                None => self.fail(fault),
+            },
+            (Ruling::Park, Standing::Idle { .. }) => self.agent.presence = Presence::Parking,
+            (Ruling::Expire, Standing::Parked) => self.phase = Phase::Finishing,
+            (Ruling::Adopt(limit), _) => (self.began, self.config.timeouts.session) = (now, limit),
+            _ => {}
+        }
+        self.settle();
+    }
+
+    fn can_park(&self) -> bool {
+        self.config.can_resume && self.counts().is_idle() && !self.agent.has_schedule
+    }
+
+    pub(super) fn agent_parked(&mut self) {
+        (self.agent.presence, self.agent.is_used, self.turns.ends_seen) = (Presence::Absent, false, 0);
+        self.orphans.unseen.clear();
+    }
+
+    /// Takes every step towards an agent that is needed, or back from one that no longer is.
+    pub(super) fn seek_agent(&mut self) {
+        let is_needed = self.session_id.is_none() || !self.turns.is_empty();
+        loop {
+            self.agent.presence = match self.agent.presence {
+                Presence::AwaitingSlot | Presence::AwaitingPermit if !is_needed => Presence::Absent,
+                Presence::Absent if is_needed && self.config.needs_slot => {
+                    self.agent.request += 1;
+                    Presence::AwaitingSlot
+                }
+                Presence::Absent if is_needed => Presence::AwaitingPermit,
+                Presence::AwaitingPermit if self.has_permit || !self.starts_under_permit() => {
+                    self.agent.launch = Some(match &self.session_id {
+                        Some(id) if self.agent.is_saved => Start::Resume(id.clone()),
+                        _ if self.agent.was_prompted => Start::Anew,
+                        _ => Start::AsOpened,
+                    });
+                    self.excuse_silence(self.now);
+                    Presence::Starting
+                }
+                _ => return,
+            };
+        }
+    }
+}

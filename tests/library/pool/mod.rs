@@ -1,0 +1,84 @@
+//! The pool, on the real CLIs and on a shell script.
+
+mod limits;
+mod parking;
+mod spares;
+mod subscribers;
+
+use std::time::Duration;
+
+use serde_json::json;
+use turnwise::{
+    Claude, Codex, Driver, Event, EventKind, Failure, Outcome, Pool, PoolOptions, PoolStats, PooledSession, Reply,
+    RunErrorKind, Subscription, TurnEnd, Update,
+    messages::ErrorCode,
+    testkit::{Cli, Step, Testbed, script},
+};
+
+use crate::{checked, echo::parrot, kinds};
+
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn pool(change: impl FnOnce(&mut PoolOptions)) -> Pool {
+    let mut options = PoolOptions::default();
+    change(&mut options);
+    Pool::new(options).unwrap()
+}
+
+pub async fn turn(session: &PooledSession, prompt: &str) -> TurnEnd {
+    session.submit(prompt).await.unwrap().await.unwrap()
+}
+
+pub async fn succeed(session: &PooledSession, prompt: &str) {
+    let end = turn(session, prompt).await;
+    assert_eq!(end.outcome, Outcome::Success, "{end:?}");
+}
+
+pub async fn until(updates: &mut Subscription, kind: &str) -> Event {
+    loop {
+        match tokio::time::timeout(PATIENCE, updates.next()).await.unwrap().unwrap() {
+            Update::Event(event) if <&str>::from(&event.kind) == kind => return Event::clone(&event),
+            _ => {}
+        }
+    }
+}
+
+/// The whole stream of a session that has ended or will, held to the invariants.
+pub async fn stream(session: &PooledSession) -> Vec<Event> {
+    let (mut updates, mut events) = (session.subscribe(1), Vec::new());
+    while let Some(update) = updates.next().await {
+        let Update::Event(event) = update else { panic!("{update:?}") };
+        events.push(Event::clone(&event));
+    }
+    checked(events)
+}
+
+/// A pool announces no change of its numbers, so they are asked for until they fit.
+pub async fn stats_when(pool: &Pool, fits: impl Fn(&PoolStats) -> bool) -> PoolStats {
+    let mut ticks = tokio::time::interval(Duration::from_millis(5));
+    let fitting = async {
+        loop {
+            match pool.stats().await {
+                stats if fits(&stats) => return stats,
+                _ => ticks.tick().await,
+            };
+        }
+    };
+    tokio::time::timeout(PATIENCE, fitting).await.unwrap()
+}
+
+/// The live processes that work in this testbed's home and have the text in their command lines.
+pub fn processes(bed: &Testbed, text: &str) -> Vec<u32> {
+    let has = |pid: u32, file: &str, text: &str| {
+        let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).replace('\0', " ").contains(text)
+    };
+    let pids = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| has(*pid, "environ", bed.home().to_str().unwrap()) && has(*pid, "cmdline", text)).collect()
+}
+
+fn claude() -> (Testbed, Driver) {
+    let bed = Testbed::new().unwrap().with_cli(Cli::Claude).unwrap();
+    let driver = bed.driver(Claude::on_path()).unwrap();
+    (bed, driver)
+}
