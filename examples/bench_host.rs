@@ -1,5 +1,14 @@
 //! A host for the benchmark, on the public API with its default settings: `bench_host MODE CLI PROMPT COUNT`.
-//! `benches/peers/bench.py` states the contract.
+//!
+//! Every host allows the Bash tool and prints one JSON line. This one drives Codex if the CLI is named `codex`.
+//!
+//! | Mode | It does | It prints |
+//! |---|---|---|
+//! | `once` | One run | `events`, `result_ms`, `cpu_ms`, `error` |
+//! | `run` | The same with deltas, then waits for the end of stdin | The same |
+//! | `cancel` | One run, cancelled on SIGUSR2, and stays alive | The same |
+//! | `turns` | Opens a session, idles for 1 s, and runs COUNT turns | `turn_ms`, `cpu_ms` |
+//! | `sessions` | Opens COUNT sessions with a turn each, then waits for the end of stdin | `open` |
 
 use std::{
     error::Error,
@@ -9,7 +18,7 @@ use std::{
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
-use turnwise::{Claude, Driver, ForRun, Outcome, Progress, Request, Session};
+use turnwise::{Claude, Codex, Driver, ForRun, Outcome, Progress, Request, Session};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -63,19 +72,24 @@ async fn main() -> Result<()> {
     let [mode, cli, prompt, count] = args.as_slice() else {
         return Err("usage: bench_host MODE CLI PROMPT COUNT".into());
     };
-    let (driver, count) = (Driver::new(Claude::at(cli))?, count.parse::<usize>()?);
+    let (is_codex, count) = (cli.ends_with("/codex"), count.parse::<usize>()?);
+    let driver = if is_codex { Driver::new(Codex::at(cli)) } else { Driver::new(Claude::at(cli)) }?;
+    let (mut one_run, mut a_session) = (driver.run(prompt), driver.session());
+    if !is_codex {
+        (one_run, a_session) = (one_run.allow("Bash"), a_session.allow("Bash"));
+    }
     match mode.as_str() {
-        "once" => run(driver.run(prompt).allow("Bash")).await?,
+        "once" => run(one_run).await?,
         "run" => {
-            run(driver.run(prompt).allow("Bash").deltas()).await?;
+            run(one_run.deltas()).await?;
             wait_for_end_of_stdin();
         }
         "cancel" => {
-            run(driver.run(prompt).allow("Bash")).await?;
+            run(one_run).await?;
             tokio::time::sleep(Duration::from_secs(60)).await;
         }
         "turns" => {
-            let (session, _) = driver.session().allow("Bash").open().await?;
+            let (session, _) = a_session.clone().open().await?;
             tokio::time::sleep(Duration::from_secs(1)).await;
             let (cpu, mut turn_ms) = (cpu_ms(), Vec::new());
             for _ in 0..count {
@@ -87,7 +101,7 @@ async fn main() -> Result<()> {
         "sessions" => {
             let mut sessions = Vec::new();
             for _ in 0..count {
-                let (session, _) = driver.session().allow("Bash").open().await?;
+                let (session, _) = a_session.clone().open().await?;
                 turn(&session, prompt).await?;
                 sessions.push(session);
             }

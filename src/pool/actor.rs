@@ -29,7 +29,8 @@ use crate::{
 };
 
 /// Something to do in the pool's actor.
-pub(super) struct Job(pub(super) Box<dyn FnOnce(&mut PoolActor, &mut Context<PoolActor>) + Send>);
+pub(super) struct Job(pub(super) Box<Work>);
+type Work = dyn FnOnce(&mut PoolActor, &mut Context<PoolActor>) + Send;
 message!(Job);
 
 pub(super) struct PoolActor {

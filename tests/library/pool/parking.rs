@@ -43,12 +43,12 @@ async fn it_keeps_its_history_and_its_stream(bed: Testbed, driver: Driver, is_sh
     let eager = || pool(|options| (options.park_after, options.share_servers) = (Duration::ZERO, is_shared));
     let (pool, request) = (eager(), driver.session().cwd(bed.project()).append_system_prompt("Be tidy."));
     let session = pool.open(request.clone()).await.unwrap();
-    for word in ["alpha", "beta"] {
+    for word in ["walrus", "narwhal"] {
         succeed(&session, &format!("Reply with exactly: {word}")).await;
         stats_when(&pool, |stats| stats.parked == 1).await;
         assert_eq!(processes(&bed, ""), [0; 0]);
     }
-    assert_eq!([times_model_saw(&bed, "alpha"), times_model_saw(&bed, "Be tidy.")], [2, 1]);
+    assert_eq!([times_model_saw(&bed, "walrus"), times_model_saw(&bed, "Be tidy.")], [2, 1]);
 
     // The new agent counts its endings from zero, and an interrupt must still reach it.
     let held = session.submit(script([Step::say("never").held("gate")])).await.unwrap();
@@ -64,7 +64,7 @@ async fn it_keeps_its_history_and_its_stream(bed: Testbed, driver: Driver, is_sh
     let restarted = eager();
     let (one, other) = tokio::join!(restarted.open(request.clone().resume(&id)), restarted.open(request.resume(&id)));
     succeed(&one.unwrap(), "Reply with exactly: gamma").await;
-    assert_eq!(times_model_saw(&bed, "beta"), 2);
+    assert_eq!(times_model_saw(&bed, "narwhal"), 2);
     until(&mut other.unwrap().subscribe(1), "turn_end").await;
     restarted.shutdown(PATIENCE).await;
 }

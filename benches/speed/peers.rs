@@ -1,0 +1,192 @@
+//! Ours beside the peers and the bare CLIs.
+
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use futures::executor::block_on;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use turnwise::{
+    Claude, Pool, PoolOptions,
+    testkit::{Cli, Step, script},
+};
+
+use crate::{
+    Scenario, bare,
+    figures::{Figures, compare, median, ms_since, timed},
+    hosts::{
+        Host::{self, Bare, Ours, TypeScript, Wrapper},
+        PROMPT, PROXY, Peer, Rig, run,
+    },
+    procfs,
+};
+
+pub const SCENARIOS: &[Scenario] = &[
+    ("deltas", deltas),
+    ("big-line", big_line),
+    ("cold", cold),
+    ("spare", spare),
+    ("turns", turns),
+    ("sessions", sessions),
+    ("stop", stop),
+    ("tui", tui),
+];
+const LIBRARIES: [Host; 3] = [Ours, TypeScript, Wrapper];
+const DELTAS: usize = 200_000;
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+fn beside(rig: &Rig, rounds: usize, hosts: &[Host], measure: impl FnMut(Host) -> Figures) {
+    rig.prepare(hosts);
+    compare(rounds, hosts, measure);
+}
+
+fn deltas(rig: &Rig) {
+    let prompt = format!("REPLAY {DELTAS}");
+    let library = |host| {
+        let mut peer = rig.host(host, "run", &rig.fake, &prompt, 1);
+        let report = peer.report();
+        vec![
+            ("thousand a second", DELTAS as f64 / number(&report["result_ms"])),
+            ("CPU ms", number(&report["cpu_ms"])),
+            ("peak MB", procfs::peak_mb(peer.pid())),
+            ("lost", (DELTAS as f64 - number(&report["events"])).max(0.0)),
+        ]
+    };
+    beside(rig, 7, &LIBRARIES, library);
+    compare(7, &["agent-proxy", "library"], |way| {
+        if way == "library" {
+            return library(Ours)[..1].to_vec();
+        }
+        let start = Instant::now();
+        let mut proxy = rig.proxy(&["--deltas"]);
+        proxy.turn(&prompt);
+        assert!(proxy.lines_read > DELTAS);
+        vec![("thousand a second", DELTAS as f64 / ms_since(start))]
+    });
+}
+
+fn big_line(rig: &Rig) {
+    beside(rig, 7, &LIBRARIES, |host| {
+        let mut peer = rig.host(host, "run", &rig.fake, "BIGLINE 20000000", 1);
+        vec![("CPU ms", number(&peer.report()["cpu_ms"])), ("peak MB", procfs::peak_mb(peer.pid()))]
+    });
+}
+
+fn cold(rig: &Rig) {
+    let claude = ["-p", PROMPT, "--verbose", "--output-format", "stream-json", "--allowedTools", "Bash"];
+    let codex = ["exec", "--json", "--skip-git-repo-check", PROMPT];
+    let vendors = [
+        (Cli::Claude, "Claude, whole process ms", &claude[..], &[Ours, Bare, Wrapper, TypeScript][..]),
+        (Cli::Codex, "Codex, whole process ms", &codex, &[Ours, Bare]),
+    ];
+    for (cli, name, flags, hosts) in vendors {
+        beside(rig, 21, hosts, |host| match host {
+            Bare => vec![(name, timed(|| _ = run(rig.bed.command(cli.name()).args(flags))))],
+            _ => vec![(name, timed(|| _ = rig.host(host, "once", &rig.cli(cli), PROMPT, 1).report()))],
+        });
+    }
+}
+
+fn spare(rig: &Rig) {
+    let (driver, pool) = (rig.bed.driver(Claude::on_path()).unwrap(), Pool::new(PoolOptions::default()).unwrap());
+    let request = driver.session().cwd(rig.bed.project()).allow("Bash");
+    rig.prepare(&LIBRARIES);
+    compare(9, &["spare", "our cold run", "TypeScript"], |way| {
+        let ms = if way == "spare" {
+            block_on(pool.keep_warm(request.clone(), 1)).unwrap();
+            sleep(Duration::from_secs(1));
+            let run = driver.run(PROMPT).cwd(rig.bed.project()).allow("Bash");
+            let ms = timed(|| assert!(block_on(pool.run(run)).unwrap().is_success()));
+            block_on(pool.keep_warm(request.clone(), 0)).unwrap();
+            sleep(Duration::from_millis(500));
+            ms
+        } else {
+            let host = if way == "TypeScript" { TypeScript } else { Ours };
+            number(&rig.host(host, "once", &rig.cli(Cli::Claude), PROMPT, 1).report()["result_ms"])
+        };
+        vec![("call to result ms", ms)]
+    });
+}
+
+fn turns(rig: &Rig) {
+    const COUNT: usize = 21;
+    for (cli, name, hosts) in [
+        (Cli::Claude, "Claude, ms a turn", &[Ours, Bare, Wrapper, TypeScript][..]),
+        (Cli::Codex, "Codex, ms a turn", &[Ours, Bare]),
+    ] {
+        beside(rig, 7, hosts, |host| {
+            let times = if host == Bare {
+                let mut session = bare::Session::open(&rig.bed, cli, &[]);
+                sleep(Duration::from_secs(1));
+                Vec::from_iter((0..COUNT).map(|_| timed(|| session.turn(PROMPT))))
+            } else {
+                let report = rig.host(host, "turns", &rig.cli(cli), PROMPT, COUNT).report();
+                report["turn_ms"].as_array().unwrap().iter().map(number).collect()
+            };
+            vec![(name, median(times.into_iter().skip(1)))]
+        });
+    }
+    beside(rig, 3, &LIBRARIES, |host| {
+        vec![(
+            "fake, host CPU µs a turn",
+            number(&rig.host(host, "turns", &rig.fake, PROMPT, 500).report()["cpu_ms"]) * 2.0,
+        )]
+    });
+}
+
+fn sessions(rig: &Rig) {
+    beside(rig, 3, &LIBRARIES, |host| {
+        let mut peer = rig.host(host, "sessions", &rig.fake, PROMPT, 50);
+        peer.report();
+        let pss = procfs::with_keepers(peer.pid()).into_iter().map(procfs::pss_mb).sum();
+        vec![("50 open, host RSS MB", procfs::rss_mb(peer.pid())), ("with keepers, PSS MB", pss)]
+    });
+}
+
+/// Signals a host while its tool sleeps. What outlives the watch is reported as its whole length, and is then killed.
+fn stop(rig: &Rig) {
+    const WATCH: Duration = Duration::from_secs(4);
+    let mark = rig.bed.project().join("mark");
+    let prompt = script(["sh -c 'sleep 1'", "touch mark"].map(|line| Step::tool("Bash", json!({"command": line}))));
+    let signal = |pid: u32, signal| _ = kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
+    for (name, how) in [("cancel, ms until gone", Signal::USR2), ("SIGKILL, ms until gone", Signal::KILL)] {
+        beside(rig, 3, &LIBRARIES, |host| {
+            _ = std::fs::remove_file(&mark);
+            let peer = rig.host(host, "cancel", &rig.cli(Cli::Claude), &prompt, 1);
+            let mut tree = Vec::new();
+            while !tree.iter().any(|pid| procfs::name(*pid) == "sleep") {
+                sleep(Duration::from_millis(10));
+                tree = procfs::descendants(peer.pid());
+            }
+            let start = Instant::now();
+            signal(peer.pid(), how);
+            while !tree.is_empty() && start.elapsed() < WATCH {
+                sleep(Duration::from_millis(2));
+                tree.retain(|pid| procfs::is_alive(*pid));
+            }
+            let figures = vec![(name, ms_since(start)), ("ran the next tool", f64::from(mark.exists()))];
+            tree.into_iter().chain([peer.pid()]).for_each(|pid| signal(pid, Signal::KILL));
+            figures
+        });
+    }
+}
+
+fn tui(rig: &Rig) {
+    let later_turns =
+        |turn: &mut dyn FnMut()| median((0..13).map(|_| timed(&mut *turn)).collect::<Vec<_>>().split_off(1));
+    compare(5, &["agent-proxy", "floor"], |way| {
+        let ms = if way == "floor" {
+            let mut tui = bare::Tui::open(&rig.bed);
+            later_turns(&mut || tui.turn(PROMPT))
+        } else {
+            let mut proxy = Peer::start(&mut rig.bed.command(PROXY));
+            later_turns(&mut || proxy.turn(PROMPT))
+        };
+        vec![("back to back, ms a turn", ms)]
+    });
+}
