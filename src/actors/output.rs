@@ -6,7 +6,10 @@ use actix::prelude::*;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{credits::Credit, crew::Crew, message};
-use crate::messages::{Event, EventKind, Fault, Ready, TurnEnd, TurnId};
+use crate::{
+    messages::{ErrorCode, Event, EventKind, Fault, Ready, TurnEnd, TurnId},
+    tracker::Ledger,
+};
 
 /// Events, with the credit that is refunded when the client has taken them.
 #[derive(Debug)]
@@ -31,14 +34,26 @@ pub(crate) struct Progress {
 }
 
 pub(super) struct Output {
-    pub(super) events: mpsc::UnboundedSender<Emit>,
-    pub(super) progress: watch::Sender<Progress>,
-    pub(super) awaited: HashMap<TurnId, oneshot::Sender<TurnEnd>>,
-    pub(super) crew: Crew,
+    events: mpsc::UnboundedSender<Emit>,
+    progress: watch::Sender<Progress>,
+    awaited: HashMap<TurnId, oneshot::Sender<TurnEnd>>,
+    ledger: Ledger,
+    crew: Crew,
 }
 
 impl Output {
+    pub(super) fn new(events: mpsc::UnboundedSender<Emit>, progress: watch::Sender<Progress>, crew: Crew) -> Self {
+        Self { events, progress, awaited: HashMap::new(), ledger: Ledger::default(), crew }
+    }
+
+    fn emit(&mut self, emit: Emit) {
+        emit.events.iter().for_each(|event| self.note(event));
+        // With the stream dropped, the batch and its credit are released here.
+        _ = self.events.send(emit);
+    }
+
     fn note(&mut self, event: &Event) {
+        self.ledger.note(event);
         match (&event.kind, event.turn) {
             (EventKind::TextDelta { .. } | EventKind::ThinkingDelta { .. }, _) => return,
             (EventKind::Ready(ready), _) => self.progress.send_modify(|progress| progress.ready = Some(ready.clone())),
@@ -57,6 +72,17 @@ impl Output {
     }
 }
 
+/// If an actor has panicked or the arbiter has stopped, the stream still gets its closing events.
+impl Drop for Output {
+    fn drop(&mut self) {
+        if self.progress.borrow().closed.is_none() {
+            let fault = Fault::new(ErrorCode::Internal, "the session's actors have stopped");
+            self.emit(Emit { events: self.ledger.closing_events(fault.clone()), credit: None });
+            self.progress.send_modify(|progress| progress.closed = Some(Err(fault)));
+        }
+    }
+}
+
 impl Actor for Output {
     type Context = Context<Self>;
 }
@@ -66,11 +92,7 @@ impl Handler<Publish> for Output {
 
     fn handle(&mut self, publish: Publish, _: &mut Context<Self>) {
         match publish {
-            Publish::Events(emit) => {
-                emit.events.iter().for_each(|event| self.note(event));
-                // With the stream dropped, the batch and its credit are released here.
-                _ = self.events.send(emit);
-            }
+            Publish::Events(emit) => self.emit(emit),
             Publish::Await(turn, ended) => _ = self.awaited.insert(turn, ended),
             Publish::Closed(result) => {
                 self.progress.send_modify(|progress| progress.closed = Some(result));

@@ -1,7 +1,6 @@
 //! The half of a session that lasts: the tracker and the actors around it. The tracker starts its agents.
 
 use std::{
-    collections::HashMap,
     io,
     path::PathBuf,
     sync::Arc,
@@ -71,7 +70,7 @@ pub(crate) fn start(blueprint: Blueprint, runtime: &Runtime) -> io::Result<Ends>
             Some(server) => server.permit.clone(),
             None => lock.map(|path| crew.start("permit", Permit::new(path))),
         };
-        let output = Output { events: emit, progress: report, awaited: HashMap::new(), crew: crew.clone() };
+        let output = Output::new(emit, report, crew.clone());
         let actor = TrackerActor {
             grace: config.timeouts.grace,
             tracker: Tracker::new(config, Instant::now(), SystemTime::now()),

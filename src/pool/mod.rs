@@ -2,7 +2,6 @@
 
 mod actor;
 mod digest;
-mod ledger;
 mod member;
 mod options;
 mod scheduler;

@@ -7,14 +7,14 @@ use std::{
 
 use proptest::{collection::vec, prelude::*, sample::select};
 
-use super::{PoolOptions, PoolStats, digest::Digest, ledger::Ledger, scheduler::Scheduler};
+use super::{PoolOptions, PoolStats, digest::Digest, scheduler::Scheduler};
 use crate::{
     Event, EventKind, Outcome, Shutdown,
     messages::{
         Action, Basis, Command, Content, Ending, Observation, TaskKind, TaskRef, TaskStart, TaskStatus, Ticket, TurnId,
     },
     testkit,
-    tracker::{Accepted, Config, Ruling, Standing, Start, Stop, Tracker},
+    tracker::{Accepted, Config, Ledger, Ruling, Standing, Start, Stop, Tracker},
 };
 
 #[derive(Clone, Debug)]

@@ -12,8 +12,7 @@ use actix::{Message, Recipient};
 use futures::{Stream, StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 
-use super::ledger::Ledger;
-use crate::{Event, driver};
+use crate::{Event, driver, tracker::Ledger};
 
 /// How many events a reader takes under one lock.
 const BATCH: usize = 512;

@@ -38,9 +38,13 @@ impl Testbed {
     }
 
     /// Puts the pinned build of a CLI on the `PATH`, [installing](Cli::install) it if need be.
+    ///
+    /// To test another release, give its binary's absolute path in `TURNWISE_TEST_CLAUDE` or `TURNWISE_TEST_CODEX`.
     pub fn with_cli(self, cli: Cli) -> Result<Self, InstallError> {
         let path = self.bin().join(cli.name());
-        symlink(cli.install()?, &path).map_err(|error| InstallError::File { path, error })?;
+        let other = std::env::var_os(format!("TURNWISE_TEST_{}", cli.name().to_uppercase()));
+        symlink(other.map_or_else(|| cli.install(), |other| Ok(other.into()))?, &path)
+            .map_err(|error| InstallError::File { path, error })?;
         Ok(self)
     }
 

@@ -6,6 +6,7 @@
 mod closing;
 mod config;
 mod deadlines;
+mod ledger;
 mod orphans;
 mod outbox;
 mod permit;
@@ -19,6 +20,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use closing::{Shutdown, Stop};
 pub use config::{Config, Timeouts};
+pub(crate) use ledger::Ledger;
 pub(crate) use presence::{Ruling, Standing, Start};
 
 use self::{

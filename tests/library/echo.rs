@@ -6,8 +6,8 @@ use std::{
 };
 
 use turnwise::{
-    Driver, Fault,
-    dialects::{Dialect, Effects, History, Input, Launch, Options, Plan, Provider, Resumer, Site},
+    Driver, Fault, Prompt,
+    dialects::{Dialect, Effects, History, Input, Launch, Options, Plan, PromptFilter, Provider, Resumer, Site},
     messages::{Action, Basis, Content, Ending, ErrorCode, Observation},
     testkit::{Act, FakeAgent, Testbed},
 };
@@ -22,7 +22,12 @@ pub fn driver(script: impl IntoIterator<Item = Act>) -> (Driver, FakeAgent) {
 /// and with `FLOOD n` it says that many lines.
 pub fn parrot(bed: &Testbed) -> Driver {
     let body = r#"while read -r word rest; do
-  case $word in HOLD) ;; STOP) echo STOPPED ;; FLOOD) seq "$rest"; echo END ;; *) echo "$word"; echo END ;; esac
+  case $word in
+    HOLD) held=yes ;;
+    STOP) [ "$held" ] && echo STOPPED; held= ;;
+    FLOOD) seq "$rest"; echo END ;;
+    *) echo "$word"; echo END ;;
+  esac
 done"#;
     _ = bed.add_script("parrot", body);
     bed.driver(Echo { program: bed.bin().join("parrot"), can_resume: true }).unwrap()
@@ -63,6 +68,17 @@ impl Provider for Echo {
 
     fn resumer(&self) -> Option<&dyn Resumer> {
         self.can_resume.then_some(self)
+    }
+
+    fn prompt_filter(&self) -> Option<&dyn PromptFilter> {
+        Some(self)
+    }
+}
+
+impl PromptFilter for Echo {
+    fn filter(&self, prompt: Prompt) -> Result<Prompt, Fault> {
+        assert_ne!(prompt.text, "PANIC", "as scripted");
+        Ok(prompt)
     }
 }
 

@@ -1,8 +1,10 @@
 //! The library's handles, from each kind of host.
 
+mod chaos;
 mod claude;
 mod codex;
 mod echo;
+mod faults;
 mod hosts;
 mod pipes;
 mod pool;

@@ -110,16 +110,54 @@ async fn a_panic_in_a_dialect_ends_that_session_alone() {
     assert_eq!(bystander.submit("go").await.unwrap().await.unwrap().outcome, Outcome::Success);
 }
 
+#[tokio::test]
+async fn a_panic_in_an_actor_ends_that_session_alone() {
+    let (healthy, _agent) = echo::driver([Act::AwaitLine, say("END"), Act::Hang]);
+    let (bystander, _events) = healthy.session().open().await.unwrap();
+    let (driver, agent) = echo::driver([Act::AwaitLine, say("working"), Act::Hang]);
+    let (session, mut events) = driver.session().open().await.unwrap();
+    let turns = [session.submit("go").await.unwrap(), session.submit("queued").await.unwrap()];
+    let mut seen = Vec::new();
+    while !kinds(&seen).contains(&"text") {
+        seen.extend(events.next().await);
+    }
+    // The provider's filter runs in the tracker's actor.
+    assert_eq!(session.submit("PANIC").await.unwrap_err().code, ErrorCode::Internal);
+    for turn in turns {
+        assert_eq!(turn.await.unwrap().failure, Some(Failure::Session));
+    }
+    assert!(kinds(&finished(seen, events).await).ends_with(&["error", "turn_end", "turn_end"]));
+    crate::wait_until_gone(agent.invocation().unwrap().pid);
+    assert_eq!(bystander.submit("go").await.unwrap().await.unwrap().outcome, Outcome::Success);
+}
+
+#[tokio::test]
+async fn a_stopped_keeper_holds_up_nothing_and_a_stopped_agent_fails_a_cancel() {
+    let script = [Act::AwaitLine, Act::Run("kill -STOP $(ps -o ppid= $PPID)".into()), say("END"), Act::AwaitLine];
+    let (driver, agent) = echo::driver(script.into_iter().chain([Act::Run("kill -STOP $PPID".into()), Act::Hang]));
+    let request = driver.session().timeouts(|timeouts| timeouts.confirmation = Duration::from_millis(200));
+    let (session, events) = request.open().await.unwrap();
+    assert_eq!(session.submit("go").await.unwrap().await.unwrap().outcome, Outcome::Success);
+    let turn = session.submit("go").await.unwrap();
+    session.cancel(turn.id()).await.unwrap();
+    assert_eq!(session.closed().await.unwrap_err().code, ErrorCode::Unresponsive);
+    finished(Vec::new(), events).await;
+    assert!(!is_alive(agent.invocation().unwrap().pid));
+}
+
 #[test]
 fn a_host_that_stops_its_arbiter_gets_an_error_and_no_hang() {
     let (driver, _agent) = echo::driver([Act::Hang]);
     actix::System::new().block_on(async {
         let arbiter = actix::Arbiter::new();
         let driver = driver.runtime(turnwise::Runtime::on(arbiter.handle()));
-        let (session, _events) = driver.session().open().await.unwrap();
+        let (session, mut events) = driver.session().open().await.unwrap();
         let turn = session.submit("go").await.unwrap();
+        let seen = vec![events.next().await.unwrap(), events.next().await.unwrap()];
         arbiter.stop();
-        assert_eq!(turn.await.unwrap_err().code, ErrorCode::Internal);
+        assert_eq!(turn.await.unwrap().failure, Some(Failure::Session));
+        assert_eq!(session.closed().await.unwrap_err().code, ErrorCode::Internal);
+        finished(seen, events).await;
         arbiter.join().unwrap();
         assert_eq!(driver.session().open().await.unwrap_err().code, ErrorCode::Startup);
     });

@@ -24,6 +24,7 @@ mod every_agent;
 mod fallbacks;
 mod harness;
 mod local_commands;
+mod machine;
 mod processes;
 mod prompts;
 mod replay;

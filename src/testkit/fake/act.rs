@@ -60,6 +60,8 @@ pub enum Tui {
     EndTurn,
     /// Writes any entry to the transcript of `--session-id`, adding the fields that all entries have.
     Entry(Value),
+    /// Appends any text to that transcript, this many times.
+    Raw(String, usize),
     /// Reports any state over OSC 7501.
     State(String),
 }

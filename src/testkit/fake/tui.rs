@@ -60,6 +60,7 @@ impl Claude {
                 report("done")
             }
             Tui::Entry(entry) => self.write(entry),
+            Tui::Raw(text, times) => (0..times).try_for_each(|_| append(&self.transcript()?, &text)),
             Tui::State(state) => report(&state),
         }
     }

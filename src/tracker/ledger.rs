@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::messages::{
-    Ack, Counts, Event, EventKind, OpenRequest, OpenTask, OpenTurn, Process, RequestId, RequestState, State, TaskId,
-    TaskStart, TurnId, TurnState,
+    Ack, Basis, Counts, Ending, Event, EventKind, Failure, Fault, OpenRequest, OpenTask, OpenTurn, OrphanEnd, Process,
+    RequestId, RequestState, Resolution, State, TaskEnd, TaskId, TaskStart, TaskStatus, TurnId, TurnState,
 };
 
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     /// Of the last event noted.
-    pub(super) seq: u64,
+    pub(crate) seq: u64,
     counts: Counts,
     turns: BTreeMap<TurnId, OpenTurn>,
     tasks: BTreeMap<TaskId, OpenTask>,
@@ -19,7 +19,7 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn note(&mut self, event: &Event) {
+    pub(crate) fn note(&mut self, event: &Event) {
         (self.seq, self.counts) = (event.seq, event.outstanding);
         match (&event.kind, event.turn) {
             (EventKind::Ack(Ack { request: Some(id), .. }), _) => {
@@ -49,16 +49,39 @@ impl Ledger {
     }
 
     /// The `state` event that could stand in for all that was noted.
-    pub(super) fn summary(&self) -> Event {
+    pub(crate) fn summary(&self) -> Event {
+        let kind = EventKind::State(Box::new(self.state()));
+        Event { seq: self.seq, turn: None, outstanding: self.counts, kind, reference: None }
+    }
+
+    /// The events that close a stream whose tracker can no longer do so.
+    pub(crate) fn closing_events(&self, fault: Fault) -> Vec<Event> {
+        let State { turns, tasks, input_requests, orphans } = self.state();
+        let Ending(end) = Ending::failed(Basis::ERROR, Failure::Session, &fault.message);
+        let requests = input_requests.into_iter().flatten().map(|OpenRequest { request, turn, task, .. }| {
+            (turn, EventKind::InputResolved { request: request.id, reason: Resolution::Error, task })
+        });
+        let turns = turns.into_iter().map(|open| (Some(open.turn), EventKind::TurnEnd(end.clone())));
+        let tasks = tasks.into_iter().map(|OpenTask { task, .. }| {
+            (None, EventKind::TaskEnd(TaskEnd { task, status: TaskStatus::Failed, exit_code: None, output: None }))
+        });
+        let orphans = orphans.into_iter().flatten().map(|it| (None, EventKind::OrphanEnd(OrphanEnd::abandoned(it))));
+        let Counts { orphan, input, .. } = self.counts;
+        let outstanding = Counts { orphan: orphan.and(Some(0)), input: input.and(Some(0)), ..Counts::default() };
+        let all = requests.chain([(None, EventKind::Error(fault))]).chain(turns).chain(tasks).chain(orphans);
+        all.zip(self.seq + 1..)
+            .map(|((turn, kind), seq)| Event { seq, turn, outstanding, kind, reference: None })
+            .collect()
+    }
+
+    fn state(&self) -> State {
         let mut turns = Vec::from_iter(self.turns.values().cloned());
         turns.sort_by_key(|open| open.state != TurnState::Running);
-        let state = State {
+        State {
             turns,
             tasks: self.tasks.values().cloned().collect(),
             input_requests: self.counts.input.map(|_| self.requests.values().cloned().collect()),
             orphans: self.counts.orphan.map(|_| self.orphans.values().cloned().collect()),
-        };
-        let kind = EventKind::State(Box::new(state));
-        Event { seq: self.seq, turn: None, outstanding: self.counts, kind, reference: None }
+        }
     }
 }

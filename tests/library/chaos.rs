@@ -1,0 +1,284 @@
+//! Random prompts, cancels, answers, slow reads and signals, with every turn held to the three promises.
+//!
+//! `CHAOS_TURNS` is the number of turns on each agent, and `CHAOS_SEED` the seed. The seed fixes the choices, and
+//! the agents' own timing still varies.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    time::Duration,
+};
+
+use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout_at};
+use turnwise::{
+    Claude, Codex, Driver, Event, EventKind, Events, Outcome, Reply, Session, Shutdown,
+    messages::{TurnId, TurnKind},
+    testkit::{Cli, Step, Testbed, script},
+};
+
+use crate::{
+    checked,
+    echo::parrot,
+    pool::{PATIENCE, processes},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Agent {
+    ClaudeHeadless,
+    ClaudeTui,
+    CodexAppServer,
+    CodexExec,
+    Fake,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Work {
+    Answer,
+    Stream,
+    Approval,
+    Background,
+    ApiError,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mischief {
+    Cancel,
+    StopReading,
+    Pause,
+    Freeze,
+    Kill,
+}
+
+struct Chaos {
+    agent: Agent,
+    bed: Testbed,
+    driver: Driver,
+    random: StdRng,
+    /// What happened, for the report.
+    tally: BTreeMap<String, usize>,
+    turns: usize,
+}
+
+/// One session's record.
+#[derive(Default)]
+struct Record {
+    events: Vec<Event>,
+    prompts: HashMap<TurnId, (String, Work)>,
+    open: Vec<TurnId>,
+    allowed: HashSet<String>,
+    cancelled: HashSet<TurnId>,
+    was_signalled: bool,
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+impl Chaos {
+    fn new(agent: Agent) -> Self {
+        let bed = Testbed::new().unwrap().with_cli(Cli::Claude).unwrap().with_cli(Cli::Codex).unwrap();
+        let driver = match agent {
+            Agent::ClaudeHeadless => bed.driver(Claude::on_path()),
+            Agent::ClaudeTui => bed.driver(Claude::on_path().tui()),
+            Agent::CodexAppServer => bed.driver(Codex::on_path()),
+            Agent::CodexExec => bed.driver(Codex::on_path().exec()),
+            Agent::Fake => Ok(parrot(&bed)),
+        };
+        let random = StdRng::seed_from_u64(setting("CHAOS_SEED", 7501) + agent as u64);
+        Self { agent, driver: driver.unwrap(), bed, random, tally: BTreeMap::new(), turns: 0 }
+    }
+
+    fn moment(&mut self, longest_ms: u64) -> Duration {
+        Duration::from_millis(self.random.gen_range(0..longest_ms))
+    }
+
+    /// A prompt whose every text, and whose file, bears its own mark.
+    fn prompt(&mut self) -> (String, (String, Work)) {
+        use Work::*;
+        self.turns += 1;
+        let mark = format!("mark-{}-", self.turns);
+        if self.agent == Agent::Fake {
+            return (mark.clone(), (mark, Answer));
+        }
+        let work =
+            *[Answer, Answer, Stream, Approval, Approval, Background, ApiError].choose(&mut self.random).unwrap();
+        let (touch, is_claude) =
+            (format!("touch {mark}"), matches!(self.agent, Agent::ClaudeHeadless | Agent::ClaudeTui));
+        let first = match (work, is_claude) {
+            (Answer, _) => None,
+            (Stream, _) => Some(Step::say(&mark).repeated(10, self.moment(20))),
+            (Approval, true) => Some(Step::tool("Bash", json!({"command": touch}))),
+            (Approval, false) => {
+                let input = json!({"cmd": touch, "sandbox_permissions": "require_escalated", "justification": "chaos"});
+                Some(Step::tool("exec_command", input))
+            }
+            (Background, true) => Some(Step::tool("Bash", json!({"command": "sleep 0.3", "run_in_background": true}))),
+            (Background, false) => Some(Step::tool("exec_command", json!({"cmd": "sleep 0.5", "yield_time_ms": 250}))),
+            (ApiError, _) => Some(Step::http_error(400, "invalid_request_error", "as scripted")),
+        };
+        let delay = *[Duration::ZERO, self.moment(250)].choose(&mut self.random).unwrap();
+        (script(first.into_iter().chain([Step::say(&mark)]).map(|step| step.delayed(delay))), (mark, work))
+    }
+
+    async fn open(&mut self, record: &mut Record) -> (Session, Events) {
+        let mut options = turnwise::dialects::Options::default();
+        (options.cwd, options.takes_input) = (Some(self.bed.project()), self.agent != Agent::CodexExec);
+        options.deltas = options.takes_input && self.random.r#gen();
+        // Long enough for a busy machine, and short enough to wait out for a frozen agent.
+        let (timeouts, patience) = (&mut options.timeouts, Duration::from_secs(10));
+        (timeouts.stall, timeouts.unmatched, timeouts.confirmation) = (patience, patience, patience);
+        (timeouts.turn, timeouts.startup) = (Some(2 * patience), 3 * patience);
+        let first = self.prompt();
+        options.single_prompt = (self.agent == Agent::CodexExec).then(|| first.0.as_str().into());
+        let (session, events) = self.driver.session().options(options).start().await.unwrap();
+        record.submit(&session, first).await;
+        (session, events)
+    }
+
+    fn signal(&self, signal: Signal) {
+        let is_keepers = |pid: &u32| {
+            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap_or_default().trim();
+            std::fs::read_to_string(format!("/proc/{parent}/comm")).is_ok_and(|name| name == "turnwise-keeper\n")
+        };
+        for pid in processes(&self.bed, "").into_iter().filter(is_keepers) {
+            _ = kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
+        }
+    }
+
+    async fn make_mischief(&mut self, session: &Session, record: &mut Record) {
+        use Mischief::*;
+        let weights = [(Cancel, 100), (StopReading, 30), (Pause, 10), (Kill, 8), (Freeze, 1)];
+        let (mischief, _) = *weights.choose_weighted(&mut self.random, |(_, weight)| *weight).unwrap();
+        *self.tally.entry(format!("{mischief:?}")).or_default() += 1;
+        record.was_signalled |= matches!(mischief, Freeze | Kill);
+        match mischief {
+            Cancel => {
+                if let Some(&turn) = record.open.choose(&mut self.random) {
+                    record.cancelled.insert(turn);
+                    _ = session.cancel(turn).await;
+                }
+            }
+            StopReading => sleep(self.moment(400)).await,
+            Pause => {
+                self.signal(Signal::STOP);
+                sleep(self.moment(600)).await;
+                self.signal(Signal::CONT);
+            }
+            Freeze => {
+                self.signal(Signal::STOP);
+                session.shutdown(Shutdown::Finish);
+            }
+            Kill => self.signal(Signal::KILL),
+        }
+    }
+
+    async fn session(&mut self, last_turn: usize) {
+        let mut record = Record::default();
+        let (session, mut events) = self.open(&mut record).await;
+        let last_turn = last_turn.min(self.turns + if self.agent == Agent::CodexExec { 0 } else { 30 });
+        let (mut heard_at, mut next_mischief) = (Instant::now(), Instant::now() + self.moment(1500));
+        loop {
+            let Ok(event) = timeout_at(next_mischief, events.next()).await else {
+                assert!(heard_at.elapsed() < PATIENCE, "it hangs after {:#?}", record.events);
+                self.make_mischief(&session, &mut record).await;
+                next_mischief = Instant::now() + self.moment(1500);
+                continue;
+            };
+            let Some(event) = event else { break };
+            heard_at = Instant::now();
+            if self.random.gen_ratio(1, 20) {
+                next_mischief = heard_at;
+            }
+            match (&event.kind, event.turn) {
+                (EventKind::InputRequest { request, .. }, _) => {
+                    let reply = [Reply::Allow, Reply::Allow, Reply::Deny, Reply::Dismiss].choose(&mut self.random);
+                    if reply == Some(&Reply::Allow) {
+                        record.allowed.extend(request.approval().map(|approval| approval.operation.clone()));
+                    }
+                    sleep(self.moment(30)).await;
+                    _ = session.answer(request.id, reply.unwrap().clone()).await;
+                }
+                (EventKind::TurnStart { .. }, Some(turn)) if turn.kind == TurnKind::Unowned => {
+                    record.open.push(turn.id)
+                }
+                (EventKind::TurnEnd(_), Some(turn)) => record.open.retain(|open| *open != turn.id),
+                _ => {}
+            }
+            record.events.push(event);
+            while self.turns < last_turn && record.open.len() < self.random.gen_range(1..4) {
+                if !record.submit(&session, self.prompt()).await {
+                    self.turns -= 1;
+                    break;
+                }
+            }
+            if record.open.is_empty() {
+                session.shutdown(Shutdown::Finish);
+            }
+        }
+        assert_eq!(processes(&self.bed, ""), [0; 0], "a process is left");
+        self.judge(record, &session).await;
+    }
+
+    async fn judge(&mut self, record: Record, session: &Session) {
+        let events = checked(record.events);
+        let story = || String::from_iter(events.iter().map(|event| format!("{:.400}\n", json!(event).to_string())));
+        // Only a signal interrupts `codex exec`, and that ends its session.
+        let may_fail = record.was_signalled || (self.agent == Agent::CodexExec && !record.cancelled.is_empty());
+        assert!(may_fail || session.closed().await.is_ok(), "the session failed unprovoked:\n{}", story());
+        for (id, (mark, work)) in record.prompts.iter().filter(|_| events.len() > 1) {
+            let own = || events.iter().filter(|event| event.turn.is_some_and(|turn| turn.id == *id));
+            let texts = Vec::from_iter(
+                own().filter_map(|it| if let EventKind::Text { text } = &it.kind { Some(text) } else { None }),
+            );
+            let Some(EventKind::TurnEnd(end)) = own().rfind(|_| true).map(|event| &event.kind) else { panic!("{id}") };
+            let verdict = match end.outcome {
+                _ if texts.iter().any(|text| text.contains("mark-") && !text.contains(mark)) => "has another's text",
+                Outcome::Success if *work == Work::ApiError || !texts.iter().any(|it| it.contains(mark)) => {
+                    "is a false success"
+                }
+                Outcome::Cancelled if !record.cancelled.contains(id) && !may_fail => "was never cancelled",
+                Outcome::Error if *work != Work::ApiError && !may_fail => "failed unprovoked",
+                _ if self.bed.project().join(mark).exists() && !record.allowed.iter().any(|it| it.contains(mark)) => {
+                    "ran without consent"
+                }
+                _ => "",
+            };
+            assert!(verdict.is_empty(), "{id} ({mark}, {work:?}) {verdict}:\n{}", story());
+            *self.tally.entry(format!("turns that ended as {:?}", end.outcome)).or_default() += 1;
+        }
+    }
+}
+
+impl Record {
+    async fn submit(&mut self, session: &Session, (prompt, expected): (String, (String, Work))) -> bool {
+        let accepted = session.submit(prompt).await.map(|turn| {
+            self.prompts.insert(turn.id(), expected);
+            self.open.push(turn.id());
+        });
+        accepted.is_ok()
+    }
+}
+
+macro_rules! chaos {
+    ($($test:ident: $agent:ident, $turns:literal;)+) => {$(
+        #[tokio::test]
+        async fn $test() {
+            let (mut chaos, turns) = (Chaos::new(Agent::$agent), setting("CHAOS_TURNS", $turns) as usize);
+            while chaos.turns < turns {
+                chaos.session(turns).await;
+            }
+            println!("{:?}: {:?}", chaos.agent, chaos.tally);
+        }
+    )+};
+}
+
+chaos! {
+    claude_headless: ClaudeHeadless, 25;
+    claude_tui: ClaudeTui, 25;
+    codex_app_server: CodexAppServer, 25;
+    codex_exec: CodexExec, 8;
+    fake: Fake, 200;
+}
