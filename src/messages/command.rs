@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
-use super::{Answer, ErrorCode, Fault, Prompt, Reply, RequestId, TaskId, TurnId};
+use super::{Answer, ErrorCode, Fault, Prompt, Reply, RequestId, TaskId, TurnId, json};
 
 /// What a client asks of a session.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -61,7 +61,7 @@ impl Envelope {
     /// Reads one line of the wire. A blank line is `None`.
     pub fn parse(line: &[u8]) -> Option<Self> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
-        (!line.is_empty()).then(|| match serde_json::from_slice(line) {
+        (!line.is_empty()).then(|| match json::parse(line) {
             Ok(Value::Object(mut fields)) => {
                 let reference = fields.remove("ref").filter(|token| !token.is_null());
                 Self { command: command(fields), reference }

@@ -6,6 +6,7 @@ mod error;
 mod event;
 mod ids;
 mod input;
+pub(crate) mod json;
 mod observation;
 mod prompt;
 mod schema;

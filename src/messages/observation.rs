@@ -61,6 +61,8 @@ pub enum Observation {
         /// without this flag, or a short deadline passes.
         wakes: bool,
     },
+    /// Whether the agent has any wake-up scheduled.
+    Scheduled(bool),
     /// The agent waits for a person.
     InputAsked(Box<Asked>),
     /// The agent has the answer, or no longer wants one.
@@ -216,7 +218,7 @@ impl FromIterator<Observation> for Observations {
 pub enum Action {
     /// Give it this prompt as soon as it can take one. No other is outstanding.
     Deliver(Ticket, Prompt),
-    /// Forget the delivered prompt: its turn has been ended.
+    /// The delivered prompt's turn has been ended. If the agent has it already, keep it from doing the work.
     Withdraw,
     /// Interrupt the running turn.
     Interrupt {

@@ -132,6 +132,8 @@ pub enum Failure {
     BudgetLimit,
     /// Any other error from the model's API.
     Api,
+    /// A hook of the user's stopped the turn before its answer.
+    Halted,
     /// The prompt did not reach the model.
     Undelivered,
     /// The agent went silent.

@@ -199,6 +199,7 @@ impl Tracker {
             Observation::TaskEnded { id, status, exit_code, output, wakes } => {
                 self.task_ended(&id, status, exit_code, output, wakes);
             }
+            Observation::Scheduled(_) => {}
             Observation::InputAsked(asked) => self.input_asked(*asked),
             Observation::InputClosed { key, reason } => self.input_closed(&key, reason),
             Observation::OrphanStarted(process) => self.orphan_started(process),

@@ -65,6 +65,30 @@ fn compact_is_one_turn(delay: Duration) {
     assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 4);
 }
 
+#[test]
+fn a_compaction_that_is_blocked_or_cancelled_is_no_success() {
+    for agent in CLAUDES {
+        let (bed, reached, gate) = (claude_bed(INSTANT), Fifo::new(), Fifo::new());
+        let hook = format!("{}; {}; echo not now >&2; exit 2", reached.sender("here"), gate.waiter());
+        let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]).args(user_hook("PreCompact", &hook)));
+        proxy.run("the first thing said").assert_answered("OK");
+        proxy.run("the second thing said").assert_answered("OK");
+
+        gate.release();
+        let blocked = proxy.run("/compact");
+        blocked.assert_end(json!({"outcome": "error", "basis": "marker:command"}));
+        assert!(text(&blocked.only("turn_end")["error"]).contains("not now"), "{blocked}");
+        reached.receive();
+
+        let id = proxy.submit("/compact");
+        reached.receive();
+        proxy.cancel(&id);
+        proxy.turn(&id).assert_end(json!({"outcome": "cancelled"}));
+        proxy.assert_next_turn_is_clean();
+        proxy.finish_cleanly();
+    }
+}
+
 fn automatic_compaction_does_not_end_the_turn(delay: Duration) {
     let bed = claude_bed(delay);
     let mut proxy = Proxy::start(agent_proxy(&bed).args(["--autocompact", "100k"]));

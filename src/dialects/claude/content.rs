@@ -10,6 +10,9 @@ use serde_json::Value;
 
 use crate::messages::{Basis, Content, Ending, Failure, ToolResult, ToolUse, Usage};
 
+pub(super) const COMMAND: Basis = Basis("marker:command");
+pub(super) const BLOCKED: Basis = Basis("marker:blocked");
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Message {
@@ -163,6 +166,12 @@ pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, r
     let text = if text.is_empty() { "the model's API failed" } else { text };
     Ending::failed(Basis("marker:api_error"), failure, text)
         .resets_at(resets_at.filter(|_| failure == Failure::Exhausted))
+}
+
+/// The ending for a turn that a hook stopped with `"continue": false`.
+pub(super) fn halted(reason: Option<String>) -> Ending {
+    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    Ending::failed(BLOCKED, Failure::Halted, format!("a hook stopped the turn{reason}"))
 }
 
 /// The exit code in a task's summary, which is the only place that has it. The command's own words come first.

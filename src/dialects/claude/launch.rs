@@ -1,6 +1,6 @@
 //! The part of Claude's command line that does not depend on the interface.
 
-use std::path::PathBuf;
+use std::{fs::File, io::BufReader, path::PathBuf};
 
 use serde_json::{Map, Value, json};
 
@@ -8,6 +8,7 @@ use super::{
     Claude,
     profile::Profile,
     rules::Rules,
+    schedule::Schedule,
     trust::{self, Sources},
 };
 use crate::{
@@ -34,6 +35,7 @@ pub(super) struct Conversation {
     pub(super) id: String,
     pub(super) is_resumed: bool,
     pub(super) transcript: PathBuf,
+    pub(super) schedule: Schedule,
 }
 
 pub(super) fn refusal(message: impl Into<String>) -> Fault {
@@ -168,16 +170,20 @@ fn conversation(options: &Options, profile: &Profile, launch: &mut Launch) -> Re
         History::Resume(id) => Some(id.clone()),
         History::Latest => profile.latest_session(),
     };
+    let history = base.as_ref().and_then(|id| profile.existing_transcript(id));
+    let file = history.as_ref().and_then(|file| File::open(file).ok());
+    let schedule =
+        file.map(|file| Schedule::inherited(BufReader::new(file), jiff::Timestamp::now())).unwrap_or_default();
     Ok(match base {
         Some(id) if !options.fork => {
             launch.args(["--resume", &id]);
-            let transcript = profile.existing_transcript(&id).unwrap_or_else(|| profile.new_transcript(&id));
-            Conversation { id, is_resumed: true, transcript }
+            let transcript = history.unwrap_or_else(|| profile.new_transcript(&id));
+            Conversation { id, is_resumed: true, transcript, schedule }
         }
         base => {
             let id = options.session_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
             launch.args(base.iter().flat_map(|base| ["--resume", base, "--fork-session"])).args(["--session-id", &id]);
-            Conversation { transcript: profile.new_transcript(&id), id, is_resumed: false }
+            Conversation { transcript: profile.new_transcript(&id), id, is_resumed: false, schedule }
         }
     })
 }

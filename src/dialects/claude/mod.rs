@@ -9,6 +9,7 @@ mod profile;
 mod release;
 mod requests;
 mod rules;
+mod schedule;
 mod trust;
 mod tui;
 

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::env::Environment;
+use crate::{env::Environment, messages::json};
 
 /// Past this length a project's folder name is cut, and a hash is added.
 const LONGEST_PROJECT_NAME: usize = 200;
@@ -31,6 +31,10 @@ impl Profile {
 
     pub(super) fn user_settings(&self) -> PathBuf {
         self.directory.join("settings.json")
+    }
+
+    pub(super) fn keybindings(&self) -> PathBuf {
+        self.directory.join("keybindings.json")
     }
 
     /// Whether the user has accepted the trust dialog in one of these folders.
@@ -68,7 +72,7 @@ impl Profile {
 
 /// Null if the file is missing or broken, which is Claude's to report.
 pub(super) fn read_json(file: &Path) -> Value {
-    fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
+    fs::read(file).ok().and_then(|bytes| json::parse(&bytes).ok()).unwrap_or_default()
 }
 
 pub(super) fn is_session_id(id: &str) -> bool {

@@ -1,9 +1,12 @@
 //! Claude's questions and approvals, which hooks and the headless stream spell alike.
 
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value, json, value::RawValue};
 
-use crate::messages::{Approval, Ask, Choice, Decision, Question};
+use crate::{
+    dialects::Effects,
+    messages::{Approval, Ask, Choice, Decision, NoticeKind, Question, json},
+};
 
 pub(super) const QUESTION_TOOL: &str = "AskUserQuestion";
 const DENIAL: &str = "The user did not allow this.";
@@ -27,6 +30,12 @@ struct NativeOption {
 
 fn native_questions(input: &Value) -> Vec<NativeQuestion> {
     Vec::deserialize(&input["questions"]).unwrap_or_default()
+}
+
+/// The input that a request is about. If it cannot be read the client is told, and the request must be denied.
+pub(super) fn read_input(tool: &str, input: Option<&RawValue>, effects: &mut Effects) -> Option<Value> {
+    let tell = |error| effects.notice(NoticeKind::UnreadableLine, format!("denied {tool}, for its input: {error}"));
+    input.map_or(Ok(Value::Null), json::whole).map_err(tell).ok()
 }
 
 /// What a call of this tool asks of a person.

@@ -63,7 +63,7 @@ async fn route(request: hyper::Request<Incoming>, state: Shared) -> Result<Reply
         (&Method::POST, Some("responses")) => openai::streamed,
         _ => return whole(status(404), &json!({})),
     };
-    let Ok(body) = serde_json::from_slice(&body) else {
+    let Ok(body) = crate::messages::json::parse(&body) else {
         return whole(status(400), &json!({}));
     };
     let header = |name| Some(head.headers.get(name)?.to_str().ok()?.to_owned());

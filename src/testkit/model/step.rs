@@ -88,7 +88,7 @@ impl Step {
         Self { say: Some(text.into()), ..Self::default() }
     }
 
-    /// Calls a tool. For Codex, a string `input` makes it a free-form call.
+    /// Calls a tool. A string `input` is sent as it is: to Claude as the input's JSON, to Codex as a free-form call.
     pub fn tool(name: impl Into<String>, input: Value) -> Self {
         Self::default().and_tool(name, input)
     }

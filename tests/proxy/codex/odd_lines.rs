@@ -114,6 +114,41 @@ fn every_request_gets_a_reply_and_no_wider_grant_is_relayed() {
     }
 }
 
+/// The same line, with `json` in place of each string "?".
+fn holding(json: &str, act: Act) -> Act {
+    let Act::Stdout(line) = act else { panic!("{act:?} is no line") };
+    Act::Stdout(line.replace(r#""?""#, json))
+}
+
+#[test]
+fn half_an_emoji_loses_no_line() {
+    let half = |act| holding(r#""a\ud83d""#, act);
+    let failed = notify("turn/completed", json!({"turn": {"id": "U", "status": "failed", "error": {"message": "?"}}}));
+    let (mut proxy, _agent, _bed) = faked(accept().into_iter().chain([half(say("?")), half(failed)]));
+    let turn = proxy.run("hi");
+    assert_eq!(turn.said(), ["a\u{fffd}"]);
+    turn.assert_end(json!({"basis": "codex:failed", "error": "a\u{fffd}"}));
+}
+
+#[test]
+fn a_call_that_is_nested_too_deeply_is_shown_in_part_and_declined() {
+    let item = |status| json!({"item": {"type": "mcpToolCall", "id": "c", "arguments": "?", "status": status}});
+    let params = json!({"threadId": "T", "_meta": {"codex_approval_kind": "mcp_tool_call", "tool_params": "?"}});
+    let acts = [
+        notify("item/started", item("inProgress")),
+        line(json!({"id": 7, "method": "mcpServer/elicitation/request", "params": params})),
+    ];
+    let acts = acts.map(|act| holding(&too_deep(), act)).into_iter().chain([
+        Act::Await(r#""action":"decline""#.into()),
+        holding(&too_deep(), notify("item/completed", item("failed"))),
+        turn("turn/completed", "completed"),
+    ]);
+    let (mut proxy, _agent, _bed) = faked(accept().into_iter().chain(acts));
+    let turn = proxy.run("hi");
+    assert_eq!(turn.types()[2..], ["tool_use", "notice", "tool_result", "turn_end"]);
+    turn.assert_end(json!({"outcome": "success", "denied": ["mcpToolCall"]}));
+}
+
 #[test]
 fn a_crash_is_reported_with_the_end_of_stderr() {
     let (mut proxy, _agent, _bed) =

@@ -21,6 +21,8 @@ pub const SLOW: Duration = Duration::from_millis(250);
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// A gate of the model that no test releases.
 pub const FOREVER: &str = "forever";
+/// The proxy's names for Claude's two interfaces.
+pub const CLAUDES: [&str; 2] = ["claude", "claude-headless"];
 
 /// A testbed with the real CLI, and a model that takes `delay` over each reply.
 pub fn testbed(cli: Cli, delay: Duration) -> Testbed {
@@ -35,6 +37,17 @@ pub fn claude_bed(delay: Duration) -> Testbed {
 
 pub fn agent_proxy(bed: &Testbed) -> Command {
     bed.command(env!("CARGO_BIN_EXE_agent-proxy"))
+}
+
+/// Claude's arguments for a hook of the user's.
+pub fn user_hook(event: &str, command: &str) -> [String; 2] {
+    let settings = json!({"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}});
+    ["--settings".into(), settings.to_string()]
+}
+
+/// JSON that `serde_json` will not parse.
+pub fn too_deep() -> String {
+    "[".repeat(200) + &"]".repeat(200)
 }
 
 /// A testbed in which a fake agent stands in for Claude.

@@ -56,6 +56,8 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         "--replay-user-messages",
     ]);
     launch.env.set("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", "1");
+    // Nothing else says why a hook stopped a turn.
+    launch.args(["--include-hook-events"]);
 
     let dialect = Headless {
         session_id: draft.conversation.id.clone(),
@@ -64,6 +66,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         is_literal: !options.interpret_prompts,
         has_history: options.history != History::New,
         key_is_static: site.credential.is_some(),
+        schedule: std::mem::take(&mut draft.conversation.schedule),
         ..Headless::default()
     };
     Ok(Plan { launch: draft.finish(site), dialect: Box::new(dialect) })

@@ -9,6 +9,7 @@ use crate::{
     dialects::claude::{
         content::{Body, Message, RateLimit, Tokens},
         notification::Origin,
+        schedule::WakeSource,
     },
     messages::Usage,
 };
@@ -47,6 +48,15 @@ pub(super) struct Line<'a> {
     pub(super) is_api_error_message: bool,
     #[serde(borrow)]
     pub(super) error: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(super) tool_use_result: Option<&'a RawValue>,
+    pub(super) local_command_outcome: Option<CommandOutcome>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct CommandOutcome {
+    pub(super) kind: String,
 }
 
 impl<'a> Line<'a> {
@@ -98,6 +108,13 @@ pub(super) enum System {
         #[serde(default)]
         prevent_continuation: bool,
     },
+    Status {
+        compact_error: Option<String>,
+    },
+    HookResponse {
+        #[serde(default)]
+        stdout: String,
+    },
     SessionStateChanged {
         state: String,
     },
@@ -111,6 +128,14 @@ pub(super) enum System {
     },
     #[serde(other)]
     Other,
+}
+
+/// What a hook prints to stop the turn.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct HookOutput {
+    pub(super) r#continue: bool,
+    pub(super) stop_reason: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -151,6 +176,9 @@ pub(super) struct Lifecycle<'a> {
     pub(super) command_uuid: Cow<'a, str>,
     #[serde(borrow)]
     pub(super) state: Cow<'a, str>,
+    pub(super) wakeup_source: Option<WakeSource>,
+    #[serde(borrow)]
+    pub(super) written_at: Option<Cow<'a, str>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -161,8 +189,8 @@ pub(super) struct RateLimitEvent {
 #[derive(Debug, Deserialize)]
 pub(super) struct ControlRequest {
     pub(super) request_id: String,
-    #[serde(default)]
-    pub(super) request: Asking,
+    /// Read apart, since it is owed a reply whatever it holds.
+    pub(super) request: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -170,7 +198,7 @@ pub(super) struct ControlRequest {
 pub(super) struct Asking {
     pub(super) subtype: String,
     pub(super) tool_name: String,
-    pub(super) input: Value,
+    pub(super) input: Option<Box<RawValue>>,
     pub(super) agent_id: Option<String>,
 }
 

@@ -17,7 +17,10 @@ use serde_json::{Value, json};
 
 pub(super) use self::launch::plan;
 use self::{
-    line::{ControlRequest, ControlResponse, Kind, Lifecycle, Line, RateLimitEvent, Response, Retry, Summary, System},
+    line::{
+        Asking, ControlRequest, ControlResponse, HookOutput, Kind, Lifecycle, Line, RateLimitEvent, Response, Retry,
+        Summary, System,
+    },
     tasks::Tasks,
     turn::Turn,
 };
@@ -25,12 +28,13 @@ use super::{
     launch::startup_failure,
     notification::{Notification, Origin},
     requests::{self, DISMISSAL, QUESTION_TOOL},
+    schedule::{Schedule, WakeSource},
 };
 use crate::{
     dialects::{Dialect, Effects, Exit, Input},
     messages::{
         Action, Asked, Basis, Content, Decision, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt,
-        Resolution, TaskId, Ticket,
+        Resolution, TaskId, Ticket, json,
     },
 };
 
@@ -54,8 +58,11 @@ struct Headless {
     reports_lifecycle: bool,
     /// The message that Claude has not started on, with its uuid.
     prompt: Option<(Ticket, String)>,
+    /// The uuids of messages whose turns were ended before Claude started on them.
+    withdrawn: HashSet<String>,
     turn: Option<Turn>,
     tasks: Tasks,
+    schedule: Schedule,
     /// The tool and its input, by the id of the request.
     requests: HashMap<String, (String, Value)>,
     /// Each turn lists them again, and the client is told once.
@@ -68,6 +75,11 @@ fn send(message: &Value, effects: &mut Effects) {
     effects.write(format!("{message}\n"));
 }
 
+fn reply(request_id: &str, response: Value, effects: &mut Effects) {
+    let response = json!({ "subtype": "success", "request_id": request_id, "response": response });
+    send(&json!({ "type": "control_response", "response": response }), effects);
+}
+
 impl Dialect for Headless {
     fn handle_input(&mut self, input: Input<'_>, _: Instant, effects: &mut Effects) {
         match input {
@@ -78,7 +90,7 @@ impl Dialect for Headless {
                 );
             }
             Input::Line(line) => {
-                if let Err(error) = self.line(line, effects) {
+                if let Err(error) = json::read(line, |line| self.line(line, effects)) {
                     effects.notice(NoticeKind::UnreadableLine, format!("a line from claude: {error}"));
                 }
             }
@@ -90,7 +102,7 @@ impl Dialect for Headless {
     fn handle_action(&mut self, action: Action, _: Instant, effects: &mut Effects) {
         match action {
             Action::Deliver(ticket, prompt) => self.deliver(ticket, prompt, effects),
-            Action::Withdraw => self.prompt = None,
+            Action::Withdraw => self.withdraw(effects),
             Action::Interrupt { .. } => self.interrupt(effects),
             Action::Resolve { key, decision } => self.resolve(key, decision, effects),
             Action::StopTask(TaskId(id)) => self.request(json!({ "subtype": "stop_task", "task_id": id }), effects),
@@ -117,6 +129,29 @@ impl Headless {
         self.prompt = Some((ticket, uuid));
     }
 
+    fn withdraw(&mut self, effects: &mut Effects) {
+        match self.prompt.take() {
+            Some((_, uuid)) => {
+                // Under an id that is not a number, so that a Claude that does not know the request is no error.
+                let request = json!({ "subtype": "cancel_async_message", "message_uuid": uuid });
+                send(&json!({ "type": "control_request", "request_id": uuid, "request": request }), effects);
+                self.withdrawn.insert(uuid);
+            }
+            // Its acceptance was on the way to the tracker.
+            None if self.turn.as_ref().is_some_and(|turn| turn.uuid.is_some()) => self.interrupt(effects),
+            None => {}
+        }
+    }
+
+    /// Claude has started on this message, which is too late to take back if it was withdrawn.
+    fn stop_if_withdrawn(&mut self, uuid: &str, effects: &mut Effects) {
+        if self.withdrawn.remove(uuid) {
+            self.turn.get_or_insert_default();
+            effects.observe(Observation::TurnOpened { caused_by: None });
+            self.interrupt(effects);
+        }
+    }
+
     fn request(&mut self, request: Value, effects: &mut Effects) {
         self.last_request_id += 1;
         send(
@@ -140,10 +175,7 @@ impl Headless {
         if tool == QUESTION_TOOL && decision == Decision::Deny {
             response["message"] = json!(DISMISSAL);
         }
-        send(
-            &json!({ "type": "control_response", "response": { "subtype": "success", "request_id": key, "response": response } }),
-            effects,
-        );
+        reply(&key, response, effects);
         // The pipe is the delivery. If Claude dies before it reads it, the session ends.
         effects.observe(Observation::InputClosed { key, reason: Resolution::Answered });
     }
@@ -153,6 +185,7 @@ impl Headless {
         if self.prompt.as_ref().is_some_and(|(_, uuid)| line.user_message_uuids.contains(uuid)) {
             self.accept(effects);
         }
+        line.user_message_uuids.iter().for_each(|uuid| self.stop_if_withdrawn(uuid, effects));
         match line.kind {
             Kind::StreamEvent => {
                 let delta = line.event.delta;
@@ -195,6 +228,11 @@ impl Headless {
 
     fn lifecycle(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
         self.reports_lifecycle = true;
+        match news.state.as_ref() {
+            "queued" => {}
+            "started" => self.started(news, effects),
+            _ => _ = self.withdrawn.remove(news.command_uuid.as_ref()),
+        }
         match (&self.prompt, news.state.as_ref()) {
             (Some((_, uuid)), _) if *uuid != news.command_uuid => {}
             (Some(_), "started") => self.accept(effects),
@@ -204,6 +242,16 @@ impl Headless {
                 self.prompt = None;
             }
             _ => {}
+        }
+    }
+
+    fn started(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
+        self.stop_if_withdrawn(&news.command_uuid, effects);
+        if news.wakeup_source == Some(WakeSource::Schedule)
+            && let Some(time) = news.written_at.as_ref().and_then(|time| time.parse().ok())
+        {
+            self.open_turn(effects);
+            self.schedule.fired(time, effects);
         }
     }
 
@@ -235,6 +283,9 @@ impl Headless {
                     turn.error_kind = line.error.and_then(|kind| serde_json::from_str(kind.get()).ok());
                     return;
                 }
+                Some(turn) if line.local_command_outcome.is_some_and(|outcome| outcome.kind == "failed") => {
+                    turn.command_error = Some(message.content.first_text().to_owned());
+                }
                 Some(turn) if !message.is_synthetic() => {
                     turn.count(&message, effects);
                     message.model.clone().into_iter().for_each(|model| effects.observe(Observation::Model(model)));
@@ -245,7 +296,10 @@ impl Headless {
         for content in message.content.into_content() {
             match &content {
                 Content::ToolUse(call) => self.tasks.called(call),
-                Content::ToolResult(result) => self.tasks.returned(&result.tool_use_id),
+                Content::ToolResult(result) => {
+                    let tool = self.tasks.returned(&result.tool_use_id).unwrap_or_default();
+                    self.schedule.tool_returned(&tool, result, line.tool_use_result, effects);
+                }
                 _ if line.kind == Kind::User => continue,
                 _ => {}
             }
@@ -278,6 +332,17 @@ impl Headless {
             }
             System::Informational { content, prevent_continuation: true } => {
                 self.turn.iter_mut().for_each(|turn| turn.blocked = Some(content.first_text().to_owned()));
+            }
+            System::Status { compact_error: error @ Some(_) } => {
+                self.turn.iter_mut().for_each(|turn| turn.command_error.clone_from(&error));
+            }
+            System::HookResponse { stdout } => {
+                if let Some(turn) = &mut self.turn
+                    && let Ok(HookOutput { r#continue: false, stop_reason }) = json::parse(stdout.as_bytes())
+                {
+                    turn.stop_reason = stop_reason;
+                }
+                effects.observe(Observation::Activity);
             }
             System::SessionStateChanged { state } if state == "idle" => self.tasks.all_heard(effects),
             System::TaskStarted(news) => self.tasks.started(news, effects),
@@ -324,19 +389,23 @@ impl Headless {
     }
 
     fn asked(&mut self, ControlRequest { request_id, request }: ControlRequest, effects: &mut Effects) {
-        if request.subtype != "can_use_tool" {
+        let request = request.and_then(|request| serde_json::from_str::<Asking>(request.get()).ok());
+        let Some(request) = request.filter(|request| request.subtype == "can_use_tool") else {
             let refusal =
                 json!({ "subtype": "error", "request_id": request_id, "error": "this host does not support that" });
             return send(&json!({ "type": "control_response", "response": refusal }), effects);
-        }
+        };
+        let Some(input) = requests::read_input(&request.tool_name, request.input.as_deref(), effects) else {
+            return reply(&request_id, requests::verdict(&Value::Null, &Decision::Deny), effects);
+        };
         effects.observe(Observation::InputAsked(Box::new(Asked {
             key: request_id.clone(),
-            ask: requests::ask(&request.tool_name, &request.input, &self.cwd),
+            ask: requests::ask(&request.tool_name, &input, &self.cwd),
             blocking: true,
             task: request.agent_id.map(TaskId),
             auto_resolution_ms: None,
         })));
-        self.requests.insert(request_id, (request.tool_name, request.input));
+        self.requests.insert(request_id, (request.tool_name, input));
     }
 
     fn answered(&mut self, Response { request_id, error, response }: Response, effects: &mut Effects) {
@@ -352,6 +421,7 @@ impl Headless {
                 let is_in_use = |source: &&str| account["tokenSource"] == *source || account["apiKeySource"] == *source;
                 self.key_is_static |= STATIC_SOURCES.iter().any(is_in_use);
                 self.is_ready = true;
+                self.schedule.report(effects);
                 effects.observe(Observation::Ready {
                     session_id: self.session_id.clone(),
                     project_trusted: self.project_trusted,

@@ -40,8 +40,9 @@ impl Tasks {
         self.calls.insert(call.tool_use_id.clone(), (call.tool.clone(), command));
     }
 
-    pub(super) fn returned(&mut self, tool_use_id: &str) {
-        self.calls.remove(tool_use_id);
+    /// Gives the call's tool, unless it has become a task.
+    pub(super) fn returned(&mut self, tool_use_id: &str) -> Option<String> {
+        self.calls.remove(tool_use_id).map(|(tool, _)| tool)
     }
 
     pub(super) fn started(&mut self, news: TaskNews, effects: &mut Effects) {

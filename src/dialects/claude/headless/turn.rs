@@ -4,7 +4,7 @@ use super::line::Summary;
 use crate::{
     dialects::{
         Effects,
-        claude::content::{Message, Meter, api_failure},
+        claude::content::{BLOCKED, COMMAND, Message, Meter, api_failure, halted},
     },
     messages::{Basis, Ending, Failure, Observation, Usage},
 };
@@ -20,6 +20,10 @@ pub(super) struct Turn {
     pub(super) is_rejected: bool,
     /// What a hook said when it refused the prompt.
     pub(super) blocked: Option<String>,
+    /// What a hook said when it stopped the turn.
+    pub(super) stop_reason: Option<String>,
+    /// Why a local command or a compaction failed, which the result does not say.
+    pub(super) command_error: Option<String>,
     pub(super) error_kind: Option<String>,
     pub(super) resets_at: Option<u64>,
     meter: Meter,
@@ -51,7 +55,7 @@ impl Turn {
     /// Never by `subtype` alone: an API error arrives as "success", with `is_error` set.
     fn ending(self, summary: Summary) -> Ending {
         let Summary { subtype, is_error, terminal_reason, result, errors, .. } = summary;
-        let was_aborted = terminal_reason.is_some_and(|reason| reason.starts_with("aborted"))
+        let was_aborted = terminal_reason.as_ref().is_some_and(|reason| reason.starts_with("aborted"))
             || (self.is_interrupted && subtype == "error_during_execution");
         let explanation =
             || if errors.is_empty() { result.clone().unwrap_or_else(|| subtype.clone()) } else { errors.join("; ") };
@@ -69,9 +73,14 @@ impl Turn {
             "success" if is_error => {
                 api_failure(summary.api_error_status, self.error_kind.as_deref(), &explanation(), self.resets_at)
             }
+            "success" if terminal_reason.as_deref() == Some("hook_stopped") => halted(self.stop_reason),
             "success" => match self.blocked.filter(|_| summary.num_turns == Some(0)) {
-                Some(reason) => Ending::failed(Basis("marker:blocked"), Failure::Undelivered, reason),
-                None if summary.local_command.is_some() => Ending::success(Basis("marker:command")).answer(result),
+                Some(reason) => Ending::failed(BLOCKED, Failure::Undelivered, reason),
+                None if summary.local_command.is_some() => match self.command_error {
+                    Some(_) if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
+                    Some(error) => Ending::failed(COMMAND, Failure::Api, error),
+                    None => Ending::success(COMMAND).answer(result),
+                },
                 None => Ending::success(RESULT).answer(result).structured(summary.structured_output),
             },
             _ => Ending::failed(RESULT, Failure::Api, explanation()),

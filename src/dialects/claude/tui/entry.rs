@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use crate::{
     dialects::claude::{
         content::{Body, Message, RateLimit},
         notification::Origin,
+        schedule::WakeSource,
     },
-    messages::{TaskId, TaskKind},
+    messages::{TaskId, TaskKind, json},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -42,6 +43,7 @@ pub(super) struct Entry<'a> {
     pub(super) prompt_id: Option<String>,
     /// On the entry that opens a turn. A fork keeps it, where it rewrites `promptId`.
     pub(super) turn_prompt_id: Option<String>,
+    pub(super) wakeup_source: Option<WakeSource>,
     pub(super) operation: Cow<'a, str>,
     pub(super) duration_ms: Option<u64>,
     pub(super) prevent_continuation: bool,
@@ -55,7 +57,7 @@ pub(super) struct Entry<'a> {
     #[serde(borrow)]
     attachment: Option<&'a RawValue>,
     #[serde(borrow)]
-    tool_use_result: Option<&'a RawValue>,
+    pub(super) tool_use_result: Option<&'a RawValue>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -66,6 +68,14 @@ pub(super) struct ApiErrorParams {
 #[derive(Debug, Deserialize)]
 pub(super) struct Compaction {
     pub(super) trigger: String,
+}
+
+/// The attachments that we use.
+pub(super) enum Attachment {
+    /// A prompt was folded into the running turn.
+    Absorbed(Body),
+    /// A hook stopped the turn, for this reason.
+    Halt(Option<String>),
 }
 
 /// What a tool's result says about background tasks.
@@ -97,8 +107,8 @@ impl ToolOutcome {
     }
 }
 
-fn read<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> Option<T> {
-    serde_json::from_str(raw?.get()).ok()
+fn read<T: DeserializeOwned>(raw: Option<&RawValue>) -> Option<T> {
+    json::parse(raw?.get().as_bytes()).ok()
 }
 
 impl<'a> Entry<'a> {
@@ -126,14 +136,20 @@ impl<'a> Entry<'a> {
         read(self.tool_use_result).unwrap_or_default()
     }
 
-    /// The prompt that was folded into the running turn, if that is what this attachment records.
-    pub(super) fn absorbed_prompt(&self) -> Option<Body> {
+    pub(super) fn attachment(&self) -> Option<Attachment> {
+        // A tagged enum would buffer the others, which can hold whole files.
         #[derive(Deserialize)]
-        struct Attachment<'a> {
-            r#type: &'a str,
-            prompt: Body,
+        struct Fields {
+            r#type: String,
+            prompt: Option<Body>,
+            message: Option<String>,
         }
-        read(self.attachment).filter(|it: &Attachment<'_>| it.r#type == "queued_command").map(|it| it.prompt)
+        let Fields { r#type, prompt, message } = read(self.attachment)?;
+        match r#type.as_str() {
+            "queued_command" => prompt.map(Attachment::Absorbed),
+            "hook_stopped_continuation" => Some(Attachment::Halt(message)),
+            _ => None,
+        }
     }
 
     /// Whether a turn begins here. What a person typed always has an origin, so it cannot pass for anything else.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::transcript::Transcript;
 use crate::{
@@ -35,7 +35,8 @@ pub(super) struct Hook {
     pub(super) delta: String,
     cwd: String,
     tool_name: String,
-    tool_input: Value,
+    /// Read apart, since the hook is owed a decision whatever this holds.
+    tool_input: Option<Box<RawValue>>,
     tool_use_id: Option<String>,
 }
 
@@ -66,6 +67,7 @@ struct Waiting {
     call: CallId,
     key: String,
     hook: Hook,
+    input: Value,
     /// Set until the tracker has been told.
     held_until: Option<Instant>,
     is_decided: bool,
@@ -81,10 +83,16 @@ impl Requests {
         self.waiting.iter().any(Waiting::is_approval)
     }
 
-    pub(super) fn add(&mut self, call: CallId, hook: Hook, now: Instant) {
+    pub(super) fn add(&mut self, call: CallId, hook: Hook, now: Instant, effects: &mut Effects) {
         let key = hook.tool_use_id.clone().unwrap_or_else(|| format!("call-{}", call.0));
         let held_until = Some(now + if hook.agent_id.is_some() { SUBAGENT_HOLD } else { LONGEST_HOLD });
-        self.waiting.push(Waiting { call, key, hook, held_until, is_decided: false });
+        let input = requests::read_input(&hook.tool_name, hook.tool_input.as_deref(), effects);
+        let mut waiting = Waiting { call, key, hook, input: Value::Null, held_until, is_decided: false };
+        match input {
+            Some(input) => waiting.input = input,
+            None => waiting.reply(&Decision::Deny, false, effects),
+        }
+        self.waiting.push(waiting);
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -93,12 +101,12 @@ impl Requests {
 
     /// Tells the tracker of the requests whose calls have been read, or that have waited long enough.
     pub(super) fn release(&mut self, transcript: &Transcript, now: Instant, effects: &mut Effects) {
-        for Waiting { key, hook, held_until, .. } in &mut self.waiting {
+        for Waiting { key, hook, input, held_until, .. } in &mut self.waiting {
             let mut calls = transcript.turn.iter().flat_map(|turn| turn.open_calls.values());
             if held_until.take_if(|until| *until <= now || calls.any(|call| call.tool == hook.tool_name)).is_some() {
                 effects.observe(Observation::InputAsked(Box::new(Asked {
                     key: key.clone(),
-                    ask: requests::ask(&hook.tool_name, &hook.tool_input, &hook.cwd),
+                    ask: requests::ask(&hook.tool_name, input, &hook.cwd),
                     blocking: true,
                     task: hook.agent_id.clone().map(TaskId),
                     auto_resolution_ms: None,
@@ -144,7 +152,7 @@ impl Waiting {
     }
 
     fn reply(&mut self, decision: &Decision, interrupt: bool, effects: &mut Effects) {
-        let answered = |answers| requests::with_answers(&self.hook.tool_input, answers);
+        let answered = |answers| requests::with_answers(&self.input, answers);
         let output = match (self.hook.hook_event_name, decision) {
             (HookEvent::PreToolUse, Decision::Answers(answers)) => {
                 json!({ "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": answered(answers) })
@@ -153,7 +161,7 @@ impl Waiting {
                 json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": DISMISSAL })
             }
             (_, decision) => {
-                let mut decision = requests::verdict(&self.hook.tool_input, decision);
+                let mut decision = requests::verdict(&self.input, decision);
                 if interrupt {
                     decision["interrupt"] = json!(true);
                 }

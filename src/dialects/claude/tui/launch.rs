@@ -4,7 +4,7 @@ use std::{fs, time::Duration};
 
 use serde_json::{Map, Value, json};
 
-use super::{Setup, Tui, screen};
+use super::{Setup, Tui, keybindings, screen};
 use crate::{
     dialects::{
         Connection, Options, Plan, Site,
@@ -33,6 +33,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     {
         return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));
     }
+    keybindings::check(&draft.profile.keybindings())?;
     let Draft { launch, settings, conversation, .. } = &mut draft;
     launch.connection = Connection::Terminal { rows: screen::ROWS.get(), cols: screen::COLUMNS.get() };
     launch.calls_back = true;
@@ -75,11 +76,13 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         deltas: options.deltas,
         timeouts: options.timeouts,
     };
-    Ok(Plan { launch, dialect: Box::new(Tui::new(setup)) })
+    Ok(Plan { launch, dialect: Box::new(Tui::new(setup, conversation.schedule)) })
 }
 
 fn add_settings(settings: &mut Map<String, Value>, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
     settings.entry("skipDangerousModePermissionPrompt").or_insert(json!(true));
+    // In vim mode the first Esc would only leave insert mode.
+    settings.insert("editorMode".to_owned(), json!("normal"));
     // The `env` of any settings file beats the process's own, and these beat every file.
     object(settings, "env")?.insert("VISUAL".to_owned(), json!(site.helpers.editor));
 

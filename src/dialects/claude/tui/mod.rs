@@ -7,6 +7,7 @@
 mod deltas;
 mod entry;
 mod hooks;
+mod keybindings;
 mod launch;
 mod mood;
 mod prompt;
@@ -22,6 +23,7 @@ use std::{
 };
 
 use jiff::Timestamp;
+use serde_json::json;
 
 pub use self::recorded::replay_transcript;
 use self::{
@@ -29,14 +31,14 @@ use self::{
     mood::{Mood, Moods, Source, StatusFile},
     safety_nets::Nets,
     screen::Screen,
-    transcript::Transcript,
+    transcript::{Transcript, WITHDRAWN},
     typist::Typist,
 };
 pub(super) use self::{launch::plan, prompt::Composer};
-use super::{launch::startup_failure, profile::Profile};
+use super::{launch::startup_failure, profile::Profile, schedule::Schedule};
 use crate::{
     dialects::{Call, CallId, Dialect, Effect, Effects, Exit, Input},
-    messages::{Action, ErrorCode, Fault, NoticeKind, Observation},
+    messages::{Action, ErrorCode, Fault, NoticeKind, Observation, json},
     tracker::Timeouts,
 };
 
@@ -80,7 +82,7 @@ impl Dialect for Tui {
                 self.transcript.read(line, effects);
             }
             Input::Terminal(bytes) => self.terminal(bytes, now, effects),
-            Input::Snapshot(json) => self.status(serde_json::from_slice(json).unwrap_or_default(), now, effects),
+            Input::Snapshot(file) => self.status(json::parse(file).unwrap_or_default(), now, effects),
             Input::Call(id, Call::Hook { payload }) => self.hook(id, payload, now, effects),
             Input::Call(id, Call::Editor { file, session_leader }) => {
                 self.editor(id, file, *session_leader, now, effects)
@@ -98,7 +100,11 @@ impl Dialect for Tui {
     fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects) {
         match action {
             Action::Deliver(ticket, prompt) => self.typist = Some(Typist::new(ticket, prompt.text)),
-            Action::Withdraw => (self.typist, self.transcript.expected) = (None, None),
+            Action::Withdraw => {
+                if self.typist.take().is_none() && self.transcript.withdraw() {
+                    self.interrupt(now, effects);
+                }
+            }
             Action::Interrupt { .. } => self.interrupt(now, effects),
             Action::Resolve { key, decision } => self.requests.resolve(&key, &decision, effects),
             Action::StopTask(_) => {}
@@ -112,9 +118,10 @@ impl Dialect for Tui {
 }
 
 impl Tui {
-    fn new(setup: Setup) -> Self {
+    fn new(setup: Setup, schedule: Schedule) -> Self {
         let mut transcript = Transcript::default();
         (transcript.not_before, transcript.streams) = (Some(setup.launched), setup.deltas);
+        transcript.schedule = schedule;
         Self {
             setup,
             pid: 0,
@@ -138,6 +145,7 @@ impl Tui {
 
     fn ready(&mut self, effects: &mut Effects) {
         if !std::mem::replace(&mut self.is_ready, true) {
+            self.transcript.schedule.report(effects);
             let Setup { ref session_id, project_trusted, .. } = self.setup;
             effects.observe(Observation::Ready { session_id: session_id.clone(), project_trusted });
         }
@@ -193,7 +201,7 @@ impl Tui {
     }
 
     fn hook(&mut self, id: CallId, payload: &str, now: Instant, effects: &mut Effects) {
-        let mut hook: Hook = match serde_json::from_str(payload) {
+        let mut hook: Hook = match json::parse(payload.as_bytes()) {
             Ok(hook) => hook,
             Err(error) => {
                 effects.notice(NoticeKind::UnreadableLine, format!("a hook's input: {error}"));
@@ -202,9 +210,15 @@ impl Tui {
         };
         self.nets.last_entry = Some(now);
         match hook.hook_event_name {
-            HookEvent::PreToolUse | HookEvent::PermissionRequest => return self.requests.add(id, hook, now),
+            HookEvent::PreToolUse | HookEvent::PermissionRequest => return self.requests.add(id, hook, now, effects),
             _ if hook.agent_id.is_some() => {}
             HookEvent::UserPromptSubmit => {
+                if self.turn_away_withdrawn(&hook.prompt) {
+                    // Nothing is typed until Claude has recorded the block, and so is done with the composer.
+                    self.transcript.announced = Some(WITHDRAWN.to_owned());
+                    let block = json!({ "decision": "block", "reason": WITHDRAWN });
+                    return effects.request(Effect::Reply(id, Some(block.to_string())));
+                }
                 hook.transcript_path.take().into_iter().for_each(|file| self.follow(file, effects));
                 self.transcript.receipt(hook.prompt_id, &hook.prompt, effects);
             }
@@ -217,6 +231,15 @@ impl Tui {
             HookEvent::Other => {}
         }
         effects.request(Effect::Reply(id, Some(String::new())));
+    }
+
+    /// Whether what was submitted holds a withdrawn prompt. A prompt that went in together with one is typed again.
+    fn turn_away_withdrawn(&mut self, submitted: &str) -> bool {
+        let Some(spoiled) = self.transcript.take_spoiled(submitted) else {
+            return self.transcript.is_withdrawn(submitted);
+        };
+        self.typist = Some(Typist::new(spoiled.ticket, spoiled.text));
+        true
     }
 
     /// Tools inherit `VISUAL`. They run in sessions of their own, and edit other files than Claude's.

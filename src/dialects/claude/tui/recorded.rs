@@ -9,7 +9,7 @@ use super::{entry::Entry, transcript::Transcript};
 use crate::{
     Replay,
     dialects::{Dialect, Effects, Input, claude::notification::Origin},
-    messages::{Action, Basis, Command, Counts, Event, Observation},
+    messages::{Action, Basis, Command, Counts, Event, Observation, json},
     sys::lines::{self, Frame, Framer, MAX_AGENT_LINE, READ_SIZE},
     tracker::{Config, Shutdown},
 };
@@ -60,9 +60,11 @@ fn typed_prompt(line: &[u8]) -> Option<String> {
     // Spares most lines a second parse.
     let may_be_one =
         [&b"\"turnPromptId\""[..], b"\"origin\""].iter().any(|key| memchr::memmem::find(line, key).is_some());
-    let entry = may_be_one.then(|| Entry::parse(line).ok())??;
-    let is_typed = entry.is_prompt() && !entry.is_sidechain && matches!(entry.origin, None | Some(Origin::Human));
-    Some(entry.message.content.first_text().to_owned()).filter(|text| is_typed && !text.trim().is_empty())
+    let typed = |entry: Entry<'_>| {
+        let is_typed = entry.is_prompt() && !entry.is_sidechain && matches!(entry.origin, None | Some(Origin::Human));
+        Some(entry.message.content.first_text().to_owned()).filter(|text| is_typed && !text.trim().is_empty())
+    };
+    may_be_one.then(|| json::read(line, |line| Entry::parse(line).map(typed)).ok())??
 }
 
 struct Recorded {

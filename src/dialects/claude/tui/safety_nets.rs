@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 use super::{
     ESCAPE, Tui,
     mood::Mood,
-    transcript::COMMAND,
     typist::{SUBMIT, Typist},
 };
 use crate::{
-    dialects::Effects,
+    dialects::{Effects, claude::content::COMMAND},
     messages::{Basis, Ending, ErrorCode, Failure, Fault, Observation},
 };
 

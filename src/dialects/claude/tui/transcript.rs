@@ -7,24 +7,26 @@ use serde_json::Value;
 
 use super::{
     deltas::Deltas,
-    entry::{Entry, EntryKind},
+    entry::{Attachment, Entry, EntryKind},
     prompt,
 };
 use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{Meter, api_failure},
+            content::{BLOCKED, COMMAND, Meter, api_failure, halted},
             notification::{Notification, Origin},
+            schedule::{Schedule, WakeSource},
         },
     },
     messages::{
         Basis, Content, Ending, Failure, NoticeKind, Observation, Resolution, TaskKind, TaskRef, TaskStart, TaskStatus,
-        Ticket, ToolUse, Usage,
+        Ticket, ToolUse, Usage, json,
     },
 };
 
-pub(super) const COMMAND: Basis = Basis("marker:command");
+/// Our reason for blocking a withdrawn prompt, which Claude records.
+pub(super) const WITHDRAWN: &str = "The host has withdrawn this prompt.";
 /// How far a turn's reported duration may exceed the time between its entries.
 const CLOCK_SLACK_MS: u64 = 250;
 const RESTORED: Basis = Basis("cancel:restored");
@@ -36,12 +38,16 @@ pub(super) struct Transcript {
     /// Whether text also comes in pieces.
     pub(super) streams: bool,
     pub(super) expected: Option<Expected>,
+    /// Prompts that were typed, and whose turns were ended before Claude took them.
+    withdrawn: Vec<String>,
     pub(super) turn: Option<Turn>,
     /// The id of a prompt of Claude's own that a hook has told of, and the transcript has not yet.
+    /// [`WITHDRAWN`] stands for one that we have blocked.
     pub(super) announced: Option<String>,
     /// The last turn's prompt. If that turn had no end marker, its entries may still trickle in.
     last_prompt_id: Option<String>,
     drops_stragglers: bool,
+    pub(super) schedule: Schedule,
 }
 
 /// A prompt that has been typed, and whose turn has not begun.
@@ -67,6 +73,10 @@ pub(super) struct Turn {
     /// The last thing that the model did was to finish its answer.
     pub(super) answered: bool,
     pub(super) interrupted: bool,
+    /// How it ends, if a hook has stopped it.
+    halt: Option<Ending>,
+    /// It was begun by a prompt that we delivered.
+    is_ours: bool,
     meter: Meter,
     pub(super) open_calls: HashMap<String, ToolUse>,
 }
@@ -74,6 +84,23 @@ pub(super) struct Turn {
 impl Transcript {
     pub(super) fn expect(&mut self, ticket: Ticket, text: String) {
         self.expected = Some(Expected { ticket, text, prompt_id: None, complaint: None });
+    }
+
+    /// Gives up on the typed prompt. Returns whether its turn has begun meanwhile.
+    pub(super) fn withdraw(&mut self) -> bool {
+        self.withdrawn.extend(self.expected.take().map(|expected| expected.text));
+        self.turn.as_ref().is_some_and(|turn| turn.is_ours)
+    }
+
+    /// A client may send the same text again, and one of the two should run.
+    pub(super) fn is_withdrawn(&self, text: &str) -> bool {
+        self.withdrawn.iter().any(|withdrawn| prompt::is_same(withdrawn, text)) && !self.is_expected(text)
+    }
+
+    /// Claude appends a blocked prompt to the composer, where the next may be waiting. Gives that one back if so.
+    pub(super) fn take_spoiled(&mut self, text: &str) -> Option<Expected> {
+        let has_tail = |rest: &str| self.withdrawn.iter().any(|withdrawn| rest.ends_with(withdrawn));
+        self.expected.take_if(|expected| text.strip_prefix(&expected.text).is_some_and(has_tail))
     }
 
     pub(super) fn expects_command(&self) -> bool {
@@ -147,6 +174,7 @@ impl Transcript {
     pub(super) fn end_without_marker(&mut self, basis: Basis, effects: &mut Effects) {
         let ending = match &self.turn {
             Some(turn) if turn.answered => Ending::success(basis),
+            Some(Turn { halt: Some(halt), .. }) => halt.clone(),
             Some(turn) if turn.interrupted => Ending::cancelled(RESTORED),
             Some(turn) if turn.awaits_entry => Ending::failed(basis, Failure::Undelivered, "Claude dropped the prompt"),
             _ => Ending::failed(basis, Failure::Stalled, "Claude stopped without finishing its answer"),
@@ -156,32 +184,45 @@ impl Transcript {
     }
 
     pub(super) fn read(&mut self, line: &[u8], effects: &mut Effects) {
-        let entry = match Entry::parse(line) {
-            Ok(entry) => entry,
-            Err(error) => return effects.notice(NoticeKind::UnreadableLine, format!("a transcript line: {error}")),
-        };
+        if let Err(error) = json::read(line, |line| Entry::parse(line).map(|entry| self.entry(entry, effects))) {
+            effects.notice(NoticeKind::UnreadableLine, format!("a transcript line: {error}"));
+        }
+    }
+
+    fn entry(&mut self, entry: Entry<'_>, effects: &mut Effects) {
         if entry.is_sidechain || self.not_before.is_some_and(|start| entry.time().is_some_and(|time| time < start)) {
             return;
         }
         let awaits_entry = self.turn.as_ref().is_some_and(|turn| turn.awaits_entry);
         match entry.kind {
-            _ if entry.is_prompt() => self.prompt(entry, effects),
+            _ if entry.is_prompt() => {
+                let fired = entry.time().filter(|_| entry.wakeup_source == Some(WakeSource::Schedule));
+                self.prompt(entry, effects);
+                fired.into_iter().for_each(|time| self.schedule.fired(time, effects));
+            }
             EntryKind::QueueOperation => self.queue_operation(&entry, effects),
             EntryKind::System if entry.subtype == "informational" => self.informational(&entry, effects),
             _ if awaits_entry => {}
             EntryKind::User => self.user(entry, effects),
             EntryKind::Assistant => self.assistant(entry, effects),
             EntryKind::System => self.system(&entry, effects),
-            EntryKind::Attachment => {
-                if self.turn.is_some()
-                    && self.expected.is_some()
-                    && entry.absorbed_prompt().is_some_and(|body| self.is_expected(body.first_text()))
-                {
-                    let turn = self.turn.take().unwrap_or_default();
-                    self.accept(turn, effects);
+            EntryKind::Attachment => self.attachment(&entry, effects),
+            EntryKind::Other => {}
+        }
+    }
+
+    fn attachment(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
+        match entry.attachment() {
+            Some(Attachment::Absorbed(prompt)) if self.is_expected(prompt.first_text()) => {
+                self.turn.take().into_iter().for_each(|turn| self.accept(turn, effects));
+            }
+            // A Stop hook says the same after a complete answer.
+            Some(Attachment::Halt(reason)) => {
+                if let Some(turn) = self.turn.as_mut().filter(|turn| !turn.answered) {
+                    turn.halt = Some(halted(reason));
                 }
             }
-            EntryKind::Other => {}
+            _ => {}
         }
     }
 
@@ -191,7 +232,9 @@ impl Transcript {
 
     fn accept(&mut self, turn: Turn, effects: &mut Effects) {
         if let Some(expected) = self.expected.take() {
-            self.turn = Some(turn);
+            // Claude takes prompts in order, so only a copy of this one can still come.
+            self.withdrawn.retain(|withdrawn| prompt::is_same(withdrawn, &expected.text));
+            self.turn = Some(Turn { is_ours: true, ..turn });
             effects.observe(Observation::PromptAccepted(expected.ticket));
         }
     }
@@ -231,7 +274,8 @@ impl Transcript {
         if is_ours {
             self.accept(turn, effects);
         } else {
-            self.turn = Some(turn);
+            // With hooks off nothing has blocked it, so the safety net for a cancel presses Esc.
+            self.turn = Some(Turn { interrupted: is_typed && self.is_withdrawn(text), ..turn });
             effects.observe(Observation::TurnOpened { caused_by: notification.map(|notification| notification.task) });
         }
     }
@@ -255,11 +299,15 @@ impl Transcript {
 
     fn informational(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
         let text = entry.content.first_text();
+        if text.contains(WITHDRAWN) {
+            self.announced.take_if(|announced| announced == WITHDRAWN);
+            return;
+        }
         let undelivered = |basis| Ending::failed(basis, Failure::Undelivered, text);
         if self.expects_command() && text.starts_with("Unknown command") {
             self.refuse(undelivered(COMMAND), effects);
         } else if entry.prevent_continuation && self.turn.as_ref().is_some_and(|turn| !turn.has_output) {
-            self.end(undelivered(Basis("marker:blocked")), effects);
+            self.end(undelivered(BLOCKED), effects);
         } else if let Some(expected) = &mut self.expected {
             expected.complaint = Some(text.to_owned());
         }
@@ -278,6 +326,7 @@ impl Transcript {
             };
             let call = self.turn.as_mut().and_then(|turn| turn.open_calls.remove(&result.tool_use_id));
             let (tool, input) = call.map(|call| (call.tool, call.input)).unwrap_or_default();
+            self.schedule.tool_returned(&tool, result, entry.tool_use_result, effects);
             let outcome = outcome.take().filter(|_| !result.is_error).unwrap_or_default();
             if let Some((id, kind)) = outcome.launched(&tool) {
                 let field = |name| input.get(name).and_then(Value::as_str).map(str::to_owned);
@@ -312,7 +361,7 @@ impl Transcript {
             effects.observe(Observation::TurnOpened { caused_by: None });
             Turn::default()
         });
-        turn.has_output = true;
+        (turn.has_output, turn.halt) = (true, None);
         turn.answered = matches!(message.stop_reason.as_deref(), Some("end_turn" | "stop_sequence"));
         effects.observe(Observation::Used(turn.meter.read(&message)));
         message.model.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
@@ -335,7 +384,8 @@ impl Transcript {
                 let own = elapsed().filter(|own| entry.duration_ms > Some(own + CLOCK_SLACK_MS));
                 let duration_ms = own.or(entry.duration_ms);
                 effects.observe(Observation::Used(Usage { duration_ms, ..Usage::default() }));
-                self.end(Ending::success(Basis("marker:turn_duration")), effects);
+                let halt = self.turn.as_mut().and_then(|turn| turn.halt.take());
+                self.end(halt.unwrap_or_else(|| Ending::success(Basis("marker:turn_duration"))), effects);
             }
             "compact_boundary" if entry.compact_metadata.as_ref().is_some_and(|it| it.trigger == "manual") => {
                 self.command_began(effects);

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 use super::report::{Limits, TurnError, TurnReport};
-use crate::dialects::codex::outcome::Tokens;
+use crate::{dialects::codex::outcome::Tokens, messages::json};
 
 /// A response has no `method`, and a notification no `id`.
 #[derive(Deserialize)]
@@ -25,11 +25,17 @@ impl<'a> Message<'a> {
         serde_json::from_str(self.params.map_or("{}", RawValue::get))
     }
 
+    /// A request's parameters, with nothing left out.
+    pub(super) fn whole_params(&self) -> serde_json::Result<Value> {
+        self.params.map_or_else(|| self.body(), json::whole)
+    }
+
     /// A response's result, or why there is none.
-    pub(super) fn result<T: Deserialize<'a>>(&self) -> Result<T, String> {
+    pub(super) fn result<T: DeserializeOwned>(&self) -> Result<T, String> {
         match &self.error {
             Some(error) => Err(error.message.clone()),
-            None => self.body().map_err(|error| format!("its reply is unreadable: {error}")),
+            None => json::parse(self.params.map_or("{}", RawValue::get).as_bytes())
+                .map_err(|error| format!("its reply is unreadable: {error}")),
         }
     }
 }

@@ -34,7 +34,9 @@ use super::{
 };
 use crate::{
     dialects::{Dialect, Effects, Input, Options, Plan, Site, Trust},
-    messages::{Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt, Ticket},
+    messages::{
+        Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt, Ticket, json,
+    },
 };
 
 const SUBCOMMAND: &str = "app-server";
@@ -65,20 +67,21 @@ struct AppServer {
     rpc: Rpc,
     /// Gone once we are ready.
     opening: Option<Opening>,
-    prompt: Option<(Ticket, Delivery)>,
+    /// Sent during a turn, or behind another prompt, it would be merged into that one.
+    held: Option<(Ticket, Prompt)>,
+    sent: Option<Sent>,
     /// Lines from the start of a turn on, while the response that says whose turn it is has yet to come.
     postponed: Vec<Vec<u8>>,
     threads: Threads,
     requests: Requests,
 }
 
-/// How far the tracker's prompt has come.
-enum Delivery {
-    /// Sent during a turn, it would be merged into that one.
-    Held(Prompt),
-    Sent,
-    /// Codex has named its turn, and has not started it.
-    Promised(String),
+/// A prompt whose turn Codex has not started.
+struct Sent {
+    ticket: Ticket,
+    /// Known once Codex has responded.
+    turn: Option<String>,
+    is_withdrawn: bool,
 }
 
 impl Dialect for AppServer {
@@ -96,9 +99,9 @@ impl Dialect for AppServer {
 
     fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects) {
         match action {
-            Action::Deliver(ticket, prompt) => self.prompt = Some((ticket, Delivery::Held(prompt))),
-            Action::Withdraw => self.prompt = None,
-            Action::Interrupt { .. } => self.threads.interrupt(&self.threads.root.clone(), &mut self.rpc, effects),
+            Action::Deliver(ticket, prompt) => self.held = Some((ticket, prompt)),
+            Action::Withdraw => self.withdraw(effects),
+            Action::Interrupt { .. } => self.interrupt(effects),
             Action::Resolve { key, decision } => self.requests.resolve(&key, decision, &self.threads, effects),
             Action::StopTask(id) => self.threads.stop_task(id, &mut self.rpc, effects),
         }
@@ -120,22 +123,38 @@ impl AppServer {
             }
         }
         self.threads.end_swept_turns(now, effects);
-        if let Some((ticket, Delivery::Held(prompt))) = &self.prompt
-            && self.opening.is_none()
+        if self.opening.is_none()
+            && self.sent.is_none()
             && !self.threads.is_busy()
+            && let Some((ticket, prompt)) = self.held.take()
         {
-            let request = Request::turn(&self.threads.root, prompt, self.schema.as_ref());
-            self.rpc.send(request, Purpose::Prompt(*ticket), effects);
-            self.prompt = Some((*ticket, Delivery::Sent));
+            let request = Request::turn(&self.threads.root, &prompt, self.schema.as_ref());
+            self.rpc.send(request, Purpose::Prompt(ticket), effects);
+            self.sent = Some(Sent { ticket, turn: None, is_withdrawn: false });
+        }
+    }
+
+    fn interrupt(&mut self, effects: &mut Effects) {
+        self.threads.interrupt(&self.threads.root.clone(), &mut self.rpc, effects);
+    }
+
+    /// Codex cannot take a prompt back, so its turn is interrupted when it starts.
+    fn withdraw(&mut self, effects: &mut Effects) {
+        match (self.held.take(), &mut self.sent) {
+            (Some(_), _) => {}
+            (None, Some(sent)) => sent.is_withdrawn = true,
+            // Its acceptance was on the way to the tracker.
+            (None, None) => self.interrupt(effects),
         }
     }
 
     fn awaits_turn_id(&self) -> bool {
-        matches!(self.prompt, Some((_, Delivery::Sent)))
+        self.sent.as_ref().is_some_and(|sent| sent.turn.is_none())
     }
 
     fn line(&mut self, line: &[u8], now: Instant, effects: &mut Effects) {
-        let handled = serde_json::from_slice(line).and_then(|message: Message<'_>| {
+        let handled = json::read(line, |line| {
+            let message: Message<'_> = serde_json::from_slice(line)?;
             match (message.method.map(str::parse), &message.id) {
                 (None, Some(id)) => self.response(id, &message, effects),
                 (None, None) => {}
@@ -145,7 +164,7 @@ impl AppServer {
                 {
                     self.postponed.push(line.to_vec());
                 }
-                (Some(_), Some(id)) => self.requests.receive(id, &message, &mut self.threads, effects)?,
+                (Some(_), Some(id)) => self.requests.receive(id, &message, &mut self.threads, effects),
                 (Some(Ok(method)), None) => self.notification(method, &message, now, effects)?,
                 (Some(Err(_)), None) => {
                     if message
@@ -207,11 +226,11 @@ impl AppServer {
     }
 
     fn prompt_answered(&mut self, ticket: Ticket, response: &Message<'_>, effects: &mut Effects) {
-        if self.prompt.take_if(|(current, _)| *current == ticket).is_none() {
+        let Some(sent) = self.sent.take_if(|sent| sent.ticket == ticket) else {
             return;
-        }
+        };
         match response.result() {
-            Ok(StartedTurn { turn }) => self.prompt = Some((ticket, Delivery::Promised(turn.id))),
+            Ok(StartedTurn { turn }) => self.sent = Some(Sent { turn: Some(turn.id), ..sent }),
             Err(why) => {
                 let ending =
                     Ending::failed(Basis::ERROR, Failure::Undelivered, format!("codex refused the prompt: {why}"));
@@ -220,10 +239,9 @@ impl AppServer {
         }
     }
 
-    /// The prompt's ticket, if this is the turn that it was promised.
-    fn redeem(&mut self, turn: &str) -> Option<Ticket> {
-        let promised = self.prompt.take_if(|(_, delivery)| matches!(delivery, Delivery::Promised(id) if id == turn));
-        promised.map(|(ticket, _)| ticket)
+    /// The prompt, if this is the turn that it was promised.
+    fn redeem(&mut self, turn: &str) -> Option<Sent> {
+        self.sent.take_if(|sent| sent.turn.as_deref() == Some(turn))
     }
 
     fn notification(
@@ -242,14 +260,18 @@ impl AppServer {
                 let TurnNews { thread_id, turn } = message.body()?;
                 self.threads.turn_started(thread_id, &turn.id, &mut self.rpc, effects);
                 if thread_id == self.threads.root {
-                    let accepted = self.redeem(&turn.id).map(Observation::PromptAccepted);
+                    let sent = self.redeem(&turn.id);
+                    if sent.as_ref().is_some_and(|sent| sent.is_withdrawn) {
+                        self.interrupt(effects);
+                    }
+                    let accepted = sent.map(|sent| Observation::PromptAccepted(sent.ticket));
                     effects.observe(accepted.unwrap_or(Observation::TurnOpened { caused_by: None }));
                 }
             }
             Method::TurnCompleted => {
                 let TurnNews { thread_id, turn } = message.body()?;
                 match self.redeem(&turn.id) {
-                    Some(ticket) => {
+                    Some(Sent { ticket, .. }) => {
                         effects.observe(Observation::PromptRefused(ticket, turn.ending(false, &self.threads.limits)))
                     }
                     None => self.threads.turn_completed(thread_id, turn, now, &mut self.rpc, effects),

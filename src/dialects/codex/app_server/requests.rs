@@ -15,7 +15,9 @@ use crate::{
         Effect, Effects,
         codex::tools::{COMMAND, Call, FILE_CHANGE, MCP_CALL, Shown},
     },
-    messages::{Approval, Ask, Asked, Choice, Decision, ErrorCode, Fault, Observation, Question, Resolution, TaskId},
+    messages::{
+        Approval, Ask, Asked, Choice, Decision, ErrorCode, Fault, NoticeKind, Observation, Question, Resolution, TaskId,
+    },
 };
 
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -201,50 +203,52 @@ fn reply(id: &Value, result: Value, effects: &mut Effects) {
     outgoing::write(&json!({ "id": id, "result": result }), effects);
 }
 
+fn decline(id: &Value, kind: Kind, effects: &mut Effects) {
+    effects.observe(Observation::Denied(kind.tool().to_owned()));
+    reply(id, kind.result(Verdict::Decline), effects);
+}
+
 fn reject(id: &Value, code: i32, message: &str, effects: &mut Effects) {
     outgoing::write(&json!({ "id": id, "error": { "code": code, "message": message } }), effects);
 }
 
 impl Requests {
-    pub(super) fn receive(
-        &mut self,
-        id: &Value,
-        request: &Message<'_>,
-        threads: &mut Threads,
-        effects: &mut Effects,
-    ) -> serde_json::Result<()> {
+    pub(super) fn receive(&mut self, id: &Value, request: &Message<'_>, threads: &mut Threads, effects: &mut Effects) {
         let Some(kind) = request.method.and_then(|method| method.parse().ok()) else {
-            reject(id, METHOD_NOT_FOUND, "this client does not know the method", effects);
-            return Ok(());
+            return reject(id, METHOD_NOT_FOUND, "this client does not know the method", effects);
         };
-        let received = self.relay(id, kind, request, threads, effects);
-        received.inspect_err(|_| reject(id, INVALID_PARAMS, "this client cannot read the parameters", effects))
+        let received = request.whole_params().inspect_err(|_| decline(id, kind, effects)).and_then(|native| {
+            let relayed = self.relay(id, kind, native, threads, effects);
+            relayed.inspect_err(|_| reject(id, INVALID_PARAMS, "this client cannot read the parameters", effects))
+        });
+        if let Err(error) = received {
+            effects.notice(NoticeKind::UnreadableLine, format!("refused a request from codex: {error}"));
+        }
     }
 
     fn relay(
         &mut self,
         id: &Value,
         kind: Kind,
-        request: &Message<'_>,
+        native: Value,
         threads: &mut Threads,
         effects: &mut Effects,
     ) -> serde_json::Result<()> {
         let params = match kind {
             // Their `command` is a list, and nothing of theirs is needed to refuse them.
             Kind::LegacyCommand | Kind::LegacyPatch => Params::default(),
-            _ => request.body()?,
+            _ => Params::deserialize(&native)?,
         };
         if !params.can_be_relayed(kind) {
             let method: &str = kind.into();
             let message = format!("refused codex's {method}: only questions and single operations can be relayed");
             effects.observe(Observation::Error(Fault::new(ErrorCode::Unsupported, message)));
-            effects.observe(Observation::Denied(kind.tool().to_owned()));
-            reply(id, kind.result(Verdict::Decline), effects);
+            decline(id, kind, effects);
             return Ok(());
         }
 
-        let (Address { thread_id: thread, .. }, native) = (request.body()?, request.body()?);
-        let (mut task, mut item) = ((thread != threads.root).then(|| TaskId(thread.to_owned())), Value::Null);
+        let thread = Address::deserialize(&native)?.thread_id.to_owned();
+        let (mut task, mut item) = ((thread != threads.root).then(|| TaskId(thread.clone())), Value::Null);
         if let Some(call) = threads.tools.find(|call| call.thread == thread && params.is_about(call)) {
             (call.asked, item) = (true, call.item.clone());
             if call.shown == Shown::Task {
@@ -257,7 +261,7 @@ impl Requests {
         };
         let Params { questions, is_blocking, auto_resolution_ms, .. } = params;
         let asked = Asked { key: id.to_string(), ask, blocking: is_blocking.unwrap_or(true), task, auto_resolution_ms };
-        self.0.insert(asked.key.clone(), Open { id: id.clone(), kind, thread: thread.to_owned(), questions });
+        self.0.insert(asked.key.clone(), Open { id: id.clone(), kind, thread, questions });
         effects.observe(Observation::InputAsked(Box::new(asked)));
         Ok(())
     }

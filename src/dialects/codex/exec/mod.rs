@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     dialects::{Dialect, Effect, Effects, History, Input, Options, Plan, Sandbox, Site, Trust},
-    messages::{Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Ticket},
+    messages::{Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Ticket, json},
 };
 
 pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
@@ -70,7 +70,7 @@ impl Dialect for Exec {
         match input {
             Input::Started { .. } => self.secrets.drain(..).for_each(|secret| effects.request(Effect::Conceal(secret))),
             Input::Line(line) => {
-                if let Err(error) = serde_json::from_slice(line).and_then(|line| self.line(line, effects)) {
+                if let Err(error) = json::parse(line).and_then(|line| self.line(line, effects)) {
                     effects.notice(NoticeKind::UnreadableLine, format!("a line from codex: {error}"));
                 }
             }
