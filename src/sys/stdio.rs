@@ -36,8 +36,9 @@ impl Stdio {
     /// Takes only the descriptors from portable-pty. Its reader and writer block, and dropping its writer
     /// types a newline, which would approve an open dialog.
     pub(crate) fn terminal(rows: u16, cols: u16) -> io::Result<Self> {
-        let pair =
-            native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).map_err(io::Error::other)?;
+        let pair = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() });
+        // Its error has the cause only as text.
+        let pair = pair.map_err(|_| io::Error::last_os_error())?;
         let (master, name) = (pair.master.as_raw_fd(), pair.master.tty_name());
         let (master, name) = master.zip(name).ok_or_else(|| io::Error::other("the pty has no device"))?;
         // SAFETY: `pair` keeps the descriptor open until after the copy is made.
