@@ -1,0 +1,75 @@
+//! `--scripted`: the real CLIs, a scripted model, and prompts that show what the page can do.
+
+use std::{error::Error, fs, time::Duration};
+
+use serde_json::json;
+use turnwise::{
+    Claude, Codex, Fault,
+    testkit::{Cli, Step, Testbed, script},
+};
+
+use crate::agents::{Agent, ReadyPrompt};
+
+pub fn testbed() -> Result<Testbed, Box<dyn Error>> {
+    eprintln!("Preparing the pinned CLIs. The first run fetches them with npm.");
+    let testbed = Testbed::new()?.with_cli(Cli::Claude)?.with_cli(Cli::Codex)?;
+    fs::write(testbed.project().join("notes.txt"), "Feed the cat\nWater the ferns\nShip the release\n")?;
+    fs::write(testbed.project().join("check.sh"), "sleep 5; echo all good\n")?;
+    testbed.model().set_delay(Duration::from_millis(250));
+    Ok(testbed)
+}
+
+pub fn agents(testbed: &Testbed) -> Result<Vec<Agent>, Fault> {
+    let claude = testbed.driver(Claude::on_path())?.session().cwd(testbed.project()).allow("Bash(sh check.sh)");
+    let codex = testbed.driver(Codex::on_path())?.session().cwd(testbed.project());
+    Ok(vec![
+        Agent { scripted: Some(prompts(Cli::Claude)), ..Agent::new("Claude", claude) },
+        Agent { scripted: Some(prompts(Cli::Codex)), ..Agent::new("Codex", codex) },
+    ])
+}
+
+fn prompts(cli: Cli) -> Vec<ReadyPrompt> {
+    let (read, write, check) = ("cat notes.txt", "touch done.txt", "sh check.sh");
+    let mut question = json!({"header": "Pet", "question": "Which pet should the office get?", "options": [
+        {"label": "Cat", "description": "Sleeps on the keyboard"},
+        {"label": "Dog", "description": "Attends every meeting"},
+    ]});
+    let [read, write, check, ask] = match cli {
+        Cli::Claude => {
+            question["multiSelect"] = json!(false);
+            [
+                Step::tool("Bash", json!({"command": read})),
+                Step::tool("Bash", json!({"command": write})),
+                Step::tool(
+                    "Bash",
+                    json!({"command": check, "description": "The slow check", "run_in_background": true}),
+                ),
+                Step::tool("AskUserQuestion", json!({"questions": [question]})),
+            ]
+        }
+        Cli::Codex => {
+            question["id"] = json!("pet");
+            let write = json!({"cmd": write, "sandbox_permissions": "require_escalated", "justification": "It writes"});
+            [
+                Step::tool("exec_command", json!({"cmd": read})),
+                Step::tool("exec_command", write),
+                Step::tool("exec_command", json!({"cmd": check, "yield_time_ms": 250})),
+                Step::tool("request_user_input", json!({"questions": [question]})),
+            ]
+        }
+    };
+    let lines = Step::say("I will end every prompt exactly once.\n").repeated(12, Duration::from_millis(300));
+    let failure = Step::http_error(400, "invalid_request_error", "The script says that this request fails.");
+    let say = Step::say;
+    [
+        ("Streaming", "Write twelve lines on the blackboard.", vec![lines]),
+        ("Tool call", "What is in notes.txt?", vec![read, say("Three chores: the cat, the ferns and the release.")]),
+        ("Approval", "Create done.txt.", vec![write, say("That was your call. The result is above.")]),
+        ("Question", "Help me choose an office pet.", vec![ask, say("Noted, thank you.")]),
+        // Only Claude is woken by the task's end, and so gets to the last step.
+        ("Background task", "Start the slow check.", vec![check, say("It is running."), say("The check has ended.")]),
+        ("Failure", "Show me a turn that fails.", vec![failure]),
+    ]
+    .map(|(label, prompt, steps)| ReadyPrompt { label, prompt, script: script(steps) })
+    .into()
+}
