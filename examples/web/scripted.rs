@@ -61,13 +61,14 @@ fn prompts(cli: Cli) -> Vec<ReadyPrompt> {
     let lines = Step::say("I will end every prompt exactly once.\n").repeated(12, Duration::from_millis(300));
     let failure = Step::http_error(400, "invalid_request_error", "The script says that this request fails.");
     let say = Step::say;
+    // A task's end wakes Claude, and not Codex.
+    let woken = (cli == Cli::Claude).then(|| say("The check has ended."));
     [
         ("Streaming", "Write twelve lines on the blackboard.", vec![lines]),
         ("Tool call", "What is in notes.txt?", vec![read, say("Three chores: the cat, the ferns and the release.")]),
         ("Approval", "Create done.txt.", vec![write, say("That was your call. The result is above.")]),
         ("Question", "Help me choose an office pet.", vec![ask, say("Noted, thank you.")]),
-        // Only Claude is woken by the task's end, and so gets to the last step.
-        ("Background task", "Start the slow check.", vec![check, say("It is running."), say("The check has ended.")]),
+        ("Background task", "Start the slow check.", [check, say("It is running.")].into_iter().chain(woken).collect()),
         ("Failure", "Show me a turn that fails.", vec![failure]),
     ]
     .map(|(label, prompt, steps)| ReadyPrompt { label, prompt, script: script(steps) })

@@ -7,7 +7,11 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use turnwise::PoolOptions;
+use serde_json::Value;
+use turnwise::{
+    PoolOptions,
+    testkit::{Cli, Testbed},
+};
 use ureq::{
     Body,
     http::{Request, Response},
@@ -95,16 +99,7 @@ fn bad_input_is_refused_and_a_stream_resumes_after_its_last_event() {
 #[test]
 fn ctrl_c_ends_the_open_turn_and_leaves_no_files() {
     let tmp = tempfile::tempdir().unwrap();
-    let mut cargo = Command::new(env!("CARGO"));
-    // Build scripts watch what Cargo sets for a test, and would run again.
-    for (name, _) in env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-            cargo.env_remove(name);
-        }
-    }
-    cargo.args(["run", "--quiet", "--example", "web", "--", "--scripted"]).env("TMPDIR", tmp.path());
-    let mut example = Killed(cargo.stdout(Stdio::piped()).spawn().unwrap());
-    let api = Api::at(&BufReader::new(example.0.stdout.take().unwrap()).lines().next().unwrap().unwrap());
+    let (mut example, api) = launch(Command::new(example()).arg("--scripted").env("TMPDIR", tmp.path()));
     api.ask("POST /api/sessions", &[], CLAUDE);
     api.ask("POST /api/sessions/1/commands", &[], r#"{"type":"submit","text":"SCRIPT: [{\"hold\":\"never\"}]"}"#);
     let mut events = BufReader::new(api.ask("GET /api/sessions/1/events", &[], "").into_body().into_reader());
@@ -116,6 +111,42 @@ fn ctrl_c_ends_the_open_turn_and_leaves_no_files() {
     assert!(rest.contains(r#""failure":"session""#) && rest.ends_with("event: end\ndata: null\n\n"), "{rest}");
     assert!(example.0.wait().unwrap().success());
     assert_eq!(Vec::from_iter(tmp.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name())), [""; 0]);
+}
+
+#[test]
+fn unscripted_it_offers_what_is_installed() {
+    let bed = Testbed::new().unwrap();
+    let refused = bed.command(example()).env("PATH", bed.bin()).output().unwrap();
+    assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("try --scripted"));
+
+    let bed = bed.with_cli(Cli::Claude).unwrap();
+    let (_example, api) = launch(bed.command(example()).env("PATH", bed.bin()));
+    let agents = api.ask("GET /api/agents", &[], "").into_body().read_to_string().unwrap();
+    assert_eq!(agents, r#"[{"name":"Claude","scripted":null}]"#);
+    api.ask("POST /api/sessions", &[], CLAUDE);
+    api.ask("POST /api/sessions/1/commands", &[], r#"{"type":"submit","text":"Reply with exactly: PONG"}"#);
+    let events = BufReader::new(api.ask("GET /api/sessions/1/events", &[], "").into_body().into_reader());
+    assert!(events.lines().any(|line| line.unwrap().contains("PONG")));
+}
+
+/// Builds the example, which Cargo does not do for a test that is named.
+fn example() -> String {
+    let mut cargo = Command::new(env!("CARGO"));
+    // Build scripts watch what Cargo sets for a test, and would run again.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            cargo.env_remove(name);
+        }
+    }
+    let built = cargo.args(["build", "--example", "web", "--message-format", "json"]).output().unwrap();
+    let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>().map(Result::unwrap);
+    messages.find_map(|message| Some(message["executable"].as_str()?.to_owned())).expect("the example does not build")
+}
+
+fn launch(command: &mut Command) -> (Killed, Api) {
+    let mut example = Killed(command.stdout(Stdio::piped()).spawn().unwrap());
+    let url = BufReader::new(example.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (example, Api::at(&url))
 }
 
 /// So that a failed test leaves no server behind.

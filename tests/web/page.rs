@@ -53,6 +53,8 @@ fn text_streams_across_a_reload_and_turns_can_be_cancelled(agent: &str) {
     page.reload();
     page.shows(".text.open", &["la la la "]);
 
+    // This breaks the stream's connection. The page must go on from where it was, and repeat nothing.
+    page.eval("window.stop()");
     submit(&page, "Unwanted");
     page.shows(".counts .some", &["2 user"]);
     page.click(".row:not(.running) .cancel", "Cancel");
@@ -108,7 +110,9 @@ fn the_other_ready_prompts_show_what_they_say(agent: &str) {
     page.shows(".request .actions", &["Dog", "Axolotl"]);
     drained(&page);
     let history = app.bed.model().requests().iter().map(|request| request.body.to_string()).collect::<String>();
-    assert!(history.contains(r#"\"Dog\""#) && history.contains("Axolotl"));
+    // Each agent has its own way to quote an answer.
+    assert!([r#"=\"Dog\""#, r#"[\"Dog\"]"#].iter().any(|answer| history.contains(answer)));
+    assert!(history.contains("Axolotl"));
 
     // The check ends when the test says so.
     std::fs::write(app.bed.project().join("check.sh"), "until [ -e go ]; do sleep 0.1; done; echo all good").unwrap();

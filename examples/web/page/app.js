@@ -17,7 +17,8 @@ let shown;
 let drawnList = "";
 let refreshes = 0;
 
-const explain = (/** @type {unknown} */ error) => (error instanceof Refusal ? error.message : "The server is not answering.");
+/** @param {unknown} error */
+const explain = (error) => (error instanceof Refusal ? error.message : "The server is not answering.");
 
 /** Does what a person asked for, and shows why if it could not. @param {() => Promise<unknown>} action */
 async function attempt(action) {
@@ -28,7 +29,11 @@ async function attempt(action) {
 }
 
 /** @type {Send} */
-const send = (command) => attempt(() => call("POST", `sessions/${shown?.id}/commands`, command));
+function send(command) {
+  // The scroller is reversed, so this is its end.
+  if (command.type === "submit") document.querySelector(".scroller")?.scrollTo(0, 0);
+  return attempt(() => call("POST", `sessions/${shown?.id}/commands`, command));
+}
 
 async function refresh() {
   const own = ++refreshes;
@@ -86,6 +91,7 @@ function show(session) {
   byId("empty").hidden = !!shown;
   if (!shown) return;
 
+  sessionStorage.setItem("selected", `${shown.id}`);
   const transcript = new Transcript(byId("transcript"), send);
   follow(shown.id, shown.reader.signal, (update) => transcript.take(update));
   draft.value = sessionStorage.getItem(`draft ${shown.id}`) ?? "";

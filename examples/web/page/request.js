@@ -24,7 +24,8 @@ export function requestForm(request, send) {
   } else {
     const fields = request.questions.map(field);
     form.append(...fields.map(({ element }) => element));
-    actions.append(el("button", "primary", "Answer"), button("dismiss", "Dismiss", () => answer({ dismiss: true }, "")));
+    const dismiss = () => answer({ dismiss: true }, "");
+    actions.append(el("button", "primary", "Answer"), button("", "Dismiss", dismiss));
     form.onsubmit = (event) => {
       event.preventDefault();
       const given = fields.map(({ read }) => read());

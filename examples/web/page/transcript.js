@@ -13,7 +13,7 @@ export class Transcript {
   #rows = el("div", "rows");
   /** @type {Map<string, {row: HTMLElement, prompt?: string}>} */
   #turns = new Map();
-  /** What still waits for its end: blocks in mid-stream, tool calls, tasks and requests. @type {Map<string, Element>} */
+  /** Blocks, tool calls, tasks and requests that have not ended. @type {Map<string, Element>} */
   #open = new Map();
   #send;
 
@@ -58,9 +58,11 @@ export class Transcript {
         this.#block(event.type).textContent = event.text;
         this.#close(event.type);
         break;
-      case "tool_use":
-        this.#add(el("div", "card tool", el("h3", "", event.tool, el("code", "", plain(event.input)))), event.tool_use_id);
+      case "tool_use": {
+        const title = el("h3", "", event.tool, el("code", "", plain(event.input)));
+        this.#add(el("div", "card tool", title), event.tool_use_id);
         break;
+      }
       case "tool_result": {
         const card = this.#close(event.tool_use_id) ?? this.#add(el("div", "card tool"));
         card.append(el("pre", event.is_error ? "result failed" : "result", plain(event.content) || "(no output)"));
@@ -97,7 +99,7 @@ export class Transcript {
     }
   }
 
-  /** Events are lost, and with them the ends of what was open here. The state says what is open now. @param {State} state */
+  /** Events are lost, so only the state can say what is still open. @param {State} state */
   #catchUp(state) {
     for (const key of [...this.#open.keys()]) {
       this.#settle(key);
@@ -158,7 +160,8 @@ export class Transcript {
   /** @param {Element} element @param {string} [key] Keeps it open under this name. */
   #add(element, key) {
     this.#log.append(element);
-    if (key) this.#open.set(key, element).get(key)?.classList.add("open");
+    if (key) this.#open.set(key, element);
+    element.classList.toggle("open", !!key);
     return element;
   }
 
