@@ -57,6 +57,7 @@ fn text_streams_across_a_reload_and_turns_can_be_cancelled(agent: &str) {
     page.eval("window.stop()");
     submit(&page, "Unwanted");
     page.shows(".counts .some", &["2 user"]);
+    page.shows(".text.open", &["la la la "]);
     page.click(".row:not(.running) .cancel", "Cancel");
     page.shows(".counts .some", &["1 user"]);
     app.bed.model().release("end");
