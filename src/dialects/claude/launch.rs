@@ -171,7 +171,8 @@ fn conversation(options: &Options, profile: &Profile, launch: &mut Launch) -> Re
         History::Latest => profile.latest_session(),
     };
     let history = base.as_ref().and_then(|id| profile.existing_transcript(id));
-    let file = history.as_ref().and_then(|file| File::open(file).ok());
+    // A session with a schedule is never parked, so a woken one is spared the read.
+    let file = history.as_ref().filter(|_| !options.is_woken).and_then(|file| File::open(file).ok());
     let schedule =
         file.map(|file| Schedule::inherited(BufReader::new(file), jiff::Timestamp::now())).unwrap_or_default();
     Ok(match base {
