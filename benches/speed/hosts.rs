@@ -51,7 +51,11 @@ fn build(host: Host) -> Vec<PathBuf> {
     let place = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
     fs::create_dir_all(place.join("wrapper/src")).unwrap();
     for file in ["host_ts.mjs", "package.json", "wrapper/Cargo.toml", "wrapper/src/main.rs"] {
-        fs::copy(Path::new(PEERS).join(file), place.join(file)).unwrap();
+        // A fresh copy would be built again.
+        let source = fs::read(Path::new(PEERS).join(file)).unwrap();
+        if fs::read(place.join(file)).ok().as_ref() != Some(&source) {
+            fs::write(place.join(file), source).unwrap();
+        }
     }
     match host {
         Host::TypeScript => {

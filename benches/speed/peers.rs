@@ -90,6 +90,13 @@ fn cold(rig: &Rig) {
             _ => vec![(name, timed(|| _ = rig.host(host, "once", &rig.cli(cli), PROMPT, 1).report()))],
         });
     }
+    beside(rig, 21, &[Ours, Bare], |host| {
+        let ms = timed(|| match host {
+            Bare => bare::Session::open(&rig.bed, Cli::Codex, &[]).turn(PROMPT),
+            _ => _ = rig.host(host, "once", &rig.cli(Cli::Codex), PROMPT, 1).report(),
+        });
+        vec![("the same on app-server", ms)]
+    });
 }
 
 fn spare(rig: &Rig) {
@@ -131,6 +138,10 @@ fn turns(rig: &Rig) {
             vec![(name, median(times.into_iter().skip(1)))]
         });
     }
+    beside(rig, 3, &LIBRARIES, |host| {
+        let report = rig.host(host, "turns", &rig.cli(Cli::Claude), PROMPT, COUNT).report();
+        vec![("Claude, host CPU µs a turn", number(&report["cpu_ms"]) * 1e3 / COUNT as f64)]
+    });
     beside(rig, 3, &LIBRARIES, |host| {
         vec![(
             "fake, host CPU µs a turn",

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufWriter, Read, Write},
+    io::{self, BufRead, BufReader, BufWriter, Read, Write},
     net::TcpListener,
     path::PathBuf,
     process::Command,
@@ -19,7 +19,7 @@ use turnwise::{
 use crate::{
     Scenario, bare,
     figures::{compare, timed},
-    hosts::{PROMPT, PROXY, Peer, Rig, TURNWISE, run},
+    hosts::{PROMPT, PROXY, Peer, Rig, TURNWISE, build_example, run},
     procfs,
 };
 
@@ -30,6 +30,7 @@ pub const SCENARIOS: &[Scenario] = &[
     ("transcript", transcript),
     ("pty-flood", pty_flood),
     ("long-session", long_session),
+    ("web", web),
     ("install", install),
     ("start-up", start_up),
 ];
@@ -136,6 +137,37 @@ fn long_session(rig: &Rig) {
             ("its RSS MB", procfs::rss_mb(proxy.pid())),
         ]
     });
+}
+
+fn web(rig: &Rig) {
+    let bed = turnwise::testkit::Testbed::new().unwrap();
+    std::os::unix::fs::symlink(&rig.fake, bed.bin().join("claude")).unwrap();
+    let mut server = Peer::start(&mut bed.command(build_example("web")));
+    let address = String::from_utf8(server.skip_to("http://")).unwrap();
+    let (origin, token) = address[address.find("http://").unwrap()..].trim().split_once("/#").unwrap();
+    let bearer = format!("Bearer {token}");
+    let post = |path: &str, body: serde_json::Value| {
+        let request = ureq::post(format!("{origin}/api/{path}")).header("authorization", &bearer);
+        request.content_type("application/json").send(body.to_string()).unwrap().body_mut().read_to_string().unwrap()
+    };
+    let turn = |text: String| {
+        let id: serde_json::Value = serde_json::from_str(&post("sessions", json!({"agent": "Claude"}))).unwrap();
+        let session = format!("sessions/{}", id.get("id").unwrap_or(&id).to_string().trim_matches('"'));
+        let events = ureq::get(format!("{origin}/api/{session}/events")).header("authorization", &bearer).call();
+        let mut lines = BufReader::new(events.unwrap().into_body().into_reader()).lines().map(Result::unwrap);
+        lines.find(|line| line.contains(r#""type":"ready""#));
+        timed(|| {
+            post(&format!("{session}/commands"), json!({"type": "submit", "text": text}));
+            assert!(lines.find(|it| it.contains("turn_end") || it.contains("missed")).unwrap().contains("success"));
+        })
+    };
+    compare(3, &[100_000, 10_000], |count: usize| {
+        vec![
+            ("deltas to a reader, ms", turn(format!("REPLAY {count}"))),
+            ("10 B of prompt each, ms", turn("ten bytes ".repeat(count))),
+        ]
+    });
+    _ = server.child.kill();
 }
 
 fn install(rig: &Rig) {

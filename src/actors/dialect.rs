@@ -31,8 +31,9 @@ const STDERR_BYTES: usize = 2 << 10;
 /// Enough for the 256 characters that a `task_end` carries.
 const TASK_OUTPUT_BYTES: u64 = 2 << 10;
 
-/// Something from the agent's side.
+/// Something from the agent's side, or from the tracker.
 pub(super) enum Heard {
+    Actions(Vec<Action>),
     Started {
         pid: u32,
     },
@@ -64,11 +65,9 @@ impl Heard {
     }
 }
 
-/// What the tracker wants.
-pub(super) struct Act(pub(super) Vec<Action>);
 /// Send all that there is to read, then [`Heard::Drained`].
 pub(super) struct Drain;
-message!(Heard, Act, Drain);
+message!(Heard, Drain);
 
 /// The way to an agent: a process of its own, or a place on a shared one.
 pub(super) trait Link {
@@ -137,6 +136,9 @@ impl DialectActor {
     fn hear(&mut self, heard: Heard, ctx: &mut Context<Self>) {
         let mut credit = None;
         match heard {
+            Heard::Actions(actions) => {
+                actions.into_iter().for_each(|action| self.translator.handle_action(action, Instant::now()));
+            }
             Heard::Started { pid } => self.input(Input::Started { pid }),
             Heard::Lines(lines, charge) => {
                 let now = Instant::now();
@@ -303,17 +305,6 @@ impl Handler<Heard> for DialectActor {
             }
             (None, _) => self.hear(heard, ctx),
         }
-    }
-}
-
-impl Handler<Act> for DialectActor {
-    type Result = ();
-
-    fn handle(&mut self, Act(actions): Act, ctx: &mut Context<Self>) {
-        for action in actions {
-            self.translator.handle_action(action, Instant::now());
-        }
-        self.flush(None, ctx);
     }
 }
 

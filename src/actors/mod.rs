@@ -4,7 +4,7 @@
 //! keeper <-> Supervisor --+
 //! stdout  -> PipeReader --+
 //! pty     -> PtyReader ---+-> DialectActor --Observed--> TrackerActor --Emit--> Output -> client
-//! files   -> Tailer ------+     |    ^---------Act----------+  ^  ^
+//! files   -> Tailer ------+     |    ^-------Actions--------+  ^  ^
 //! helpers <-> Calls ------+     +-> Writer -> agent            |  +-- Do, End (client)
 //!                                                        InputTimeouts
 //! ```

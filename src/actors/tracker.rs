@@ -12,7 +12,7 @@ use tracing::Span;
 use super::{
     agent::{self, Agent},
     credits::{Credit, Credits},
-    dialect::Act,
+    dialect::Heard,
     message,
     output::{Emit, Output, Publish},
     permit::{Claim, PermitNews},
@@ -111,7 +111,7 @@ impl TrackerActor {
             return;
         };
         if !actions.is_empty() {
-            agent.dialect.do_send(Act(actions));
+            agent.dialect.do_send(Heard::Actions(actions));
         }
         if let Some(stop) = self.tracker.stopping().filter(|_| !std::mem::replace(&mut agent.is_stopping, true)) {
             let has_finished = matches!(stop, Stop::Finished | Stop::Parked);

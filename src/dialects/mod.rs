@@ -11,8 +11,11 @@ pub mod codex;
 mod dialect;
 mod options;
 mod provider;
+pub(crate) mod schema;
 mod sharing;
 mod translator;
+#[cfg(feature = "schema")]
+mod validation;
 
 pub use capabilities::{
     BlockReporter, ConcurrencyLimit, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, PromptFilter, Resumer,
@@ -22,5 +25,6 @@ pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
 pub use options::{History, McpServer, Options, Sandbox, Subagent, Trust};
 pub(crate) use provider::prepare;
 pub use provider::{Connection, Helpers, Launch, Plan, Provider, Site};
+pub use schema::Schema;
 pub use sharing::{GuestId, Route, Sharer, Switchboard};
 pub use translator::Translator;

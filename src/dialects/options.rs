@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Schema;
 use crate::{messages::Prompt, tracker::Timeouts};
 
 /// The options of one session. [`Request`](crate::Request) documents each.
@@ -46,7 +47,7 @@ pub struct Options {
     /// The most that the session may cost, by the agent's own estimate.
     pub max_budget_usd: Option<f64>,
     /// A JSON Schema that each answer must fit.
-    pub schema: Option<Value>,
+    pub schema: Option<Schema>,
     /// Whether turns run without the lock that a shared login needs.
     pub ignore_concurrency_limit: bool,
     /// Text added to the agent's own system prompt.

@@ -198,7 +198,7 @@ impl<Kind> Request<Kind> {
 
     /// A JSON Schema that the answer must fit. It describes an object, and a `$ref` may only point within it.
     pub fn schema(mut self, schema: Value) -> Self {
-        self.options.schema = Some(schema);
+        self.options.schema = Some(schema.into());
         self
     }
 

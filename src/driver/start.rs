@@ -106,7 +106,7 @@ impl Driver {
             None => self.provider.plan(options, self.site(&place))?,
         };
         if let Some(schema) = &options.schema {
-            dialect = super::schema::validating(dialect, schema)?;
+            dialect = schema.enforce_on(dialect)?;
         }
         let mut redactor = Redactor::for_environment(&launch.env);
         self.credential.iter().for_each(|credential| redactor.add(credential.expose()));

@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
-/// The string formats that strict mode knows. It rejects any other, such as `uint32`.
-pub(crate) const FORMATS: [&str; 9] =
-    ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
+use crate::dialects::schema::PORTABLE_FORMATS;
+
 const UNSUPPORTED: [&str; 10] = [
     "allOf",
     "oneOf",
@@ -61,7 +60,7 @@ fn broken_rule(schema: &Value) -> Option<String> {
     if !TYPING.iter().any(has) {
         return Some("every schema needs a `type`".into());
     }
-    if let Some(format) = schema["format"].as_str().filter(|format| !FORMATS.contains(format)) {
+    if let Some(format) = schema["format"].as_str().filter(|format| !PORTABLE_FORMATS.contains(format)) {
         return Some(format!("'{format}' is not a known format"));
     }
     if lists("type", "array") && !has(&"items") {

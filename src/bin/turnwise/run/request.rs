@@ -100,7 +100,8 @@ pub fn options(args: &Args) -> Result<Options, Fault> {
     options.max_budget_usd = limits.max_budget_usd;
     options.keep_orphans = limits.keep_orphans;
 
-    options.schema = output.schema.as_deref().map(|path| Text::file(path)?.json()).transpose()?;
+    options.schema =
+        output.schema.as_deref().map(|path| Text::file(path)?.json::<Value>()).transpose()?.map(Into::into);
     options.deltas = output.deltas;
     Ok(options)
 }

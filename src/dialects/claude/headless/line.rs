@@ -66,9 +66,12 @@ impl<'a> Line<'a> {
         struct Bare {
             r#type: Kind,
         }
-        serde_json::from_slice(line).or_else(|error| match serde_json::from_slice(line) {
-            Ok(Bare { r#type: Kind::StreamEvent | Kind::Assistant | Kind::User }) | Err(_) => Err(error),
-            Ok(Bare { r#type: kind }) => Ok(Self { kind, ..Self::default() }),
+        // One check of the whole line is quicker than one for each of its strings.
+        str::from_utf8(line).map_or_else(|_| serde_json::from_slice(line), serde_json::from_str).or_else(|error| {
+            match serde_json::from_slice(line) {
+                Ok(Bare { r#type: Kind::StreamEvent | Kind::Assistant | Kind::User }) | Err(_) => Err(error),
+                Ok(Bare { r#type: kind }) => Ok(Self { kind, ..Self::default() }),
+            }
         })
     }
 }

@@ -113,7 +113,7 @@ impl Dialect for AppServer {
 
 impl AppServer {
     fn new(options: &Options, opening: Opening) -> Box<Self> {
-        let (deltas, schema) = (options.deltas, options.schema.clone());
+        let (deltas, schema) = (options.deltas, options.schema.as_deref().cloned());
         let mut dialect = Self { opening: Some(opening), deltas, schema, ..Self::default() };
         dialect.threads.answer = Answer::new(options.schema.is_some());
         Box::new(dialect)
