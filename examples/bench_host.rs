@@ -4,7 +4,7 @@
 //!
 //! | Mode | It does | It prints |
 //! |---|---|---|
-//! | `once` | One run | `events`, `result_ms`, `cpu_ms`, `error` |
+//! | `once` | One run | `events`, `result_ms` (until its result, not its exit), `cpu_ms`, `error` |
 //! | `run` | The same with deltas, then waits for the end of stdin | The same |
 //! | `cancel` | One run, cancelled on SIGUSR2, and stays alive | The same |
 //! | `turns` | Opens a session, idles for 1 s, and runs COUNT turns | `turn_ms`, `cpu_ms` |
@@ -18,7 +18,7 @@ use std::{
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
-use turnwise::{Claude, Codex, Driver, ForRun, Outcome, Progress, Request, Session};
+use turnwise::{Claude, Codex, Driver, EventKind, ForRun, Outcome, Progress, Request, Session};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -38,7 +38,7 @@ fn wait_for_end_of_stdin() {
 /// One run, counting its events. SIGUSR2 cancels it.
 async fn run(request: Request<ForRun>) -> Result<()> {
     let mut cancel = signal(SignalKind::user_defined2())?;
-    let (start, cpu, mut events) = (Instant::now(), cpu_ms(), 0);
+    let (start, cpu, mut events, mut result_ms) = (Instant::now(), cpu_ms(), 0, None);
     let mut stream = request.stream().await?;
     let session = stream.session().clone();
     tokio::spawn(async move {
@@ -47,12 +47,17 @@ async fn run(request: Request<ForRun>) -> Result<()> {
     });
     while let Some(progress) = stream.next().await {
         match progress {
-            Progress::Event(_) => events += 1,
+            Progress::Event(event) => {
+                events += 1;
+                if let EventKind::TurnEnd(end) = event.kind {
+                    result_ms = (end.outcome == Outcome::Success).then(|| ms_since(start));
+                }
+            }
             Progress::Done(result) => {
                 let error = result.map_or_else(|outage| Some(outage.message), |verdict| verdict.error);
                 println!(
                     "{}",
-                    json!({"events": events, "result_ms": ms_since(start), "cpu_ms": cpu_ms() - cpu, "error": error})
+                    json!({"events": events, "result_ms": result_ms, "cpu_ms": cpu_ms() - cpu, "error": error})
                 );
             }
         }

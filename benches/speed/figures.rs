@@ -26,8 +26,9 @@ pub fn compare<S: std::fmt::Debug + Copy>(rounds: usize, subjects: &[S], mut mea
     for (row, (name, _)) in samples[0][0].iter().enumerate() {
         let middle = |subject: usize| median(samples.iter().map(|round| round[subject][row].1));
         let cells = subjects.iter().enumerate().map(|(index, subject)| {
-            let ratio = if index == 0 { String::new() } else { format!(" ({:.2}x)", middle(0) / middle(index)) };
-            format!("{:<30}", format!("{subject:?}: {:.2}{ratio}", middle(index)))
+            let ratio = Some(middle(0) / middle(index)).filter(|ratio| index > 0 && ratio.is_finite());
+            let ratio = ratio.map(|ratio| format!(" ({ratio:.2}x)")).unwrap_or_default();
+            format!("{:<31} ", format!("{subject:?}: {:.2}{ratio}", middle(index)))
         });
         println!("  {name:<28}{}", String::from_iter(cells).trim_end());
     }

@@ -9,7 +9,7 @@ use futures::executor::block_on;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use turnwise::{
-    Claude, Pool, PoolOptions,
+    Claude, Pool, PoolOptions, Shutdown,
     testkit::{Cli, Step, script},
 };
 
@@ -103,18 +103,29 @@ fn spare(rig: &Rig) {
     let (driver, pool) = (rig.bed.driver(Claude::on_path()).unwrap(), Pool::new(PoolOptions::default()).unwrap());
     let request = driver.session().cwd(rig.bed.project()).allow("Bash");
     rig.prepare(&LIBRARIES);
-    compare(9, &["spare", "our cold run", "TypeScript"], |way| {
-        let ms = if way == "spare" {
-            block_on(pool.keep_warm(request.clone(), 1)).unwrap();
-            sleep(Duration::from_secs(1));
-            let run = driver.run(PROMPT).cwd(rig.bed.project()).allow("Bash");
-            let ms = timed(|| assert!(block_on(pool.run(run)).unwrap().is_success()));
-            block_on(pool.keep_warm(request.clone(), 0)).unwrap();
-            sleep(Duration::from_millis(500));
-            ms
-        } else {
-            let host = if way == "TypeScript" { TypeScript } else { Ours };
-            number(&rig.host(host, "once", &rig.cli(Cli::Claude), PROMPT, 1).report()["result_ms"])
+    let has_exited = "run, with exit";
+    compare(9, &["spare", has_exited, "our cold run", "TypeScript"], |way| {
+        let cold = |host| number(&rig.host(host, "once", &rig.cli(Cli::Claude), PROMPT, 1).report()["result_ms"]);
+        let ms = match way {
+            "our cold run" => cold(Ours),
+            "TypeScript" => cold(TypeScript),
+            _ => block_on(async {
+                pool.keep_warm(request.clone(), 1).await.unwrap();
+                sleep(Duration::from_secs(1));
+                let start = Instant::now();
+                if way == has_exited {
+                    let run = driver.run(PROMPT).cwd(rig.bed.project()).allow("Bash");
+                    assert!(pool.run(run).await.unwrap().is_success());
+                } else {
+                    let session = pool.open(request.clone()).await.unwrap();
+                    assert_eq!(session.submit(PROMPT).await.unwrap().await.unwrap().failure, None);
+                    session.shutdown(Shutdown::Finish);
+                }
+                let ms = ms_since(start);
+                pool.keep_warm(request.clone(), 0).await.unwrap();
+                sleep(Duration::from_millis(500));
+                ms
+            }),
         };
         vec![("call to result ms", ms)]
     });

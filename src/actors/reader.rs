@@ -26,6 +26,9 @@ pub(super) type StderrReader = Reader<AsItComes>;
 
 /// How reads become messages.
 pub(super) trait Framing: Unpin + 'static {
+    /// Whether a read that does not fill the buffer has taken all that there is, as with a pipe and not a pty.
+    const READS_ALL: bool = false;
+
     /// An empty read is the end of the stream.
     fn frame(&mut self, read: &[u8], dialect: &Recipient<Heard>);
 
@@ -46,6 +49,8 @@ impl ByLines {
 }
 
 impl Framing for ByLines {
+    const READS_ALL: bool = true;
+
     fn frame(&mut self, read: &[u8], dialect: &Recipient<Heard>) {
         let send = |frame| dialect.do_send(Heard::frame(frame, &self.credits));
         match read {
@@ -81,21 +86,23 @@ impl<F: Framing> Reader<F> {
         Ok(Self { fd: Some(Rc::new(stdio::register(fd, Interest::READABLE)?)), framing, dialect })
     }
 
-    fn read_when_ready(&mut self, ctx: &mut Context<Self>) {
+    fn read_when_ready(&mut self, has_more: bool, ctx: &mut Context<Self>) {
         let (Some(fd), credits) = (self.fd.clone(), self.framing.credits()) else {
             return;
         };
         let ready = async move {
             // Each read reaches the dialect before the next is made, so a flood starves no one and piles up nowhere.
-            tokio::task::yield_now().await;
+            if has_more {
+                tokio::task::yield_now().await;
+            }
             if let Some(credits) = credits {
                 credits.room().await;
             }
             _ = fd.readable().await;
         };
         ctx.spawn(ready.into_actor(self).map(|(), this, ctx| {
-            this.read();
-            this.read_when_ready(ctx);
+            let has_more = this.read();
+            this.read_when_ready(has_more, ctx);
         }));
     }
 
@@ -105,20 +112,18 @@ impl<F: Framing> Reader<F> {
             return false;
         };
         let mut buffer = [const { std::mem::MaybeUninit::uninit() }; READ_SIZE];
-        let read = match rustix::io::read(fd.get_ref(), &mut buffer) {
-            Ok((read, _)) => &*read,
-            Err(rustix::io::Errno::AGAIN) => {
-                _ = fd.try_io(Interest::READABLE, |_| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
-                return false;
-            }
+        let (read, has_more) = match rustix::io::read(fd.get_ref(), &mut buffer) {
+            Ok((read, room)) => (Some(&*read), room.is_empty() || !F::READS_ALL),
+            Err(rustix::io::Errno::AGAIN) => (None, false),
             // A pty reports its end as EIO.
-            Err(_) => &[],
+            Err(_) => (Some(&[][..]), false),
         };
-        self.framing.frame(read, &self.dialect);
-        if read.is_empty() {
-            self.fd = None;
+        if !has_more {
+            _ = fd.try_io(Interest::READABLE, |_| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
         }
-        true
+        read.into_iter().for_each(|read| self.framing.frame(read, &self.dialect));
+        self.fd.take_if(|_| read.is_some_and(<[u8]>::is_empty));
+        has_more
     }
 }
 
@@ -126,7 +131,7 @@ impl<F: Framing> Actor for Reader<F> {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        self.read_when_ready(ctx);
+        self.read_when_ready(false, ctx);
     }
 }
 

@@ -127,6 +127,7 @@ impl Tracker {
     pub fn handle_observations(&mut self, mut observations: Observations, now: Instant) {
         self.now = now;
         observations.end_group();
+        self.out.reserve(observations.facts.len());
         let mut group_ends = observations.group_ends.into_iter().peekable();
         for (index, fact) in observations.facts.into_iter().enumerate() {
             match self.phase {

@@ -22,6 +22,10 @@ impl Outbox {
         self.reference = reference;
     }
 
+    pub(super) fn reserve(&mut self, events: usize) {
+        self.events.reserve(events);
+    }
+
     pub(super) fn emit(&mut self, turn: Option<TurnRef>, kind: EventKind) {
         self.events.push(Event {
             seq: 0,

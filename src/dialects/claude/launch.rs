@@ -173,8 +173,9 @@ fn conversation(options: &Options, profile: &Profile, launch: &mut Launch) -> Re
     let history = base.as_ref().and_then(|id| profile.existing_transcript(id));
     // A session with a schedule is never parked, so a woken one is spared the read.
     let file = history.as_ref().filter(|_| !options.is_woken).and_then(|file| File::open(file).ok());
-    let schedule =
-        file.map(|file| Schedule::inherited(BufReader::new(file), jiff::Timestamp::now())).unwrap_or_default();
+    let schedule = file
+        .map(|file| Schedule::inherited(BufReader::with_capacity(1 << 18, file), jiff::Timestamp::now()))
+        .unwrap_or_default();
     Ok(match base {
         Some(id) if !options.fork => {
             launch.args(["--resume", &id]);

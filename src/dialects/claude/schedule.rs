@@ -67,7 +67,7 @@ struct Report {
 
 impl Schedule {
     /// The cron jobs that Claude restores when it resumes this transcript.
-    pub(super) fn inherited(transcript: impl BufRead, now: Timestamp) -> Self {
+    pub(super) fn inherited(mut transcript: impl BufRead, now: Timestamp) -> Self {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Entry {
@@ -75,10 +75,15 @@ impl Schedule {
             tool_use_result: Option<Box<RawValue>>,
         }
         let (mut schedule, mut calls) = (Self::default(), HashMap::<String, String>::new());
-        for line in transcript.split(b'\n').map_while(Result::ok) {
-            // Spares most lines a parse.
-            let has = |word: &str| memmem::find(&line, word.as_bytes()).is_some();
-            let is_relevant = has(CREATE) || has(DELETE) || calls.keys().any(|id| has(id));
+        // It begins the names of both tools, and spares most lines a parse.
+        let (cron, mut line) = (memmem::Finder::new("Cron"), Vec::new());
+        loop {
+            line.clear();
+            if !transcript.read_until(b'\n', &mut line).is_ok_and(|size| size > 0) {
+                break;
+            }
+            let is_relevant =
+                cron.find(&line).is_some() || calls.keys().any(|id| memmem::find(&line, id.as_bytes()).is_some());
             let Some(Ok(Entry { message, tool_use_result })) = is_relevant.then(|| json::parse(&line)) else {
                 continue;
             };
