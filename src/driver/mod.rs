@@ -34,6 +34,13 @@ use crate::{
 };
 
 /// One agent, and how to run it. Cheap to clone.
+///
+/// ```no_run
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let codex = turnwise::Driver::new(turnwise::Codex::on_path())?;
+/// println!("{}", codex.run("What does this repo do?").cwd("repo").await?.text);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Driver {
     provider: Arc<dyn Provider>,

@@ -9,6 +9,19 @@ use crate::{
 };
 
 /// Plays recorded or made-up input through a dialect and a tracker, with no agent. The caller supplies the time.
+///
+/// ```
+/// use std::time::Instant;
+/// use turnwise::{Event, Replay, dialects::{Dialect, Input}, tracker::Config};
+///
+/// fn play(dialect: Box<dyn Dialect>, recorded: &str) -> Vec<Event> {
+///     let now = Instant::now();
+///     let mut replay = Replay::new(dialect, Config::default(), now);
+///     replay.input(Input::Started { pid: 1 }, now);
+///     recorded.lines().for_each(|line| replay.input(Input::Line(line.as_bytes()), now));
+///     replay.take_events()
+/// }
+/// ```
 pub struct Replay {
     translator: Translator,
     tracker: Tracker,

@@ -21,6 +21,17 @@ use crate::{
 /// A running agent. Clones share it, and dropping the last one, and its [`Turn`]s, ends the session.
 ///
 /// A command takes effect when its method is called, even if the future is then dropped.
+///
+/// ```no_run
+/// # async fn example(driver: turnwise::Driver) -> Result<(), turnwise::Fault> {
+/// let (session, mut events) = driver.session().open().await?;
+/// session.submit("Run the tests.").await?;
+/// session.shutdown(turnwise::Shutdown::Finish);
+/// while let Some(event) = events.next().await {
+///     println!("{:?}", event.kind);
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Session(Arc<Shared>);
 

@@ -31,6 +31,14 @@ impl Credential {
 ///
 /// It keeps the host's logins, settings and secret variables away from the agent. It is not a sandbox: a tool can
 /// still read whatever this user can.
+///
+/// ```no_run
+/// use turnwise::{Claude, Driver, Isolated};
+///
+/// let key = Isolated::api_key(std::env::var("TENANT_KEY")?).home("tenants/acme");
+/// let claude = Driver::new(Claude::on_path())?.isolated(key)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Isolated {
     pub(crate) credential: Credential,

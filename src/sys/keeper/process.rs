@@ -29,7 +29,7 @@ use super::{Order, Report, Spawn, tree::Tree};
 const SHORT_GRACE: Duration = Duration::from_millis(200);
 /// Adoption raises no signal, so we look for it: often after any activity, then less and less.
 const FIRST_TICK: Duration = Duration::from_millis(100);
-const SLOWEST_TICK: Duration = Duration::from_secs(5);
+const SLOWEST_TICK: Duration = Duration::from_secs(20);
 const STOPPING_TICK: Duration = Duration::from_millis(10);
 
 pub(in crate::sys) fn main() -> i32 {
@@ -121,7 +121,7 @@ fn serve(tree: &mut Tree, orders: &mut BufReader<&UnixStream>, signals: &Signals
     let mut tick = FIRST_TICK;
     loop {
         let has_order = !orders.buffer().is_empty() || signals.wait(Some(orders.get_ref()), tick);
-        tick = if has_order { FIRST_TICK } else { (tick * 3 / 2).min(SLOWEST_TICK) };
+        tick = if has_order { FIRST_TICK } else { (tick * 2).min(SLOWEST_TICK) };
         tree.scan();
         if tree.agent_status().is_some() || signals.terminate.load(Ordering::Relaxed) {
             return (SHORT_GRACE, false);
