@@ -3,8 +3,10 @@
 //! Results are not one to a message. A task's ending starts a turn of Claude's own, and a message can be folded
 //! into a running turn, so turns are tied to prompts by uuid.
 
+mod control;
 mod launch;
 mod line;
+mod prompts;
 mod tasks;
 mod turn;
 
@@ -17,30 +19,20 @@ use serde_json::{Value, json};
 
 pub(super) use self::launch::plan;
 use self::{
-    line::{
-        Asking, ControlRequest, ControlResponse, HookOutput, Kind, Lifecycle, Line, RateLimitEvent, Response, Retry,
-        Summary, System,
-    },
+    line::{ControlRequest, ControlResponse, HookOutput, Kind, Line, RateLimitEvent, Retry, Summary, System},
     tasks::Tasks,
     turn::Turn,
 };
 use super::{
     launch::startup_failure,
     notification::{Notification, Origin},
-    requests::{self, DISMISSAL, QUESTION_TOOL},
-    schedule::{Schedule, WakeSource},
+    schedule::Schedule,
 };
 use crate::{
     dialects::{Dialect, Effects, Exit, Input},
-    messages::{
-        Action, Asked, Basis, Content, Decision, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt,
-        Resolution, TaskId, Ticket, json,
-    },
+    messages::{Action, Content, ErrorCode, Fault, NoticeKind, Observation, Resolution, TaskId, Ticket, json},
 };
 
-const INITIALIZE: &str = "initialize";
-/// Where a credential comes from when it cannot be refreshed.
-const STATIC_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 /// A login or a key helper gets this many tries. Claude would go on for three minutes.
 const TRIES_TO_REFRESH: u32 = 3;
 
@@ -71,24 +63,10 @@ struct Headless {
     last_request_id: u64,
 }
 
-fn send(message: &Value, effects: &mut Effects) {
-    effects.write(format!("{message}\n"));
-}
-
-fn reply(request_id: &str, response: Value, effects: &mut Effects) {
-    let response = json!({ "subtype": "success", "request_id": request_id, "response": response });
-    send(&json!({ "type": "control_response", "response": response }), effects);
-}
-
 impl Dialect for Headless {
     fn handle_input(&mut self, input: Input<'_>, _: Instant, effects: &mut Effects) {
         match input {
-            Input::Started { .. } => {
-                send(
-                    &json!({ "type": "control_request", "request_id": INITIALIZE, "request": { "subtype": INITIALIZE } }),
-                    effects,
-                );
-            }
+            Input::Started { .. } => control::initialize(effects),
             Input::Line(line) => {
                 if let Err(error) = json::read(line, |line| self.line(line, effects)) {
                     effects.notice(NoticeKind::UnreadableLine, format!("a line from claude: {error}"));
@@ -111,75 +89,6 @@ impl Dialect for Headless {
 }
 
 impl Headless {
-    fn deliver(&mut self, ticket: Ticket, Prompt { text, images, .. }: Prompt, effects: &mut Effects) {
-        let source = |image: &crate::Image| json!({ "type": "base64", "media_type": image.media_type(), "data": image.base64() });
-        let mut blocks = Vec::from_iter(images.iter().map(|image| json!({ "type": "image", "source": source(image) })));
-        let content = if blocks.is_empty() {
-            Value::String(text)
-        } else {
-            blocks.push(json!({ "type": "text", "text": text }));
-            Value::Array(blocks)
-        };
-        let uuid = uuid::Uuid::new_v4().to_string();
-        // `client_composed` turns off `/command` and `@file`.
-        let mut message =
-            json!({ "type": "user", "uuid": uuid, "client_composed": self.is_literal, "message": { "role": "user" } });
-        message["message"]["content"] = content;
-        send(&message, effects);
-        self.prompt = Some((ticket, uuid));
-    }
-
-    fn withdraw(&mut self, effects: &mut Effects) {
-        match self.prompt.take() {
-            Some((_, uuid)) => {
-                // Under an id that is not a number, so that a Claude that does not know the request is no error.
-                let request = json!({ "subtype": "cancel_async_message", "message_uuid": uuid });
-                send(&json!({ "type": "control_request", "request_id": uuid, "request": request }), effects);
-                self.withdrawn.insert(uuid);
-            }
-            // Its acceptance was on the way to the tracker.
-            None if self.turn.as_ref().is_some_and(|turn| turn.uuid.is_some()) => self.interrupt(effects),
-            None => {}
-        }
-    }
-
-    /// Claude has started on this message, which is too late to take back if it was withdrawn.
-    fn stop_if_withdrawn(&mut self, uuid: &str, effects: &mut Effects) {
-        if self.withdrawn.remove(uuid) {
-            self.turn.get_or_insert_default();
-            effects.observe(Observation::TurnOpened { caused_by: None });
-            self.interrupt(effects);
-        }
-    }
-
-    fn request(&mut self, request: Value, effects: &mut Effects) {
-        self.last_request_id += 1;
-        send(
-            &json!({ "type": "control_request", "request_id": self.last_request_id.to_string(), "request": request }),
-            effects,
-        );
-    }
-
-    fn interrupt(&mut self, effects: &mut Effects) {
-        if let Some(turn) = &mut self.turn {
-            turn.is_interrupted = true;
-            self.request(json!({ "subtype": "interrupt" }), effects);
-        }
-    }
-
-    fn resolve(&mut self, key: String, decision: Decision, effects: &mut Effects) {
-        let Some((tool, input)) = self.requests.remove(&key) else {
-            return;
-        };
-        let mut response = requests::verdict(&input, &decision);
-        if tool == QUESTION_TOOL && decision == Decision::Deny {
-            response["message"] = json!(DISMISSAL);
-        }
-        reply(&key, response, effects);
-        // The pipe is the delivery. If Claude dies before it reads it, the session ends.
-        effects.observe(Observation::InputClosed { key, reason: Resolution::Answered });
-    }
-
     fn line(&mut self, bytes: &[u8], effects: &mut Effects) -> serde_json::Result<()> {
         let line = Line::parse(bytes)?;
         if self.prompt.as_ref().is_some_and(|(_, uuid)| line.user_message_uuids.contains(uuid)) {
@@ -216,57 +125,6 @@ impl Headless {
             Kind::Other => {}
         }
         Ok(())
-    }
-
-    fn accept(&mut self, effects: &mut Effects) {
-        if let Some((ticket, uuid)) = self.prompt.take() {
-            self.turn = Some(Turn::of(uuid, self.turn.take()));
-            effects.observe(Observation::PromptAccepted(ticket));
-            effects.end_moment();
-        }
-    }
-
-    fn lifecycle(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
-        self.reports_lifecycle = true;
-        match news.state.as_ref() {
-            "queued" => {}
-            "started" => self.started(news, effects),
-            _ => _ = self.withdrawn.remove(news.command_uuid.as_ref()),
-        }
-        match (&self.prompt, news.state.as_ref()) {
-            (Some((_, uuid)), _) if *uuid != news.command_uuid => {}
-            (Some(_), "started") => self.accept(effects),
-            (Some((ticket, _)), state @ ("cancelled" | "discarded" | "refused")) => {
-                let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, format!("Claude {state} the prompt"));
-                effects.observe(Observation::PromptRefused(*ticket, ending));
-                self.prompt = None;
-            }
-            _ => {}
-        }
-    }
-
-    fn started(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
-        self.stop_if_withdrawn(&news.command_uuid, effects);
-        if news.wakeup_source == Some(WakeSource::Schedule)
-            && let Some(time) = news.written_at.as_ref().and_then(|time| time.parse().ok())
-        {
-            self.open_turn(effects);
-            self.schedule.fired(time, effects);
-        }
-    }
-
-    /// Claude is working, and has not said on which message.
-    fn open_turn(&mut self, effects: &mut Effects) {
-        let could_be_its_own = self.reports_lifecycle || self.has_history || !self.tasks.is_empty();
-        match (&self.turn, &self.prompt) {
-            (Some(_), _) => {}
-            (None, Some(_)) if !could_be_its_own => self.accept(effects),
-            (None, _) => {
-                let caused_by = self.tasks.take_cause(effects);
-                self.turn = Some(Turn::default());
-                effects.observe(Observation::TurnOpened { caused_by });
-            }
-        }
     }
 
     fn message(&mut self, line: Line<'_>, effects: &mut Effects) {
@@ -385,56 +243,6 @@ impl Headless {
         };
         if let Some(turn) = self.turn.take_if(|turn| !is_anothers(turn)) {
             turn.end(summary, earlier_cost, effects);
-        }
-    }
-
-    fn asked(&mut self, ControlRequest { request_id, request }: ControlRequest, effects: &mut Effects) {
-        let request = request.and_then(|request| serde_json::from_str::<Asking>(request.get()).ok());
-        let Some(request) = request.filter(|request| request.subtype == "can_use_tool") else {
-            let refusal =
-                json!({ "subtype": "error", "request_id": request_id, "error": "this host does not support that" });
-            return send(&json!({ "type": "control_response", "response": refusal }), effects);
-        };
-        let Some(input) = requests::read_input(&request.tool_name, request.input.as_deref(), effects) else {
-            return reply(&request_id, requests::verdict(&Value::Null, &Decision::Deny), effects);
-        };
-        effects.observe(Observation::InputAsked(Box::new(Asked {
-            key: request_id.clone(),
-            ask: requests::ask(&request.tool_name, &input, &self.cwd),
-            blocking: true,
-            task: request.agent_id.map(TaskId),
-            auto_resolution_ms: None,
-        })));
-        self.requests.insert(request_id, (request.tool_name, input));
-    }
-
-    fn answered(&mut self, Response { request_id, error, response }: Response, effects: &mut Effects) {
-        match (request_id.as_str(), error) {
-            (INITIALIZE, Some(error)) => {
-                effects.observe(Observation::Failed(Fault::new(
-                    ErrorCode::Startup,
-                    format!("claude did not start: {error}"),
-                )));
-            }
-            (INITIALIZE, None) => {
-                let account = response.unwrap_or_default().account;
-                let is_in_use = |source: &&str| account["tokenSource"] == *source || account["apiKeySource"] == *source;
-                self.key_is_static |= STATIC_SOURCES.iter().any(is_in_use);
-                self.is_ready = true;
-                self.schedule.report(effects);
-                effects.observe(Observation::Ready {
-                    session_id: self.session_id.clone(),
-                    project_trusted: self.project_trusted,
-                });
-            }
-            // Our own replies are echoed too, under Claude's ids.
-            (ours, Some(error)) if ours.parse::<u64>().is_ok() => {
-                effects.observe(Observation::Error(Fault::new(
-                    ErrorCode::Unsupported,
-                    format!("claude refused: {error}"),
-                )));
-            }
-            _ => {}
         }
     }
 

@@ -1,0 +1,103 @@
+//! A prompt from its sending until Claude starts on it, which is how a turn is known to be ours.
+
+use serde_json::{Value, json};
+
+use super::{Headless, control::send, line::Lifecycle, turn::Turn};
+use crate::{
+    dialects::{Effects, claude::schedule::WakeSource},
+    messages::{Basis, Ending, Failure, Observation, Prompt, Ticket},
+};
+
+impl Headless {
+    pub(super) fn deliver(&mut self, ticket: Ticket, Prompt { text, images, .. }: Prompt, effects: &mut Effects) {
+        let source = |image: &crate::Image| json!({ "type": "base64", "media_type": image.media_type(), "data": image.base64() });
+        let mut blocks = Vec::from_iter(images.iter().map(|image| json!({ "type": "image", "source": source(image) })));
+        let content = if blocks.is_empty() {
+            Value::String(text)
+        } else {
+            blocks.push(json!({ "type": "text", "text": text }));
+            Value::Array(blocks)
+        };
+        let uuid = uuid::Uuid::new_v4().to_string();
+        // `client_composed` turns off `/command` and `@file`.
+        let mut message =
+            json!({ "type": "user", "uuid": uuid, "client_composed": self.is_literal, "message": { "role": "user" } });
+        message["message"]["content"] = content;
+        send(&message, effects);
+        self.prompt = Some((ticket, uuid));
+    }
+
+    pub(super) fn withdraw(&mut self, effects: &mut Effects) {
+        match self.prompt.take() {
+            Some((_, uuid)) => {
+                // Under an id that is not a number, so that a Claude that does not know the request is no error.
+                let request = json!({ "subtype": "cancel_async_message", "message_uuid": uuid });
+                send(&json!({ "type": "control_request", "request_id": uuid, "request": request }), effects);
+                self.withdrawn.insert(uuid);
+            }
+            // Its acceptance was on the way to the tracker.
+            None if self.turn.as_ref().is_some_and(|turn| turn.uuid.is_some()) => self.interrupt(effects),
+            None => {}
+        }
+    }
+
+    /// Claude has started on this message, which is too late to take back if it was withdrawn.
+    pub(super) fn stop_if_withdrawn(&mut self, uuid: &str, effects: &mut Effects) {
+        if self.withdrawn.remove(uuid) {
+            self.turn.get_or_insert_default();
+            effects.observe(Observation::TurnOpened { caused_by: None });
+            self.interrupt(effects);
+        }
+    }
+
+    pub(super) fn accept(&mut self, effects: &mut Effects) {
+        if let Some((ticket, uuid)) = self.prompt.take() {
+            self.turn = Some(Turn::of(uuid, self.turn.take()));
+            effects.observe(Observation::PromptAccepted(ticket));
+            effects.end_moment();
+        }
+    }
+
+    pub(super) fn lifecycle(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
+        self.reports_lifecycle = true;
+        match news.state.as_ref() {
+            "queued" => {}
+            "started" => self.started(news, effects),
+            _ => _ = self.withdrawn.remove(news.command_uuid.as_ref()),
+        }
+        match (&self.prompt, news.state.as_ref()) {
+            (Some((_, uuid)), _) if *uuid != news.command_uuid => {}
+            (Some(_), "started") => self.accept(effects),
+            (Some((ticket, _)), state @ ("cancelled" | "discarded" | "refused")) => {
+                let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, format!("Claude {state} the prompt"));
+                effects.observe(Observation::PromptRefused(*ticket, ending));
+                self.prompt = None;
+            }
+            _ => {}
+        }
+    }
+
+    fn started(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
+        self.stop_if_withdrawn(&news.command_uuid, effects);
+        if news.wakeup_source == Some(WakeSource::Schedule)
+            && let Some(time) = news.written_at.as_ref().and_then(|time| time.parse().ok())
+        {
+            self.open_turn(effects);
+            self.schedule.fired(time, effects);
+        }
+    }
+
+    /// Claude is working, and has not said on which message.
+    pub(super) fn open_turn(&mut self, effects: &mut Effects) {
+        let could_be_its_own = self.reports_lifecycle || self.has_history || !self.tasks.is_empty();
+        match (&self.turn, &self.prompt) {
+            (Some(_), _) => {}
+            (None, Some(_)) if !could_be_its_own => self.accept(effects),
+            (None, _) => {
+                let caused_by = self.tasks.take_cause(effects);
+                self.turn = Some(Turn::default());
+                effects.observe(Observation::TurnOpened { caused_by });
+            }
+        }
+    }
+}
