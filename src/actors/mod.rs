@@ -9,6 +9,9 @@
 //!                                                        InputTimeouts
 //! ```
 //!
+//! Some sessions have more: a [`permit`] for a login that serves one process at a time, a [`seat`] in a pool, and a
+//! shared [`server`] in place of a process of their own.
+//!
 //! Messages go by `do_send`, which ignores mailbox capacity, so [`credits`] bounds the bytes in flight.
 
 pub(crate) mod agent;

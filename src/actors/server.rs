@@ -61,7 +61,9 @@ enum FromGuest {
     Line(GuestId, Vec<u8>),
     Leave(GuestId),
 }
-message!(FromGuest);
+/// One of the process's actors has panicked, so no exit will be heard.
+struct Lost(Fault);
+message!(FromGuest, Lost);
 
 struct GuestLink {
     id: GuestId,
@@ -124,6 +126,8 @@ struct Running {
     pid: Option<u32>,
     has_spoken: bool,
     is_stopping: bool,
+    /// Why it is being stopped, which says more than its exit will.
+    fault: Option<Fault>,
     /// With how many readers have yet to drain.
     exit: Option<(Result<ExitStatus, Fault>, usize)>,
     _crew: Owned,
@@ -134,10 +138,19 @@ impl ServerActor {
         let sharer = self.provider.sharer().ok_or_else(|| Fault::unsupported(self.provider.name(), "sharing"))?;
         let (hearer, mourner) = (ctx.address().recipient(), ctx.address());
         let span = tracing::info_span!("server", agent = self.provider.name());
-        let crew = Owned(Crew::new(span, move |fault| mourner.do_send(Heard::Fact(Observation::Failed(fault)))));
+        let crew = Owned(Crew::new(span, move |fault| mourner.do_send(Lost(fault))));
         let process = Process::start(self.recipe.clone(), Scratch::new(), &crew.0, &Credits::default(), &hearer);
         let (process, switchboard) = (process.map_err(process::cannot_start)?, sharer.switchboard());
-        Ok(Running { process, switchboard, pid: None, has_spoken: false, is_stopping: false, exit: None, _crew: crew })
+        Ok(Running {
+            process,
+            switchboard,
+            pid: None,
+            has_spoken: false,
+            is_stopping: false,
+            fault: None,
+            exit: None,
+            _crew: crew,
+        })
     }
 
     fn admit(&mut self, ctx: &Context<Self>) {
@@ -193,9 +206,12 @@ impl ServerActor {
     }
 
     fn leave(&mut self, id: GuestId, ctx: &mut Context<Self>) {
+        if self.guests.is_empty() && matches!(self.early[..], [(only, _)] if only == id) {
+            // It is the last guest of a process that is still starting.
+            self.guests.extend(self.early.drain(..));
+        }
         self.early.retain(|(early, _)| *early != id);
         match (self.guests.contains_key(&id), self.guests.len()) {
-            (false, 0) if self.early.is_empty() => self.stop(),
             (false, _) => {}
             (true, 1) => self.stop(),
             (true, _) => {
@@ -230,6 +246,15 @@ impl Handler<FromGuest> for ServerActor {
     }
 }
 
+impl Handler<Lost> for ServerActor {
+    type Result = ();
+
+    fn handle(&mut self, Lost(fault): Lost, ctx: &mut Context<Self>) {
+        self.ended(&Err(fault));
+        self.admit(ctx);
+    }
+}
+
 impl Handler<Heard> for ServerActor {
     type Result = ();
 
@@ -248,13 +273,19 @@ impl Handler<Heard> for ServerActor {
                 let everyone = self.guests.values().chain(self.early.iter().map(|(_, guest)| guest));
                 everyone.for_each(|guest| guest.dialect.do_send(Heard::Stderr(bytes.clone())));
             }
-            Heard::Fact(Observation::Failed(fault)) => self.ended(&Err(fault)),
+            Heard::Fact(Observation::Failed(fault)) => {
+                running.fault.get_or_insert(fault);
+                self.stop();
+            }
             Heard::Fact(notice @ Observation::Notice(_)) => {
                 self.guests.values().for_each(|guest| guest.dialect.do_send(Heard::Fact(notice.clone())));
             }
             Heard::Exited(exit) => (running.is_stopping, running.exit) = (true, Some((exit, running.process.drain()))),
             Heard::Drained => match running.exit.take() {
-                Some((exit, 1)) => self.ended(&exit),
+                Some((exit, 1)) => {
+                    let exit = running.fault.take().map_or(exit, Err);
+                    self.ended(&exit);
+                }
                 other => running.exit = other.map(|(exit, readers)| (exit, readers - 1)),
             },
             _ => {}

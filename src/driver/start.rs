@@ -73,7 +73,8 @@ impl Driver {
             turns_need_permit: limit.is_some(),
             startup_needs_permit: limit.as_ref().is_some_and(|limit| limit.covers_startup),
             needs_slot: false,
-            can_resume: self.provider.resumer().is_some(),
+            // Another agent would begin the budget anew.
+            can_resume: self.provider.resumer().is_some() && options.max_budget_usd.is_none(),
             timeouts: options.timeouts,
         };
         let driver = self.clone();

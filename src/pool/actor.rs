@@ -17,8 +17,9 @@ use crate::{
     actors::{
         message,
         process::Recipe,
-        seat::{Report, Seat},
+        seat::{Seat, SeatNews},
         server::Server,
+        session::Blueprint,
         timeouts::Alarm,
         tracker::TrackerActor,
     },
@@ -39,11 +40,19 @@ pub(super) struct PoolActor {
     alarm: Alarm,
     registry: Arc<Registry>,
     last_seat: u64,
-    trackers: HashMap<u64, Addr<TrackerActor>>,
+    /// By seat, spares included.
+    tenants: HashMap<u64, Tenant>,
     stocks: Vec<Stock>,
     servers: HashMap<Digest, Weak<Server>>,
     /// Present once it is shutting down. They are dropped when the last session has ended.
     awaiting_end: Option<Vec<oneshot::Sender<()>>>,
+}
+
+struct Tenant {
+    tracker: Addr<TrackerActor>,
+    credential: Digest,
+    /// What it continues. The registry knows nothing of runs.
+    conversation: Option<String>,
 }
 
 impl PoolActor {
@@ -54,7 +63,7 @@ impl PoolActor {
             alarm: Alarm::default(),
             registry,
             last_seat: 0,
-            trackers: HashMap::new(),
+            tenants: HashMap::new(),
             stocks: Vec::new(),
             servers: HashMap::new(),
             awaiting_end: None,
@@ -73,11 +82,16 @@ impl PoolActor {
         ctx: &Context<Self>,
     ) -> Result<(PooledSession, bool), Fault> {
         let id = continued(&options).map(str::to_owned);
-        if let Some(open) = id.as_ref().and_then(|id| self.registry.get(id)) {
-            return Ok((open, false));
+        let resumed = id.as_ref().filter(|_| options.session_id.is_none());
+        if let Some(open) = resumed.and_then(|id| self.registry.get(id)) {
+            let planned = driver.blueprint(Options { history: History::New, ..options }, Tenancy::Own)?;
+            let credential = Digest::of_credential(driver, &planned.first_agent.recipe);
+            let is_own = self.tenants.values().any(|it| it.credential == credential && it.tracker == open.tracker());
+            let refusal = Fault::new(ErrorCode::BadOptions, "that conversation is open under another credential");
+            return is_own.then_some((open, false)).ok_or(refusal);
         }
         let handles = self.admit(driver, options, ctx)?;
-        Ok((self.registry.enrol(handles, id, self.options.window_bytes), true))
+        Ok((self.registry.register(handles, id, self.options.window_bytes), true))
     }
 
     /// A session that its caller keeps: a spare, or else a new one.
@@ -87,9 +101,7 @@ impl PoolActor {
         options: Options,
         ctx: &Context<Self>,
     ) -> Result<(Session, Events), Fault> {
-        if continued(&options).is_some_and(|id| self.registry.get(id).is_some()) {
-            return Err(Fault::new(ErrorCode::BadOptions, "that conversation is open in this pool; submit to it"));
-        }
+        self.check(&options)?;
         if let Some(stock) = self.stocks.iter_mut().find(|stock| stock.serves(driver, &options)) {
             stock.has_failed = false;
             let number = stock.spares.keys().copied().find(|number| self.scheduler.claim(*number, Instant::now()));
@@ -112,6 +124,11 @@ impl PoolActor {
         if options.history != History::New || options.session_id.is_some() {
             return Err(Fault::new(ErrorCode::BadOptions, "a spare begins a new conversation, under an id of its own"));
         }
+        let others: usize = self.stocks.iter().filter(|it| !it.serves(&driver, options)).map(|it| it.wanted).sum();
+        let room = self.options.max_agents.saturating_sub(others).min(self.options.max_agents_per_credential);
+        if count > room {
+            return Err(Fault::new(ErrorCode::BadOptions, format!("the pool has room for {room} such spares at most")));
+        }
         let earlier = self.stocks.extract_if(.., |stock| stock.serves(&driver, options)).last();
         let mut stock = earlier.unwrap_or_else(|| Stock::new(driver, options));
         (stock.wanted, stock.has_failed) = (count, false);
@@ -125,10 +142,10 @@ impl PoolActor {
     pub(super) fn shut_down(&mut self, grace: Duration, ended: oneshot::Sender<()>, ctx: &mut Context<Self>) {
         self.awaiting_end.get_or_insert_default().push(ended);
         self.stocks.clear();
-        self.trackers.values().for_each(|tracker| tracker.do_send(Shutdown::Finish));
+        self.tenants.values().for_each(|tenant| tenant.tracker.do_send(Shutdown::Finish));
         ctx.run_later(grace, |this, _| {
             let now = Shutdown::Now("the pool was shut down".to_owned());
-            this.trackers.values().for_each(|tracker| tracker.do_send(now.clone()));
+            this.tenants.values().for_each(|tenant| tenant.tracker.do_send(now.clone()));
         });
     }
 
@@ -147,34 +164,44 @@ impl PoolActor {
         is_spare: bool,
         ctx: &Context<Self>,
     ) -> Result<(u64, (Session, Events)), Fault> {
-        self.check(&options)?;
+        if self.awaiting_end.is_some() {
+            return Err(Fault::new(ErrorCode::Closed, "the pool is shutting down"));
+        }
+        let conversation = continued(&options).map(str::to_owned);
         let tenancy = if self.options.share_servers { Tenancy::Shared } else { Tenancy::Own };
         let mut blueprint = driver.blueprint(options, tenancy)?;
-        let recipe = &blueprint.first_agent.recipe;
-        if driver.is_guest(tenancy) {
-            self.servers.retain(|_, server| server.strong_count() > 0);
-            let known = self.servers.entry(Digest::of_server(driver, recipe)).or_default();
-            let server = known.upgrade().unwrap_or_else(|| {
-                // It must read no project's settings for itself.
-                let recipe = Recipe { cwd: "/".into(), ..recipe.clone() };
-                Arc::new(Server::new(blueprint.provider.clone(), recipe, blueprint.lock.clone()))
-            });
-            *known = Arc::downgrade(&server);
-            blueprint.server = Some(server);
-        }
+        let credential = Digest::of_credential(driver, &blueprint.first_agent.recipe);
         self.last_seat += 1;
-        self.scheduler.join(self.last_seat, Digest::of_credential(driver, recipe), is_spare);
-        blueprint.config.needs_slot = true;
+        self.scheduler.join(self.last_seat, credential, is_spare);
+        blueprint.server = driver.is_guest(tenancy).then(|| self.server_for(driver, &blueprint));
         blueprint.seat = Some(Seat::new(self.last_seat, ctx.address().recipient()));
+        blueprint.config.needs_slot = true;
         let (session, events) = driver.build(blueprint)?;
-        self.trackers.insert(self.last_seat, session.tracker());
+        self.tenants.insert(self.last_seat, Tenant { tracker: session.tracker(), credential, conversation });
         Ok((self.last_seat, (session, events)))
     }
 
+    fn server_for(
+        &mut self,
+        driver: &Driver,
+        Blueprint { provider, first_agent, lock, .. }: &Blueprint,
+    ) -> Arc<Server> {
+        self.servers.retain(|_, server| server.strong_count() > 0);
+        let known = self.servers.entry(Digest::of_server(driver, &first_agent.recipe, lock.as_deref())).or_default();
+        let server = known.upgrade().unwrap_or_else(|| {
+            // It must read no project's settings for itself.
+            let recipe = Recipe { cwd: "/".into(), ..first_agent.recipe.clone() };
+            Arc::new(Server::new(provider.clone(), recipe, lock.clone()))
+        });
+        *known = Arc::downgrade(&server);
+        server
+    }
+
     fn check(&self, options: &Options) -> Result<(), Fault> {
-        let (code, message) = if self.awaiting_end.is_some() {
-            (ErrorCode::Closed, "the pool is shutting down".to_owned())
-        } else if self.trackers.len() >= self.options.max_sessions {
+        let spares: usize = self.stocks.iter().map(|stock| stock.spares.len()).sum();
+        let (code, message) = if continued(options).is_some_and(|id| self.is_open(id)) {
+            (ErrorCode::BadOptions, "that conversation is open in this pool already".to_owned())
+        } else if self.tenants.len() - spares >= self.options.max_sessions {
             (ErrorCode::Busy, format!("the pool is full: it holds {} sessions already", self.options.max_sessions))
         } else if options.history == History::Latest {
             (ErrorCode::BadOptions, "in a pool the newest conversation may be another session's; name an id".to_owned())
@@ -184,15 +211,17 @@ impl PoolActor {
         Err(Fault::new(code, message))
     }
 
+    fn is_open(&self, id: &str) -> bool {
+        self.registry.get(id).is_some() || self.tenants.values().any(|it| it.conversation.as_deref() == Some(id))
+    }
+
     fn flush(&mut self, ctx: &mut Context<Self>) {
         for (number, ruling) in self.scheduler.take_rulings() {
-            let is_evicted =
-                ruling == Ruling::Park && self.stocks.iter_mut().any(|it| it.spares.remove(&number).is_some());
-            if let Some(tracker) = self.trackers.get(&number) {
-                match is_evicted {
-                    true => tracker.do_send(Shutdown::Now("the spare gave way to a session".to_owned())),
-                    false => tracker.do_send(ruling),
-                }
+            if ruling == Ruling::Evict {
+                self.stocks.iter_mut().for_each(|stock| _ = stock.spares.remove(&number));
+            }
+            if let Some(tenant) = self.tenants.get(&number) {
+                tenant.tracker.do_send(ruling);
             }
         }
         let mut stocks = std::mem::take(&mut self.stocks);
@@ -210,7 +239,7 @@ impl PoolActor {
                 this.flush(ctx);
             });
         }
-        if self.awaiting_end.is_some() && self.trackers.is_empty() {
+        if self.awaiting_end.is_some() && self.tenants.is_empty() {
             ctx.stop();
         }
     }
@@ -237,12 +266,12 @@ impl Handler<Job> for PoolActor {
     }
 }
 
-impl Handler<Report> for PoolActor {
+impl Handler<SeatNews> for PoolActor {
     type Result = ();
 
-    fn handle(&mut self, Report(number, standing): Report, ctx: &mut Context<Self>) {
+    fn handle(&mut self, SeatNews(number, standing): SeatNews, ctx: &mut Context<Self>) {
         if standing.is_none() {
-            self.trackers.remove(&number);
+            self.tenants.remove(&number);
             self.stocks.iter_mut().for_each(|stock| stock.has_failed |= stock.spares.remove(&number).is_some());
         }
         self.scheduler.handle_report(number, standing, Instant::now());

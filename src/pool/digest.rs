@@ -1,6 +1,6 @@
 //! Names for credentials and servers that hold no secret.
 
-use std::ffi::OsStr;
+use std::{ffi::OsStr, path::Path};
 
 use sha2::{Digest as _, Sha256};
 
@@ -19,11 +19,12 @@ impl Digest {
         Self::of(parts.into_iter().chain([provider.name().as_ref()]))
     }
 
-    /// The binary, its arguments, its environment, which names its profile, and the credential.
-    pub(super) fn of_server(driver: &Driver, Recipe { program, launch, .. }: &Recipe) -> Self {
+    /// The binary, its arguments, its environment, which names its profile, the credential and its lock.
+    pub(super) fn of_server(driver: &Driver, Recipe { program, launch, .. }: &Recipe, lock: Option<&Path>) -> Self {
+        let lock = lock.map(Path::as_os_str).unwrap_or_default();
         let env = launch.env.iter().flat_map(|(name, value)| [name, value]);
         let parts = launch.args.iter().chain(env).map(AsRef::as_ref);
-        Self::of(parts.chain([program.as_ref(), secret(driver).unwrap_or_default()]))
+        Self::of(parts.chain([program.as_ref(), secret(driver).unwrap_or_default(), lock]))
     }
 
     fn of<'a>(parts: impl Iterator<Item = &'a OsStr>) -> Self {

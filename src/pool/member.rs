@@ -33,10 +33,6 @@ impl PooledSession {
     pub(super) async fn registered(&self) {
         _ = self.ids.clone().wait_for(|ids| !ids.is_empty()).await;
     }
-
-    pub(super) fn has_ended(&self) -> bool {
-        self.session.has_ended()
-    }
 }
 
 impl Deref for PooledSession {
@@ -61,7 +57,7 @@ impl Registry {
     }
 
     /// Keeps the session, and moves its events into its window, until it ends. Call it on an arbiter.
-    pub(super) fn enrol(
+    pub(super) fn register(
         self: &Arc<Self>,
         (session, mut events): (Session, Events),
         known_id: Option<String>,

@@ -84,8 +84,8 @@ impl Pool {
 
     /// Opens a session, and waits until it has an agent that can take a prompt.
     ///
-    /// To reopen one, as after a restart, give a request that resumes its id. If that id is open here, that session
-    /// is returned as it is.
+    /// To reopen one, as after a restart, give a request that resumes its id. If that id is open here under the
+    /// same credential, that session is returned as it is.
     pub async fn open(&self, request: Request<ForSession>) -> Result<PooledSession, Fault> {
         let (session, mut unclaimed) = self.enrol(request).await?;
         session.ready().await?;
@@ -122,7 +122,7 @@ impl Pool {
     /// Keeps this many agents started for sessions and runs with the same options, on a clone of the same driver.
     ///
     /// Each serves one session and is replaced. Spares use only room that no session wants. This waits until the
-    /// first ones are ready, and so for that room.
+    /// first ones are ready, and so for that room. More than the pool could ever hold are refused.
     pub async fn keep_warm(&self, request: Request<ForSession>, count: usize) -> Result<(), Fault> {
         let (driver, options) = request.into_parts();
         let spares = self.ask(move |pool, ctx| pool.keep_warm(driver, &options, count, ctx)).await??;
@@ -152,8 +152,8 @@ impl Pool {
     async fn enrol(&self, request: Request<ForSession>) -> Result<(PooledSession, Unclaimed), Fault> {
         let (driver, options) = request.into_parts();
         self.ask(move |pool, ctx| {
-            // One with an id may have been found by another caller meanwhile.
             let (session, is_new) = pool.open(&driver, options, ctx)?;
+            // One with an id may have been found by another caller meanwhile.
             let unclaimed = Unclaimed((is_new && session.id().is_none()).then(|| session.clone()));
             Ok((session, unclaimed))
         })

@@ -20,7 +20,7 @@ pub(super) struct Scheduler {
     /// The seats that have a slot.
     holders: BTreeSet<u64>,
     /// By credential, so that one at its limit holds up no other.
-    queues: HashMap<Digest, BTreeMap<Place, u64>>,
+    queues: HashMap<Digest, BTreeMap<Rank, u64>>,
     deadlines: BTreeSet<(Instant, u64)>,
     last_arrival: u64,
     totals: PoolStats,
@@ -36,7 +36,7 @@ struct Seat {
 
 /// Spares come after every session.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct Rank {
     is_spare: bool,
     arrival: u64,
 }
@@ -44,7 +44,7 @@ struct Place {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Parked,
-    Waiting { request: u64, place: Place },
+    Waiting { request: u64, rank: Rank },
     Busy,
     Idle { since: Instant, is_sheltered: bool },
     Leaving,
@@ -94,7 +94,7 @@ impl Scheduler {
             _ if is_spare && state == State::Leaving => state,
             Some(Standing::Waiting(request)) => {
                 self.last_arrival += 1;
-                State::Waiting { request, place: Place { is_spare, arrival: self.last_arrival } }
+                State::Waiting { request, rank: Rank { is_spare, arrival: self.last_arrival } }
             }
             Some(Standing::Busy) => State::Busy,
             Some(Standing::Idle { is_used }) => State::Idle { since: now, is_sheltered: !is_used },
@@ -137,7 +137,6 @@ impl Scheduler {
         self.make_room(now);
     }
 
-    /// For a spare, `Park` means that it is to be closed.
     pub(super) fn take_rulings(&mut self) -> Vec<(u64, Ruling)> {
         std::mem::take(&mut self.rulings)
     }
@@ -163,12 +162,12 @@ impl Scheduler {
             return;
         };
         let queue = self.queues.entry(seat.credential).or_default();
-        if let State::Waiting { place, .. } = std::mem::replace(&mut seat.state, state) {
-            queue.remove(&place);
+        if let State::Waiting { rank, .. } = std::mem::replace(&mut seat.state, state) {
+            queue.remove(&rank);
         }
         match state {
             State::Parked => _ = self.holders.remove(&number),
-            State::Waiting { place, .. } => _ = (self.holders.remove(&number), queue.insert(place, number)),
+            State::Waiting { rank, .. } => _ = (self.holders.remove(&number), queue.insert(rank, number)),
             _ => _ = self.holders.insert(number),
         }
         if queue.is_empty() {
@@ -248,7 +247,8 @@ impl Scheduler {
 
     fn park(&mut self, number: u64, now: Instant) {
         self.set(number, State::Leaving, now);
-        self.rulings.push((number, Ruling::Park));
+        let is_spare = self.seats.get(&number).is_some_and(|seat| seat.is_spare);
+        self.rulings.push((number, if is_spare { Ruling::Evict } else { Ruling::Park }));
     }
 
     fn refuse(&mut self, number: u64, request: u64, why: &str, now: Instant) {
@@ -259,6 +259,6 @@ impl Scheduler {
     }
 }
 
-fn sessions_in(queue: &BTreeMap<Place, u64>) -> usize {
-    queue.len() - queue.keys().rev().take_while(|place| place.is_spare).count()
+fn sessions_in(queue: &BTreeMap<Rank, u64>) -> usize {
+    queue.len() - queue.keys().rev().take_while(|rank| rank.is_spare).count()
 }

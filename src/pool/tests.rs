@@ -193,7 +193,7 @@ impl World {
                     .for_each(|it| self.scheduler.handle_report(index as u64, it, now));
             }
             Move::RulingArrives => match session.rulings.pop_front() {
-                Some(Ruling::Park) if session.is_spare => return self.play(index, Move::Close),
+                Some(Ruling::Evict) => return self.play(index, Move::Close),
                 Some(ruling) => session.tracker.handle_ruling(ruling, now),
                 None => {}
             },

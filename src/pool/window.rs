@@ -17,7 +17,6 @@ use crate::{Event, driver, tracker::Ledger};
 /// How many events a reader takes under one lock.
 const BATCH: usize = 512;
 
-#[derive(Debug)]
 pub(super) struct Window {
     /// With their weights.
     events: VecDeque<(Arc<Event>, usize)>,
@@ -56,6 +55,13 @@ impl Window {
         let updates = Vec::from_iter(self.events.range(index..).take(BATCH).map(|(it, _)| Update::Event(it.clone())));
         *next += updates.len() as u64;
         updates
+    }
+}
+
+/// Without the events, which would put whole conversations into a host's log.
+impl fmt::Debug for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Window").field("bytes", &self.bytes).finish_non_exhaustive()
     }
 }
 

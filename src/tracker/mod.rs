@@ -281,6 +281,8 @@ impl Tracker {
                 self.begin_closing(None, Stop::Finished);
             }
         }
+        // Its release is under way, so a prompt that comes meanwhile must wait for it anew.
+        self.yields_permit |= self.has_permit && !self.wants_permit();
         self.time_waits_for_people();
         self.out.stamp(self.counts());
     }

@@ -2,8 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Phase, Tracker};
+use super::{Phase, Shutdown, Tracker};
 use crate::messages::{Basis, Ending, Failure, Fault};
+
+/// A login that was fresh when the session was planned may be due for a refresh after a wait this long.
+const FRESH_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Presence {
@@ -59,6 +62,8 @@ pub(crate) enum Ruling {
     Grant(u64),
     Refuse(u64, Fault),
     Park,
+    /// A spare is closed, never parked.
+    Evict,
     Expire,
     /// A spare has been given to a caller, whose time limit begins now.
     Adopt(Option<Duration>),
@@ -95,12 +100,14 @@ impl Tracker {
         match (ruling, self.standing()) {
             (Ruling::Grant(request), Standing::Waiting(open)) if request == open => {
                 self.agent.presence = Presence::AwaitingPermit;
+                self.config.startup_needs_permit |= self.config.turns_need_permit && now > self.began + FRESH_FOR;
             }
             (Ruling::Refuse(request, fault), Standing::Waiting(open)) if request == open => match self.session_id {
                 Some(_) => self.end_queued_turns(&Ending::failed(Basis::ERROR, Failure::Undelivered, fault.message)),
                 None => self.fail(fault),
             },
             (Ruling::Park, Standing::Idle { .. }) => self.agent.presence = Presence::Parking,
+            (Ruling::Evict, _) => self.handle_shutdown(Shutdown::Now("a session needs the slot".to_owned()), now),
             (Ruling::Expire, Standing::Parked) => self.phase = Phase::Finishing,
             (Ruling::Adopt(limit), _) => (self.began, self.config.timeouts.session) = (now, limit),
             _ => {}

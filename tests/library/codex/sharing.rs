@@ -189,3 +189,47 @@ async fn another_credential_or_environment_gets_another_server() {
     assert_eq!(servers(&bed).len(), 4);
     pool.shutdown(PATIENCE).await;
 }
+
+#[tokio::test]
+async fn no_session_hears_of_anothers_folder() {
+    let (bed, pool) = shared();
+    let bystander = open(&bed, &pool).await;
+    let folder = bed.project().join("private-folder");
+    [".git", ".codex"].iter().for_each(|name| fs::create_dir_all(folder.join(name)).unwrap());
+    fs::write(folder.join(".codex/config.toml"), "model_provider = 'x'\nno_such_setting = 1").unwrap();
+    for trust in [Trust::Yes, Trust::No] {
+        succeed(&pool.open(bed.codex().session().cwd(&folder).trust(trust)).await.unwrap(), "hi").await;
+    }
+    succeed(&bystander, "hi").await;
+    pool.shutdown(PATIENCE).await;
+    let heard = json!(stream(&bystander).await).to_string();
+    assert!(!heard.contains("private-folder"), "{heard}");
+}
+
+#[tokio::test]
+async fn a_session_that_ignores_the_lock_does_not_take_it_from_the_next() {
+    let (bed, pool) = shared();
+    bed.log_in(FAR_FUTURE);
+    let mut unlimited = turnwise::dialects::Options::default();
+    unlimited.ignore_concurrency_limit = true;
+    pool.open(bed.codex().session().options(unlimited).cwd(bed.project())).await.unwrap();
+    tokio::time::timeout(PATIENCE, succeed(&open(&bed, &pool).await, "hi")).await.unwrap();
+    pool.shutdown(PATIENCE).await;
+}
+
+#[tokio::test]
+async fn a_frozen_server_is_gone_when_its_keeper_dies_or_its_only_session_is_closed_early() {
+    use rustix::process::{Pid, Signal, kill_process};
+    let (bed, pool) = shared();
+    pool.start(bed.codex().session().cwd(bed.project())).await.unwrap().close().await.unwrap();
+    assert_eq!(processes(&bed, ""), [0; 0]);
+
+    let session = open(&bed, &pool).await;
+    let server = servers(&bed)[0];
+    let status = fs::read_to_string(format!("/proc/{server}/status")).unwrap();
+    let keeper = status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).unwrap();
+    kill_process(Pid::from_raw(server as i32).unwrap(), Signal::STOP).unwrap();
+    kill_process(Pid::from_raw(keeper).unwrap(), Signal::KILL).unwrap();
+    assert!(session.closed().await.unwrap_err().message.contains("keeper"));
+    crate::wait_until_gone(server);
+}

@@ -117,3 +117,28 @@ async fn dropping_a_pool_or_a_wait_ends_what_nobody_could_reach() {
     stream(&busy).await;
     assert_eq!(processes(&bed, ""), [0; 0]);
 }
+
+#[tokio::test]
+async fn a_conversation_has_one_writer_and_one_credential() {
+    let (bed, driver) = claude();
+    let (pool, request) = (pool(|_| {}), driver.session().cwd(bed.project()));
+    let session = pool.open(request.clone()).await.unwrap();
+    succeed(&session, "Reply with exactly: walrus").await;
+    let id = session.id().unwrap();
+    assert!(!format!("{pool:?}").contains("walrus"));
+
+    let stranger = driver.clone().isolated(Isolated::api_key("sk-another")).unwrap();
+    let refusal = pool.open(stranger.session().cwd(bed.project()).resume(&id)).await.unwrap_err();
+    assert!(refusal.message.contains("another credential"), "{refusal}");
+    assert!(pool.open(request.clone().session_id(&id)).await.unwrap_err().message.contains("open in this pool"));
+    session.close().await.unwrap();
+
+    let run = |prompt: String| pool.run(driver.run(prompt).cwd(bed.project()).resume(&id));
+    let (first, ()) = tokio::join!(run(script([Step::say("late").held("gate")])), async {
+        bed.model().request(|request| request.last_user_texts().concat().contains("late")).await;
+        assert!(run("hi".into()).await.unwrap_err().to_string().contains("open in this pool"));
+        assert!(pool.open(request.resume(&id)).await.unwrap_err().message.contains("open in this pool"));
+        bed.model().release("gate");
+    });
+    assert!(first.unwrap().is_success() && run("hi".into()).await.unwrap().is_success());
+}

@@ -131,3 +131,15 @@ async fn a_history_that_is_gone_fails_the_session_and_never_starts_an_empty_one(
     assert!(end.failure == Some(Failure::Session) && end.error.unwrap().contains("No conversation found"));
     stream(&session).await;
 }
+
+#[tokio::test]
+async fn a_budget_keeps_the_agent_that_counts_it() {
+    let (bed, driver) = claude();
+    let (pool, request) = (pool(|options| options.park_after = Duration::ZERO), driver.session().cwd(bed.project()));
+    for request in [request.clone().max_budget_usd(5.0), request] {
+        succeed(&pool.open(request).await.unwrap(), "hi").await;
+    }
+    let stats = stats_when(&pool, |stats| stats.parked > 0).await;
+    assert_eq!((stats.busy, stats.parked), (1, 1));
+    pool.shutdown(PATIENCE).await;
+}

@@ -47,3 +47,14 @@ async fn a_spare_that_cannot_start_is_an_error_and_is_not_tried_for_ever() {
     assert!(pool.keep_warm(driver.session(), 1).await.unwrap_err().message.contains("broken"));
     assert_eq!(stats_when(&pool, |stats| stats.spares == 0).await.started, 1);
 }
+
+#[tokio::test]
+async fn spares_must_fit_the_cap_and_count_as_no_session() {
+    let bed = Testbed::new().unwrap();
+    let (driver, pool) = (parrot(&bed), pool(|options| (options.max_agents, options.max_sessions) = (2, 1)));
+    assert!(pool.keep_warm(driver.session(), 3).await.unwrap_err().message.contains("room for 2"));
+    pool.keep_warm(driver.session(), 2).await.unwrap();
+    assert!(pool.keep_warm(driver.session().deltas(), 1).await.unwrap_err().message.contains("room for 0"));
+    pool.open(driver.session()).await.unwrap();
+    assert_eq!(pool.open(driver.session()).await.unwrap_err().code, ErrorCode::Busy);
+}

@@ -126,6 +126,25 @@ pub(super) struct ItemNews<'a> {
     pub(super) item: Value,
 }
 
+/// What any item says of subagents that it has launched.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Launch {
+    kind: Value,
+    tool: Value,
+    agent_thread_id: Option<String>,
+    pub(super) agent_path: Option<String>,
+    receiver_thread_ids: Vec<String>,
+}
+
+impl Launch {
+    /// Their threads. Older models launch by a tool, with no activity item.
+    pub(super) fn subagents(&self) -> impl Iterator<Item = String> {
+        let by_tool = self.receiver_thread_ids.iter().filter(|_| self.tool == "spawnAgent");
+        self.agent_thread_id.iter().filter(|_| self.kind == "started").chain(by_tool).cloned()
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct UsageNews<'a> {

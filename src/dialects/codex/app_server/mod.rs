@@ -1,7 +1,7 @@
 //! `codex app-server`: one process with one thread of ours, over JSON-RPC on its stdio.
 //!
 //! [`opening`] gets the thread. This file then sends prompts and routes what comes back: turns and items to
-//! [`threads`], and the server's own requests to [`requests`].
+//! [`threads`], and the server's own requests to [`requests`]. On a shared server, [`switchboard`] sits in between.
 
 mod incoming;
 mod opening;

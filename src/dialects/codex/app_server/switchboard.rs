@@ -7,7 +7,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     AppServer, QUESTION_SETTINGS, SUBCOMMAND,
-    incoming::{Message, Method, Named},
+    incoming::{Address, Launch, Message, Method, Named},
     opening::Opening,
 };
 use crate::{
@@ -87,7 +87,7 @@ struct About {
     thread_id: Option<String>,
     thread: Option<Named>,
     turn: Option<Turn>,
-    item: Item,
+    item: Launch,
     status: Value,
 }
 
@@ -97,19 +97,11 @@ struct Turn {
     root_turn_id: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Item {
-    kind: Value,
-    tool: Value,
-    agent_thread_id: Option<String>,
-    receiver_thread_ids: Vec<String>,
-}
-
-impl Item {
-    fn launched(self) -> impl Iterator<Item = String> {
-        let by_tool = self.receiver_thread_ids.into_iter().filter(move |_| self.tool == "spawnAgent");
-        self.agent_thread_id.filter(|_| self.kind == "started").into_iter().chain(by_tool)
+impl About {
+    /// Its thread is read even if the rest has a shape that we do not know.
+    fn of(message: &Message<'_>) -> Self {
+        let thread_id = || message.body().ok().map(|address: Address<'_>| address.thread_id.to_owned());
+        message.body().unwrap_or_else(|_| Self { thread_id: thread_id(), ..Self::default() })
     }
 }
 
@@ -156,9 +148,9 @@ impl Switchboard for Board {
 
     fn server_said(&mut self, line: &[u8], routes: &mut Vec<Route>) {
         let Ok(message) = serde_json::from_slice::<Message<'_>>(line) else {
-            return self.tell_all(line, routes);
+            return self.tell_a_sole_guest(line, routes);
         };
-        let about: About = message.body().unwrap_or_default();
+        let about = About::of(&message);
         match (message.method, &about.thread_id, &message.id) {
             (None, _, Some(id)) => self.response(id, about, line, routes),
             (Some(method), Some(thread), _) => self.news(method, &thread.clone(), about, line, routes),
@@ -166,7 +158,10 @@ impl Switchboard for Board {
             (Some(_), None, Some(_)) => {
                 routes.extend(self.guests.keys().next().map(|guest| Route::ToGuest(*guest, line.to_vec())));
             }
-            (_, _, None) => self.tell_all(line, routes),
+            (Some(method), None, None) if matches!(method.parse(), Ok(Method::RateLimits)) => {
+                self.tell_all(line, routes)
+            }
+            (_, _, None) => self.tell_a_sole_guest(line, routes),
         }
     }
 
@@ -185,6 +180,13 @@ impl Board {
 
     fn tell_all(&self, line: &[u8], routes: &mut Vec<Route>) {
         routes.extend(self.guests.keys().map(|guest| Route::ToGuest(*guest, line.to_vec())));
+    }
+
+    /// A line that names no thread may still be about one session, as a warning about its folder's settings is.
+    fn tell_a_sole_guest(&self, line: &[u8], routes: &mut Vec<Route>) {
+        if self.guests.len() == 1 {
+            self.tell_all(line, routes);
+        }
     }
 
     fn response(&mut self, id: &Value, about: About, line: &[u8], routes: &mut Vec<Route>) {
@@ -229,7 +231,7 @@ impl Board {
         if let Some(state) = self.guests.get_mut(&guest).filter(|_| root_turn.is_some()) {
             state.root_turn = root_turn;
         }
-        about.item.launched().for_each(|subagent| self.adopt(subagent, guest, routes));
+        about.item.subagents().for_each(|subagent| self.adopt(subagent, guest, routes));
         if matches!(method.parse(), Ok(Method::ThreadClosed)) {
             self.closed(thread, routes);
         }

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{
-    incoming::{ItemNews, Rerouted, Terminal, UsageNews},
+    incoming::{ItemNews, Launch, Rerouted, Terminal, UsageNews},
     outgoing::{Purpose, Request, Rpc},
     report::{Limits, Status, TurnReport},
 };
@@ -59,7 +59,7 @@ struct Sweep {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(tag = "type", rename_all = "camelCase")]
 enum Item {
     UserMessage {},
     HookPrompt {},
@@ -71,16 +71,7 @@ enum Item {
         #[serde(default)]
         content: Vec<String>,
     },
-    SubAgentActivity {
-        kind: String,
-        agent_thread_id: String,
-        agent_path: Option<String>,
-    },
-    /// Older models launch a subagent by this tool, with no activity item.
-    CollabAgentToolCall {
-        tool: String,
-        receiver_thread_ids: Vec<String>,
-    },
+    SubAgentActivity {},
     #[serde(other)]
     Tool,
 }
@@ -229,6 +220,8 @@ impl Threads {
                 self.model_answered();
             }
         }
+        let launch = Launch::deserialize(&fields).unwrap_or_default();
+        launch.subagents().for_each(|child| self.subagent_launched(child, launch.agent_path.clone(), effects));
         let mut say = |kind: fn(String) -> Content, text: String| {
             if completed && is_current && !text.is_empty() {
                 effects.observe(Observation::Content(kind(text)));
@@ -242,15 +235,6 @@ impl Threads {
             Item::Reasoning { summary, content } => say(Content::Thinking, [summary, content].concat().join("\n")),
             Item::ContextCompaction {} if completed && is_current => {
                 effects.notice(NoticeKind::Compacted, "Codex compacted the conversation");
-            }
-            Item::SubAgentActivity { kind, agent_thread_id, agent_path } if kind == "started" => {
-                self.subagent_launched(agent_thread_id, agent_path, effects);
-            }
-            Item::CollabAgentToolCall { tool, receiver_thread_ids } => {
-                for child in receiver_thread_ids.into_iter().filter(|_| tool == "spawnAgent") {
-                    self.subagent_launched(child, None, effects);
-                }
-                self.tool(ItemNews { thread_id: thread, turn_id, item: fields }, completed, effects);
             }
             Item::Tool => self.tool(ItemNews { thread_id: thread, turn_id, item: fields }, completed, effects),
             _ => {}
