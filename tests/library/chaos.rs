@@ -21,7 +21,7 @@ use turnwise::{
 use crate::{
     checked,
     echo::parrot,
-    pool::{PATIENCE, processes},
+    pool::{PATIENCE, agents, processes},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -138,12 +138,7 @@ impl Chaos {
     }
 
     fn signal(&self, signal: Signal) {
-        let is_keepers = |pid: &u32| {
-            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap_or_default().trim();
-            std::fs::read_to_string(format!("/proc/{parent}/comm")).is_ok_and(|name| name == "turnwise-keeper\n")
-        };
-        for pid in processes(&self.bed, "").into_iter().filter(is_keepers) {
+        for pid in agents(&self.bed, "") {
             _ = kill_process(Pid::from_raw(pid as i32).unwrap(), signal);
         }
     }

@@ -115,13 +115,16 @@ impl Bed {
     }
 
     /// An MCP server with one tool, `note`. It writes its second argument and `DEMO_TOKEN` to its first.
+    /// It is one process, since `codex exec` can orphan a server's children as it exits.
     fn mcp_server(&self) -> String {
         let body = r#"echo "$2 $DEMO_TOKEN" >"$1"
-sed -un 's/^{"jsonrpc":"2.0","id":\([0-9]*\).*/\1/p' | while read -r id; do
-  printf '{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},' "$id"
-  echo '"serverInfo":{"name":"demo","version":"0"}}}'
-  read -r id
-  printf '{"jsonrpc":"2.0","id":%s,"result":{"tools":[{"name":"note","inputSchema":{"type":"object"}}]}}\n' "$id"
+while IFS=:, read -r _ _ key id rest; do
+  case $rest in
+    *'"initialize"'*) result='"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"demo","version":"0"}' ;;
+    *tools/list*) result='"tools":[{"name":"note","inputSchema":{"type":"object"}}]' ;;
+    *) result= ;;
+  esac
+  [ "$key" != '"id"' ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{$result}}"
 done"#;
         self.add_script("demo-server", body).unwrap().to_str().unwrap().to_owned()
     }

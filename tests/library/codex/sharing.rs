@@ -4,14 +4,15 @@ use futures::future::join_all;
 use turnwise::{Isolated, McpServer, Outcome, Pool, PooledSession, Reply, Trust, messages::ErrorCode};
 
 use super::*;
-use crate::pool::{PATIENCE, pool, processes, stream, succeed, until};
+use crate::pool::{PATIENCE, agents, pool, processes, stream, succeed, until};
 
 fn shared() -> (Bed, Pool) {
     (Bed::new(Interface::AppServer), pool(|options| options.share_servers = true))
 }
 
+/// A server's child has the same arguments until it has called `exec`, so only the keepers' children count.
 fn servers(bed: &Bed) -> Vec<u32> {
-    processes(bed, "codex app-server")
+    agents(bed, "codex app-server")
 }
 
 async fn open(bed: &Bed, pool: &Pool) -> PooledSession {

@@ -18,7 +18,7 @@ async fn a_thousand_sessions_pass_through_ten_slots() {
         session
     }))
     .await;
-    assert!(processes(&bed, "parrot").len() <= 10);
+    assert!(agents(&bed, "parrot").len() <= 10);
     assert_eq!(pool.sessions().len(), 1000);
     pool.shutdown(PATIENCE).await;
     assert_eq!(processes(&bed, ""), [0; 0]);

@@ -77,6 +77,16 @@ pub fn processes(bed: &Testbed, text: &str) -> Vec<u32> {
     pids.filter(|pid| has(*pid, "environ", bed.home().to_str().unwrap()) && has(*pid, "cmdline", text)).collect()
 }
 
+/// Those of [`processes`] that are a keeper's children.
+pub fn agents(bed: &Testbed, text: &str) -> Vec<u32> {
+    let is_keepers = |pid: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap_or_default().trim();
+        std::fs::read_to_string(format!("/proc/{parent}/comm")).is_ok_and(|name| name == "turnwise-keeper\n")
+    };
+    processes(bed, text).into_iter().filter(is_keepers).collect()
+}
+
 fn claude() -> (Testbed, Driver) {
     let bed = Testbed::new().unwrap().with_cli(Cli::Claude).unwrap();
     let driver = bed.driver(Claude::on_path()).unwrap();

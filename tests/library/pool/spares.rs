@@ -8,7 +8,7 @@ async fn a_spare_serves_one_matching_run_and_is_replaced() {
     let pool = pool(|_| {});
     pool.keep_warm(driver.session().cwd(bed.project()), 1).await.unwrap();
     let spare_id = || {
-        let [pid] = processes(&bed, "--session-id")[..] else { panic!("not one spare") };
+        let [pid] = agents(&bed, "--session-id")[..] else { panic!("not one spare") };
         let line = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap();
         line.split('\0').skip_while(|word| *word != "--session-id").nth(1).unwrap().to_owned()
     };

@@ -68,7 +68,9 @@ fn a_cancel_stops_the_commands_of_that_turn_alone(delay: Duration) {
     assert!(earlier.is_alive());
 
     let task = proxy.stream.only("task_start")["task"].clone();
-    assert_has(&stop(&mut proxy, &task), json!({"status": "stopped", "exit_code": null}));
+    let end = stop(&mut proxy, &task);
+    // Codex gives -1, which is no code, unless it has already reaped the command.
+    assert!(end["status"] == "stopped" && (end["exit_code"].is_null() || end["exit_code"] == 137), "{end}");
     earlier.wait_until_gone();
 }
 
