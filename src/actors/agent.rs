@@ -1,9 +1,6 @@
 //! The half of a session that comes and goes: a dialect, and the process that it talks to.
 
-use std::sync::Arc;
-
 use actix::prelude::*;
-use tempfile::TempDir;
 use tracing::Span;
 
 use super::{
@@ -27,8 +24,6 @@ pub(crate) struct Blueprint {
     pub(crate) redactor: Redactor,
     pub(crate) recipe: Recipe,
     pub(crate) scratch: Scratch,
-    /// An isolated agent's temporary home, which must outlive it.
-    pub(crate) home: Option<Arc<TempDir>>,
 }
 
 /// Dropping it stops the process.
@@ -41,7 +36,7 @@ pub(super) struct Agent {
 impl Agent {
     /// Starts it on the server, or else in a process of its own.
     pub(super) fn start(
-        Blueprint { dialect, redactor, recipe, scratch, home }: Blueprint,
+        Blueprint { dialect, redactor, recipe, scratch }: Blueprint,
         server: Option<&Server>,
         tracker: Addr<TrackerActor>,
         credits: Credits,
@@ -51,7 +46,6 @@ impl Agent {
         let owned = Owned(Crew::new(span, move |fault| mourner.do_send(Observed::lost(fault))));
         let (crew, ctx) = (&owned.0, Context::<DialectActor>::new());
         let hearer = ctx.address().recipient();
-        crew.keep(home);
         let link: Box<dyn Link> = match server {
             Some(server) => Box::new(server.join(hearer)),
             None => Box::new(Process::start(recipe, scratch, crew, &credits, &hearer).map_err(process::cannot_start)?),

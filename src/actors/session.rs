@@ -31,7 +31,7 @@ use crate::{
 /// The size of a mailbox, for hosts that use `try_send`.
 const MAILBOX: usize = 16;
 
-/// Plans each of a session's agents.
+/// Plans each of a session's agents. It holds the driver, and so keeps an isolated agent's temporary home.
 pub(crate) type Planner = Box<dyn FnMut(Start) -> Result<agent::Blueprint, Fault> + Send>;
 
 /// Everything that is decided before a session starts.
@@ -79,7 +79,7 @@ pub(crate) fn start(blueprint: Blueprint, runtime: &Runtime) -> io::Result<Ends>
             credits,
             span,
             first_agent: Some(first_agent),
-            planner,
+            planner: Some(planner),
             server,
             agent: None,
             seat,

@@ -61,7 +61,7 @@ pub(crate) struct TrackerActor {
     pub(super) credits: Credits,
     pub(super) span: Span,
     pub(super) first_agent: Option<agent::Blueprint>,
-    pub(super) planner: Planner,
+    pub(super) planner: Option<Planner>,
     pub(super) server: Option<Arc<Server>>,
     pub(super) agent: Option<Agent>,
     pub(super) seat: Option<Seat>,
@@ -84,6 +84,8 @@ impl TrackerActor {
             (Some(seat), None) => seat.report(self.tracker.standing()),
             (seat, _) => *seat = None,
         }
+        // Let go before the client hears of the end. A host that then exits would leave a temporary home behind.
+        self.planner.take_if(|_| self.tracker.closed().is_some());
         if !events.is_empty() {
             self.output.do_send(Publish::Events(Emit { events, credit }));
         }
@@ -100,8 +102,8 @@ impl TrackerActor {
     }
 
     fn direct_agent(&mut self, ctx: &Context<Self>) {
-        if let Some(start) = self.tracker.take_launch() {
-            let blueprint = self.first_agent.take().map_or_else(|| (self.planner)(start), Ok);
+        if let Some((start, planner)) = self.tracker.take_launch().zip(self.planner.as_mut()) {
+            let blueprint = self.first_agent.take().map_or_else(|| planner(start), Ok);
             let (server, credits, span) = (self.server.as_deref(), self.credits.clone(), self.span.clone());
             let agent = blueprint.and_then(|blueprint| Agent::start(blueprint, server, ctx.address(), credits, span));
             self.agent = agent.map_err(|fault| ctx.address().do_send(Observed::lost(fault))).ok();

@@ -47,7 +47,7 @@ pub struct Driver {
     program: PathBuf,
     env: Environment,
     credential: Option<Credential>,
-    home: Option<Arc<TempDir>>,
+    _home: Option<Arc<TempDir>>,
     runtime: Runtime,
     helper_program: Option<PathBuf>,
 }
@@ -68,7 +68,7 @@ impl Driver {
             program,
             env,
             credential: None,
-            home: None,
+            _home: None,
             runtime: Runtime::default(),
             helper_program: None,
         })
@@ -85,7 +85,7 @@ impl Driver {
         if isolated.credential.expose().is_empty() || isolated.credential.expose().contains(char::is_control) {
             return Err(refusal("the credential is empty, or holds a control character".to_owned()));
         }
-        (self.env, self.home) = isolated
+        (self.env, self._home) = isolated
             .environment(&self.env)
             .map_err(|error| refusal(format!("cannot make the agent's home: {error}")))?;
         self.credential = Some(isolated.credential);

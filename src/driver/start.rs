@@ -1,6 +1,6 @@
 //! From a request to a running session.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use super::{Driver, Events, Session, checks};
 use crate::{
@@ -113,7 +113,7 @@ impl Driver {
         self.credential.iter().for_each(|credential| redactor.add(credential.expose()));
         let Place { cwd, scratch, helper_program, .. } = place;
         let recipe = Recipe { program: self.program.clone(), helper_program, cwd, launch };
-        Ok(agent::Blueprint { dialect, redactor, recipe, scratch, home: self.home.as_ref().map(Arc::clone) })
+        Ok(agent::Blueprint { dialect, redactor, recipe, scratch })
     }
 }
 
