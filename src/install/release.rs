@@ -19,6 +19,8 @@ pub struct Release {
     pub name: &'static str,
     /// The version that is run unless another is named, and that is never pruned.
     pub pin: Version,
+    /// The oldest version that is known to work. None is refused.
+    pub oldest: Version,
     /// The program's path inside a version's folder.
     pub program: &'static str,
     /// The builds with a committed digest, for one platform.

@@ -2,7 +2,10 @@
 
 use std::process::Stdio;
 
-use turnwise::testkit::{Cli, Testbed};
+use turnwise::{
+    Codex,
+    testkit::{Cli, Testbed},
+};
 
 use crate::{Ran, TURNWISE, bed};
 
@@ -52,6 +55,13 @@ fn the_doctor_names_the_cure_for_a_missing_old_or_broken_agent() {
         1,
         &["2.1.99, older than", "0.200.0, newer than", "bwrap: no namespaces", "bubblewrap"],
     );
+}
+
+#[test]
+fn the_doctor_passes_the_oldest_release_that_works() {
+    let bed = Testbed::new().unwrap();
+    bed.add_script("codex", &format!("echo codex-cli {}", Codex::release().oldest)).unwrap();
+    assert_says(&doctor(&bed, &[]), 0, &["older than the tested"]);
 }
 
 /// The cache that holds the pins.

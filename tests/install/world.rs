@@ -109,7 +109,14 @@ impl World {
 
 pub fn unsigned_release() -> Release {
     let packages = |_| vec![package(Digest::Program(sha256(PROGRAM)))];
-    Release { name: "agent", pin: PIN.parse().unwrap(), program: "agent", packages, publisher: None }
+    Release {
+        name: "agent",
+        pin: PIN.parse().unwrap(),
+        oldest: PIN.parse().unwrap(),
+        program: "agent",
+        packages,
+        publisher: None,
+    }
 }
 
 pub fn package(digest: Digest) -> Package {

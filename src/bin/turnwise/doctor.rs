@@ -1,6 +1,7 @@
 //! `turnwise doctor`: whether each agent can run here, and the cure where it cannot.
 
 use std::{
+    cmp::Ordering,
     io::{self, Read, Seek, Write},
     path::Path,
     process::{Command, ExitCode, Stdio},
@@ -59,7 +60,7 @@ fn print(sections: [(&str, Findings); 3]) -> io::Result<()> {
 }
 
 fn examine(release: &Release, driver: Result<Driver, Fault>, more: fn(&Path) -> Findings) -> Findings {
-    let Release { name, pin: tested, .. } = release;
+    let Release { name, pin: tested, oldest, .. } = release;
     let install = format!("run `turnwise install {name}`");
     let Ok((program, identity)) = driver.and_then(|it| Ok((it.ready()?, it.provider().signing_identity()))) else {
         return vec![("binary", Problem(format!("no `{name}` was found"), install))];
@@ -75,12 +76,13 @@ fn examine(release: &Release, driver: Result<Driver, Fault>, more: fn(&Path) -> 
     findings.push((
         "version",
         match version.cmp(tested) {
-            std::cmp::Ordering::Less => Problem(
-                format!("{version}, older than the tested {tested}"),
+            _ if version < *oldest => Problem(
+                format!("{version}, older than {oldest}, the oldest that is known to work"),
                 format!("update it, or remove it and {install}"),
             ),
-            std::cmp::Ordering::Equal => Good(format!("{version}, the tested one")),
-            std::cmp::Ordering::Greater => Good(format!("{version}, newer than the tested {tested}")),
+            Ordering::Less => Good(format!("{version}, older than the tested {tested}")),
+            Ordering::Equal => Good(format!("{version}, the tested one")),
+            Ordering::Greater => Good(format!("{version}, newer than the tested {tested}")),
         },
     ));
     findings.extend(more(&program));

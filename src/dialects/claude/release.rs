@@ -9,6 +9,7 @@ use crate::{
 };
 
 const PIN: Version = Version::new(2, 1, 358);
+const OLDEST: Version = Version::new(2, 1, 345);
 
 impl Claude {
     /// Our own copy of the pinned version under this root, with its self-update off. See [`crate::install`].
@@ -36,7 +37,7 @@ impl Claude {
             key: include_str!("release-key.asc").to_owned(),
             site: "https://downloads.claude.ai/claude-code-releases".to_owned(),
         };
-        Release { name: "claude", pin: PIN, program: "claude", packages, publisher: Some(publisher) }
+        Release { name: "claude", pin: PIN, oldest: OLDEST, program: "claude", packages, publisher: Some(publisher) }
     }
 }
 

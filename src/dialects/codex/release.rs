@@ -9,6 +9,7 @@ use crate::{
 };
 
 const PIN: Version = Version::new(0, 177, 4);
+const OLDEST: Version = Version::new(0, 172, 0);
 
 impl Codex {
     /// Our own copy of the pinned version under this root, with its self-update off. See [`crate::install`].
@@ -28,7 +29,7 @@ impl Codex {
 
     /// The pin and its digests. We check no signature of Codex.
     pub fn release() -> Release {
-        Release { name: "codex", pin: PIN, program: "bin/codex", packages, publisher: None }
+        Release { name: "codex", pin: PIN, oldest: OLDEST, program: "bin/codex", packages, publisher: None }
     }
 }
 
