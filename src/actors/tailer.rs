@@ -1,10 +1,11 @@
 //! Follows a file that the agent writes: a transcript by its new lines, or a status file by its contents.
 
 use std::{
-    fs::{self, File},
+    ffi::OsString,
+    fs::{self, File, Metadata},
     io,
     os::unix::fs::{FileExt, MetadataExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -31,6 +32,16 @@ const POLL_WITHOUT_WATCH: Duration = Duration::from_millis(25);
 pub(super) struct Follow(pub(super) PathBuf, pub(super) u64);
 message!(Follow);
 
+/// The name is part of it, since a new file can take a deleted one's inode.
+#[derive(PartialEq)]
+struct Identity(u64, u64, Option<OsString>);
+
+impl Identity {
+    fn of(path: &Path, file: &Metadata) -> Self {
+        Self(file.dev(), file.ino(), path.file_name().map(OsString::from))
+    }
+}
+
 enum Mode {
     Lines { offset: u64, framer: Framer, credits: Credits },
     Snapshots { last: Vec<u8> },
@@ -38,6 +49,8 @@ enum Mode {
 
 pub(super) struct Tailer {
     path: Option<PathBuf>,
+    /// The file that was last read, which may have been moved since.
+    identity: Option<Identity>,
     mode: Mode,
     watch: Option<Watch>,
     changed: Arc<Notify>,
@@ -56,7 +69,7 @@ impl Tailer {
     }
 
     fn new(mode: Mode, dialect: Addr<DialectActor>) -> Self {
-        Self { path: None, mode, watch: None, changed: Arc::default(), drains: 0, dialect }
+        Self { path: None, identity: None, mode, watch: None, changed: Arc::default(), drains: 0, dialect }
     }
 
     fn look_later(&mut self, more_to_read: bool, ctx: &mut Context<Self>) {
@@ -101,7 +114,9 @@ impl Tailer {
         match &mut self.mode {
             Mode::Lines { offset, framer, credits } => {
                 let file = File::open(path)?;
-                let size = file.metadata()?.len();
+                let metadata = file.metadata()?;
+                let size = metadata.len();
+                self.identity = Some(Identity::of(path, &metadata));
                 if size < *offset {
                     // The agent took its last lines back.
                     (*offset, *framer) = (size, Framer::new(MAX_AGENT_LINE));
@@ -136,13 +151,10 @@ impl Handler<Follow> for Tailer {
     type Result = ();
 
     fn handle(&mut self, Follow(path, from): Follow, _: &mut Context<Self>) {
-        let identity = |path: &PathBuf| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-        // The same file under another name would be read twice.
-        if self.path.as_ref().and_then(identity).is_some_and(|current| Some(current) == identity(&path)) {
-            return;
-        }
-        if let Mode::Lines { offset, framer, .. } = &mut self.mode {
-            (*offset, *framer) = (from, Framer::new(MAX_AGENT_LINE));
+        // The same file in another place would be read twice.
+        let is_same = fs::metadata(&path).is_ok_and(|file| self.identity == Some(Identity::of(&path, &file)));
+        if !is_same && let Mode::Lines { offset, framer, .. } = &mut self.mode {
+            (*offset, *framer, self.identity) = (from, Framer::new(MAX_AGENT_LINE), None);
         }
         (self.path, self.watch) = (Some(path), None);
         self.changed.notify_one();

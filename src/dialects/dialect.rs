@@ -91,6 +91,7 @@ pub enum Effect {
     /// Close its stdin, after what was written.
     CloseInput,
     /// Give this file's lines, from this offset on, in place of any other's. It need not exist yet.
+    /// If it is the same file, moved to another folder, its lines go on from where they were.
     Follow(PathBuf, u64),
     /// Give this file's contents whenever they change. It need not exist yet.
     Watch(PathBuf),

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{Events, ForRun, RunError, RunErrorKind, Session, Verdict};
 use crate::{
-    messages::{Command, ErrorCode, Event, EventKind, Failure, Fault, Outcome, TurnEnd, Usage},
+    messages::{Command, ErrorCode, Event, EventKind, Failure, Fault, Notice, NoticeKind, Outcome, TurnEnd, Usage},
     tracker::Shutdown,
 };
 
@@ -94,6 +94,10 @@ impl<T> Stream for RunStream<T> {
 struct Tally {
     session_id: Option<String>,
     text: String,
+    /// The earlier pieces of an answer that passed the model's output limit.
+    beginning: String,
+    /// Nothing has come between `text` and now.
+    is_speaking: bool,
     usage: Usage,
     denied: Vec<String>,
     last_end: Option<Box<TurnEnd>>,
@@ -110,14 +114,22 @@ impl Tally {
             EventKind::Ready(ready) => self.session_id = Some(ready.session_id.clone()),
             EventKind::Session { session_id } => self.session_id = Some(session_id.clone()),
             _ if self.is_decided => {}
-            EventKind::Text { text } => self.text.clone_from(text),
+            EventKind::Text { text } => {
+                self.text.clone_from(text);
+                self.is_speaking = true;
+            }
+            EventKind::Notice(Notice { kind: NoticeKind::Continued, .. }) if self.is_speaking => {
+                self.beginning += &std::mem::take(&mut self.text);
+            }
+            EventKind::ToolUse(_) => (self.beginning, self.is_speaking) = (String::new(), false),
             EventKind::Error(fault) => self.is_closing |= fault.code.ends_session(),
             EventKind::TurnEnd(end) => {
                 self.usage += end.usage;
                 let new = Vec::from_iter(end.denied.iter().filter(|tool| !self.denied.contains(tool)).cloned());
                 self.denied.extend(new);
                 self.text = end.answer.clone().unwrap_or(std::mem::take(&mut self.text));
-                self.last_end = Some(end.clone());
+                self.text.insert_str(0, &std::mem::take(&mut self.beginning));
+                (self.last_end, self.is_speaking) = (Some(end.clone()), false);
                 return self.decide(event);
             }
             EventKind::TaskEnd(_) => return self.decide(event),

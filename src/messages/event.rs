@@ -324,6 +324,8 @@ pub enum NoticeKind {
     OversizedLine,
     /// The agent compacted the conversation by itself.
     Compacted,
+    /// The model reached its output limit. Its next text goes on from its last.
+    Continued,
     /// The turn waits for another process that uses the same login.
     Waiting,
     /// Any other warning from or about the agent.

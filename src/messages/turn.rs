@@ -132,7 +132,7 @@ pub enum Failure {
     BudgetLimit,
     /// Any other error from the model's API.
     Api,
-    /// A hook of the user's stopped the turn before its answer.
+    /// A hook of the user's, or a dialog that nobody can answer, stopped the turn before its answer.
     Halted,
     /// The prompt did not reach the model.
     Undelivered,

@@ -31,6 +31,14 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
                 }
                 mode => options.permission_mode = Some(mode),
             },
+            "--permission-mode" => match words.value(&word)? {
+                mode if mode == "plan" => {
+                    return Err(refusal(
+                        "--permission-mode plan needs --no-bypass-permissions, since bypassing would override it",
+                    ));
+                }
+                mode => forwarded.extend([word.name.into(), mode.into()]),
+            },
             "--settings" => options.settings = settings(&words.value(&word)?)?,
             "--disallowedTools" | "--disallowed-tools" if must_deny_questions => {
                 must_deny_questions = false;

@@ -119,6 +119,16 @@ async fn what_claude_would_misread_or_drop_is_refused() {
 }
 
 #[tokio::test]
+async fn an_answer_that_passes_the_output_limit_comes_whole() {
+    let (bed, cut) = (bed(), |text| Step::say(text).stop_reason("max_tokens"));
+    let prompt = script([cut("Let me look"), bash("true"), cut("One, "), cut("two, "), Step::say("three.")]);
+    for claude in [bed.driver(Claude::on_path()), bed.driver(Claude::on_path().tui())] {
+        let verdict = claude.unwrap().run(&prompt).cwd(bed.project()).allow("Bash").await.unwrap();
+        assert_eq!((verdict.text.as_str(), verdict.failure), ("One, two, three.", None));
+    }
+}
+
+#[tokio::test]
 async fn a_run_waits_for_its_subagent_and_not_for_its_shell() {
     let bed = bed();
     let kid =

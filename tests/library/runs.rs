@@ -274,6 +274,7 @@ async fn refuses_before_spawning(case: &Case) {
         run().resume("-r"),
         run().resume("last tuesday"),
         run().allow("Bash (git log)"),
+        run().deny("bash"),
         run().max_turns(0),
         run().max_budget_usd(f64::NAN),
         run().add_dir("/no/such/folder"),

@@ -105,6 +105,13 @@ fn restricted_mode_refuses_every_way_to_bypass() {
 }
 
 #[test]
+fn plan_mode_is_refused_where_bypassing_would_override_it() {
+    let error = Proxy::startup_error(Faked::idle().proxy().args(["--permission-mode", "plan"]));
+    assert!(error.contains("--no-bypass-permissions"), "{error}");
+    assert_eq!(launch(&["--permission-mode=acceptEdits"]).0.value_of("--permission-mode"), Some("acceptEdits"));
+}
+
+#[test]
 fn a_typical_client_command_line_reaches_the_model() {
     let bed = claude_bed(INSTANT);
     let hook = json!({"hooks": [{"type": "command", "command": "touch hook-ran"}]});

@@ -201,6 +201,30 @@ fn a_plan_can_be_approved() {
 }
 
 #[test]
+fn the_model_cannot_get_round_approvals_by_planning() {
+    for agent in CLAUDES {
+        let bed = claude_bed(INSTANT);
+        let mut proxy = Proxy::start(restricted(&bed).args(["--agent", agent]));
+        let steps = [Step::tool("EnterPlanMode", json!({})), bash("sh -c 'echo $0'"), Step::say("planned")];
+        let turn = proxy.submit(&script(steps));
+        proxy.wait_in(&turn, "input_request");
+        proxy.ask(json!({"type": "answer", "request": "i-1", "dismiss": true}));
+        proxy.turn(&turn).assert_answered("planned");
+        proxy.finish_cleanly();
+    }
+}
+
+/// Behind a gateway, auto mode asks in a dialog that runs no hook.
+#[test]
+fn a_turn_that_a_dialog_stops_is_not_called_cancelled() {
+    let bed = claude_bed(INSTANT);
+    let mut proxy = Proxy::start(restricted(&bed).args(["--permission-mode", "auto"]));
+    proxy.run(&script([bash("sh -c 'echo $0'")])).assert_end(json!({"outcome": "error", "failure": "halted"}));
+    proxy.assert_next_turn_is_clean();
+    proxy.finish();
+}
+
+#[test]
 fn a_cancel_gets_past_a_subagents_dialog_without_approving_it() {
     let bed = claude_bed(INSTANT);
     let mut proxy = Proxy::start(&mut restricted(&bed));

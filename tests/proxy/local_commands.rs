@@ -14,6 +14,8 @@ at_both_speeds!(
     compact_is_one_turn,
     automatic_compaction_does_not_end_the_turn,
     clear_starts_a_new_session,
+    a_branch_replays_no_history,
+    a_command_behind_a_passing_dialog_tells_what_it_did,
 );
 
 fn an_unknown_command_is_undelivered(delay: Duration) {
@@ -43,13 +45,13 @@ fn a_local_command_ends_its_turn(delay: Duration) {
 fn a_dialog_is_closed(delay: Duration) {
     let bed = claude_bed(delay);
     let mut proxy = Proxy::start(&mut agent_proxy(&bed));
-    for command in ["/cost", "/model"] {
+    for command in ["/cost", "/model", "/effort"] {
         let dialog = proxy.submit(command);
         // Already queued, so that it would be typed into the dialog if anything were.
         proxy.assert_next_turn_is_clean();
-        assert!(proxy.turn(&dialog).only("turn_end")["outcome"] != "cancelled");
+        proxy.turn(&dialog).assert_end(json!({"outcome": "error", "failure": "undelivered"}));
     }
-    assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 4);
+    assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 6);
     assert!(!bed.home().join(".claude/settings.json").exists(), "the model picker saved a choice");
 }
 
@@ -121,4 +123,36 @@ fn clear_starts_a_new_session(delay: Duration) {
     resumed.run(&echo("resumed")).assert_answered("resumed");
     assert!(request_for(&bed, &echo("resumed")).user_texts().contains(&&*prompt));
     resumed.finish_cleanly();
+}
+
+fn a_branch_replays_no_history(delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    ["one", "two"].into_iter().for_each(|answer| proxy.run(&echo(answer)).assert_answered(answer));
+    proxy.run("/branch").assert_end(json!({"outcome": "success", "basis": "marker:command"}));
+    let prompt = proxy.assert_next_turn_is_clean();
+    assert!(request_for(&bed, &prompt).user_texts().contains(&&*echo("one")));
+    let stream = proxy.finish_cleanly();
+    assert_eq!((stream.all("session").len(), stream.all("turn_end").len()), (1, 4));
+}
+
+/// Claude has a dialog open while it asks the API about a model's full name.
+fn a_command_behind_a_passing_dialog_tells_what_it_did(delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    for model in ["claude-sonnet-4-5", "claude-haiku-4-5"] {
+        let switch = proxy.run(&format!("/model {model}"));
+        let has_switched = proxy.run("hi").only("turn_end")["model"] == model;
+        assert_eq!(switch.only("turn_end")["outcome"] == "success", has_switched, "{switch}");
+    }
+    proxy.finish_cleanly();
+}
+
+#[test]
+fn a_command_that_headless_claude_lacks_is_no_success() {
+    let bed = claude_bed(INSTANT);
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", "claude-headless"]));
+    proxy.run("/plan a picnic").assert_end(json!({"outcome": "error", "basis": "marker:command"}));
+    proxy.assert_next_turn_is_clean();
+    proxy.finish_cleanly();
 }

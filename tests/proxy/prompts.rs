@@ -11,7 +11,7 @@ use crate::harness::*;
 at_both_speeds!(
     awkward_prompts_arrive_exactly,
     what_the_terminal_cannot_carry_is_taken_out_and_named,
-    a_prompt_that_would_quit_is_refused,
+    a_prompt_that_would_leave_the_session_is_refused,
     a_tool_that_runs_the_editor_gets_no_prompt,
 );
 
@@ -60,10 +60,12 @@ fn what_the_terminal_cannot_carry_is_taken_out_and_named(delay: Duration) {
     proxy.finish_cleanly();
 }
 
-fn a_prompt_that_would_quit_is_refused(delay: Duration) {
+fn a_prompt_that_would_leave_the_session_is_refused(delay: Duration) {
     let bed = claude_bed(delay);
     let mut proxy = Proxy::start(&mut agent_proxy(&bed));
-    for prompt in ["exit", "quit", ":q", "  exit\n", "ex\u{200b}it", "/exit", "/quit"] {
+    for prompt in
+        ["exit", "quit", ":q", "  exit\n", "ex\u{200b}it", "/exit", "/quit", "/fork go on", "/bg", "/resume x"]
+    {
         let reply = proxy.ask(json!({"type": "submit", "text": prompt}));
         assert_has(&reply, json!({"type": "error", "turn": null, "outstanding": {"user": 0}}));
     }

@@ -30,6 +30,7 @@ on_both_interfaces!(
     a_shell_that_times_out_becomes_a_task,
     a_monitor_wakes_a_turn_for_each_event,
     a_subagent_is_a_task,
+    a_worktree_loses_nothing,
     the_model_stops_a_task,
     a_cancel_leaves_tasks_running,
     a_quoted_notification_moves_nothing,
@@ -139,6 +140,28 @@ fn a_shell_that_times_out_becomes_a_task(agent: &str, delay: Duration) {
     woken_turn(&mut proxy, &start["task"], &start).assert_answered("OK");
     assert_has(proxy.stream.only("task_end"), json!({"status": "completed", "exit_code": 0}));
     assert_busy_throughout(&proxy.finish_cleanly());
+}
+
+/// Claude moves its transcript to the worktree's project, and back.
+fn a_worktree_loses_nothing(agent: &str, delay: Duration) {
+    let (bed, gate) = (claude_bed(delay), Fifo::new());
+    let commit = "git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first";
+    assert!(bed.command("sh").args(["-c", commit]).status().unwrap().success());
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
+    let enter = Step::tool("EnterWorktree", json!({}));
+    let entered = proxy.run(&script([enter, background_bash(&gate.waiter()), Step::say("inside")]));
+    entered.assert_answered("inside");
+    assert_has(entered.only("turn_end"), json!({"outstanding": {"background": 1}}));
+    let start = proxy.stream.only("task_start").clone();
+    gate.release();
+    woken_turn(&mut proxy, &start["task"], &start).assert_answered("OK");
+
+    proxy.run("/clear").assert_end(json!({"outcome": "success"}));
+    let left = proxy.run(&script([Step::tool("ExitWorktree", json!({"action": "keep"})), Step::say("outside")]));
+    left.assert_answered("outside");
+    assert_eq!(left.only("tool_result")["is_error"], false);
+    proxy.assert_next_turn_is_clean();
+    assert_eq!(proxy.finish_cleanly().all("turn_end").len(), 5);
 }
 
 fn a_monitor_wakes_a_turn_for_each_event(agent: &str, delay: Duration) {

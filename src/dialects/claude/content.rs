@@ -8,7 +8,10 @@ use serde::{
 };
 use serde_json::Value;
 
-use crate::messages::{Basis, Content, Ending, Failure, ToolResult, ToolUse, Usage};
+use crate::{
+    dialects::Effects,
+    messages::{Basis, Content, Ending, Failure, NoticeKind, ToolResult, ToolUse, Usage},
+};
 
 pub(super) const COMMAND: Basis = Basis("marker:command");
 pub(super) const BLOCKED: Basis = Basis("marker:blocked");
@@ -172,6 +175,13 @@ pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, r
 pub(super) fn halted(reason: Option<String>) -> Ending {
     let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
     Ending::failed(BLOCKED, Failure::Halted, format!("a hook stopped the turn{reason}"))
+}
+
+/// Takes a message that Claude itself has sent to the model. Only its words tell that it asks for the rest of an answer.
+pub(super) fn note_continuation(text: &str, effects: &mut Effects) {
+    if text.starts_with("Output token limit hit. Resume") {
+        effects.notice(NoticeKind::Continued, "the model reached its output limit, and goes on");
+    }
 }
 
 /// The exit code in a task's summary, which is the only place that has it. The command's own words come first.

@@ -103,6 +103,10 @@ impl Draft {
                 .launch
                 .args(["--permission-mode", one_of("permission mode", mode.unwrap_or("manual"), &PERMISSION_MODES)?]),
         };
+        if options.permission_mode.as_deref() != Some("auto") {
+            // The model can enter plan mode by itself, where auto mode would then decide in the caller's place.
+            self.settings.entry("useAutoModeDuringPlan").or_insert(json!(false));
+        }
         for (flag, rules) in [("--allowedTools", &options.allowed_tools), ("--disallowedTools", &options.denied_tools)]
         {
             self.launch.args(rules.iter().map(|rule| format!("{flag}={rule}")));

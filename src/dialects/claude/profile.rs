@@ -29,6 +29,11 @@ impl Profile {
         Self { project: directory.join("projects").join(project_name(cwd)), directory, state_file }
     }
 
+    /// Claude has changed its project, as when it enters a worktree.
+    pub(super) fn move_to(&mut self, cwd: &Path) {
+        self.project.set_file_name(project_name(cwd));
+    }
+
     pub(super) fn user_settings(&self) -> PathBuf {
         self.directory.join("settings.json")
     }

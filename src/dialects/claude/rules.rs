@@ -57,6 +57,11 @@ impl ToolLists for Rules {
                 "{rule:?} is not a tool rule; write one rule as `Tool` or `Tool(pattern)`, with no space before `(`"
             )));
         }
+        if tool.chars().all(|c| c.is_ascii_lowercase()) {
+            return Err(refusal(format!(
+                "{rule:?} would match no tool; Claude's tools begin with a capital, as `Bash` does"
+            )));
+        }
         match allows && tool.chars().all(|c| c == '*') {
             true => Err(refusal(format!("{rule:?} names no tool; to allow every tool, bypass permissions"))),
             false => Ok(()),

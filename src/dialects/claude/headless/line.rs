@@ -46,6 +46,8 @@ pub(super) struct Line<'a> {
     pub(super) user_message_uuids: Vec<String>,
     pub(super) origin: Option<Origin>,
     pub(super) is_api_error_message: bool,
+    #[serde(rename = "isSynthetic")]
+    pub(super) is_synthetic: bool,
     #[serde(borrow)]
     pub(super) error: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -56,7 +58,13 @@ pub(super) struct Line<'a> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct CommandOutcome {
-    pub(super) kind: String,
+    kind: String,
+}
+
+impl CommandOutcome {
+    pub(super) fn is_failure(&self) -> bool {
+        self.kind == "failed" || self.kind.starts_with("unavailable")
+    }
 }
 
 impl<'a> Line<'a> {

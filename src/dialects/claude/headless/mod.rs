@@ -24,6 +24,7 @@ use self::{
     turn::Turn,
 };
 use super::{
+    content::note_continuation,
     launch::startup_failure,
     notification::{Notification, Origin},
     schedule::Schedule,
@@ -133,6 +134,9 @@ impl Headless {
             let heard = Notification::parse(message.content.first_text());
             return heard.into_iter().for_each(|notification| self.tasks.heard(&notification.task, effects));
         }
+        if line.is_synthetic && !is_subagents {
+            note_continuation(message.content.first_text(), effects);
+        }
         if line.kind == Kind::Assistant && !is_subagents {
             self.open_turn(effects);
             match &mut self.turn {
@@ -141,7 +145,7 @@ impl Headless {
                     turn.error_kind = line.error.and_then(|kind| serde_json::from_str(kind.get()).ok());
                     return;
                 }
-                Some(turn) if line.local_command_outcome.is_some_and(|outcome| outcome.kind == "failed") => {
+                Some(turn) if line.local_command_outcome.is_some_and(|outcome| outcome.is_failure()) => {
                     turn.command_error = Some(message.content.first_text().to_owned());
                 }
                 Some(turn) if !message.is_synthetic() => {

@@ -57,6 +57,9 @@ impl Turn {
         let Summary { subtype, is_error, terminal_reason, result, errors, .. } = summary;
         let was_aborted = terminal_reason.as_ref().is_some_and(|reason| reason.starts_with("aborted"))
             || (self.is_interrupted && subtype == "error_during_execution");
+        // One that is unavailable is not named.
+        let is_command =
+            summary.local_command.is_some() || (summary.num_turns == Some(0) && self.command_error.is_some());
         let explanation =
             || if errors.is_empty() { result.clone().unwrap_or_else(|| subtype.clone()) } else { errors.join("; ") };
         match subtype.as_str() {
@@ -76,7 +79,7 @@ impl Turn {
             "success" if terminal_reason.as_deref() == Some("hook_stopped") => halted(self.stop_reason),
             "success" => match self.blocked.filter(|_| summary.num_turns == Some(0)) {
                 Some(reason) => Ending::failed(BLOCKED, Failure::Undelivered, reason),
-                None if summary.local_command.is_some() => match self.command_error {
+                None if is_command => match self.command_error {
                     Some(_) if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
                     Some(error) => Ending::failed(COMMAND, Failure::Api, error),
                     None => Ending::success(COMMAND).answer(result),

@@ -45,6 +45,8 @@ pub(super) enum HookEvent {
     UserPromptSubmit,
     PreCompact,
     MessageDisplay,
+    /// A tool has moved the transcript.
+    PostToolUse,
     /// A question.
     PreToolUse,
     /// An approval. Its dialog is on screen meanwhile.

@@ -89,8 +89,13 @@ fn add_settings(settings: &mut Map<String, Value>, options: &Options, site: &Sit
     let timeout = options.timeouts.input.saturating_add(HOOK_SLACK).as_secs();
     let command = json!([{ "type": "command", "command": site.helpers.hook, "timeout": timeout }]);
     let hooks = object(settings, "hooks")?;
-    let always =
-        [("UserPromptSubmit", ""), ("PreCompact", "manual"), ("PreToolUse", QUESTION_TOOL), ("PermissionRequest", "")];
+    let always = [
+        ("UserPromptSubmit", ""),
+        ("PreCompact", "manual"),
+        ("PreToolUse", QUESTION_TOOL),
+        ("PostToolUse", "EnterWorktree|ExitWorktree"),
+        ("PermissionRequest", ""),
+    ];
     for (event, matcher) in always.into_iter().chain(options.deltas.then_some(("MessageDisplay", ""))) {
         let groups = hooks.entry(event).or_insert(json!([])).as_array_mut();
         let groups = groups.ok_or_else(|| refusal(format!("`hooks.{event}` in the settings must be an array")))?;

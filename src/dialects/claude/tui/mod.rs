@@ -183,11 +183,13 @@ impl Tui {
         }
         // While it resumes, Claude briefly has an id of its own.
         if let Some(id) = status.session_id.filter(|id| self.is_ready && *id != self.setup.session_id) {
-            self.session_changed(id, effects);
+            self.session_changed(id, status.cwd.as_deref(), effects);
         }
     }
 
-    fn session_changed(&mut self, id: String, effects: &mut Effects) {
+    fn session_changed(&mut self, id: String, cwd: Option<&Path>, effects: &mut Effects) {
+        cwd.into_iter().for_each(|cwd| self.setup.profile.move_to(cwd));
+        self.transcript.leave_history_behind();
         self.follow(self.setup.profile.new_transcript(&id), effects);
         self.setup.session_id.clone_from(&id);
         effects.observe(Observation::SessionChanged(id));
@@ -222,6 +224,7 @@ impl Tui {
                 hook.transcript_path.take().into_iter().for_each(|file| self.follow(file, effects));
                 self.transcript.receipt(hook.prompt_id, &hook.prompt, effects);
             }
+            HookEvent::PostToolUse => hook.transcript_path.into_iter().for_each(|file| self.follow(file, effects)),
             HookEvent::PreCompact => self.transcript.command_began(effects),
             HookEvent::MessageDisplay => {
                 if let Some(turn) = self.transcript.turn_of(&hook.prompt_id) {

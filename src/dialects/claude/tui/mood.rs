@@ -3,7 +3,7 @@
 //! Terminal reports are sampled as it draws and may be off. The status file lags them, and is the only one
 //! that shows a dialog. Neither ends an ordinary turn: the transcript does.
 
-use std::time::Instant;
+use std::{path::PathBuf, time::Instant};
 
 use serde::Deserialize;
 
@@ -36,6 +36,7 @@ impl Mood {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct StatusFile {
     pub(super) session_id: Option<String>,
+    pub(super) cwd: Option<PathBuf>,
     /// In milliseconds. An earlier process with the same pid may have left its file.
     pub(super) started_at: Option<i64>,
     version: String,

@@ -11,7 +11,13 @@ use crate::{
 };
 
 const QUITTING: [&str; 6] = ["exit", "quit", ":q", ":q!", ":wq", ":wq!"];
-const QUITTING_COMMANDS: [&str; 2] = ["/exit", "/quit"];
+const QUITS: &str = "would quit Claude; reword it, or close the session";
+/// Commands that take Claude, or its work, out of the session.
+const LEAVING: [(&[&str], &str); 3] = [
+    (&["/exit", "/quit"], QUITS),
+    (&["/fork", "/background", "/bg"], "would hand work to a daemon, where no count shows it; open another session"),
+    (&["/resume", "/continue"], "would take over another conversation; open a session that resumes it"),
+];
 /// A longer list says no more.
 const MOST_NAMES: usize = 16;
 
@@ -38,9 +44,9 @@ impl PromptFilter for Composer {
             return Err(Fault::new(ErrorCode::BadPrompt, "the prompt holds only control or invisible characters"));
         }
         let first_word = text.split_whitespace().next().unwrap_or_default();
-        if QUITTING.contains(&text.trim()) || QUITTING_COMMANDS.contains(&first_word) {
-            let message = format!("the prompt '{first_word}' would quit Claude; reword it, or close the session");
-            return Err(Fault::new(ErrorCode::BadPrompt, message));
+        let leaves = LEAVING.iter().find(|(commands, _)| commands.contains(&first_word)).map(|(_, why)| *why);
+        if let Some(why) = leaves.or(QUITTING.contains(&text.trim()).then_some(QUITS)) {
+            return Err(Fault::new(ErrorCode::BadPrompt, format!("the prompt '{first_word}' {why}")));
         }
         prompt.text = text;
         Ok(prompt)

@@ -69,7 +69,7 @@ pub(super) struct Dialog {
     quote: String,
     opened: Instant,
     closed: Option<Instant>,
-    /// The turn of the command that opened it ends when it has closed.
+    /// The turn of the command that opened it ends when it has closed, unless it has a result by then.
     is_from_command: bool,
 }
 
@@ -204,7 +204,7 @@ impl Tui {
     pub(super) fn watch_dialog(&mut self, now: Instant, effects: &mut Effects) {
         match (self.moods.since(Mood::Dialog), &mut self.nets.dialog) {
             (Some(_), None) => {
-                let is_from_command = self.transcript.command_opened_dialog(effects);
+                let is_from_command = self.transcript.dialog_opened(effects);
                 self.nets.dialog =
                     Some(Dialog { quote: self.screen.quote(), opened: now, closed: None, is_from_command });
                 self.nets.last_key = Some(now);
@@ -228,6 +228,7 @@ impl Tui {
         if let Some(Dialog { quote, is_from_command, .. }) = self.nets.dialog.take() {
             let message = format!("Claude opened a dialog, which was closed unanswered. The screen said: {quote}");
             match is_from_command {
+                true if !self.transcript.is_command_in_dialog() => {}
                 true => self.transcript.end(Ending::failed(COMMAND, Failure::Undelivered, message), effects),
                 false => effects.observe(Observation::Error(Fault::new(ErrorCode::Dialog, message))),
             }

@@ -1,6 +1,6 @@
 //! Turns and tasks, as the transcript tells them. It has all the content and the true order, about 100 ms late.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{BLOCKED, COMMAND, Meter, api_failure, halted},
+            content::{BLOCKED, COMMAND, Meter, api_failure, halted, note_continuation},
             notification::{Notification, Origin},
             schedule::{Schedule, WakeSource},
         },
@@ -29,12 +29,14 @@ use crate::{
 pub(super) const WITHDRAWN: &str = "The host has withdrawn this prompt.";
 /// How far a turn's reported duration may exceed the time between its entries.
 const CLOCK_SLACK_MS: u64 = 250;
+const STOPPED_BY_DIALOG: &str = "Claude opened a dialog that only a person can answer, and closing it stopped the turn";
 const RESTORED: Basis = Basis("cancel:restored");
 
 #[derive(Debug, Default)]
 pub(super) struct Transcript {
     /// Older entries are history, which a fork copies into its new file.
     pub(super) not_before: Option<Timestamp>,
+    newest: Option<Timestamp>,
     /// Whether text also comes in pieces.
     pub(super) streams: bool,
     pub(super) expected: Option<Expected>,
@@ -67,6 +69,8 @@ pub(super) struct Turn {
     /// A local command.
     ends_on_output: bool,
     compacted: bool,
+    /// We have pressed Esc on a dialog.
+    met_dialog: bool,
     began: Option<Timestamp>,
     pub(super) has_output: bool,
     pub(super) deltas: Deltas,
@@ -84,6 +88,12 @@ pub(super) struct Turn {
 impl Transcript {
     pub(super) fn expect(&mut self, ticket: Ticket, text: String) {
         self.expected = Some(Expected { ticket, text, prompt_id: None, complaint: None });
+    }
+
+    /// The next file may begin with a copy of what has been read.
+    pub(super) fn leave_history_behind(&mut self) {
+        let after_newest = self.newest.and_then(|time| time.checked_add(Duration::from_nanos(1)).ok());
+        self.not_before = self.not_before.max(after_newest);
     }
 
     /// Gives up on the typed prompt. Returns whether its turn has begun meanwhile.
@@ -148,14 +158,15 @@ impl Transcript {
         }
     }
 
-    /// The same for a command that opened a dialog, where what closing it prints is no result.
-    /// Returns whether there was such a command.
-    pub(super) fn command_opened_dialog(&mut self, effects: &mut Effects) -> bool {
-        let is_from_command = self.expects_command() && self.turn.is_none();
-        if is_from_command {
-            self.accept(Turn::default(), effects);
-        }
-        is_from_command
+    /// Returns whether it is a command's dialog.
+    pub(super) fn dialog_opened(&mut self, effects: &mut Effects) -> bool {
+        self.command_began(effects);
+        self.turn.iter_mut().for_each(|turn| turn.met_dialog = true);
+        self.is_command_in_dialog()
+    }
+
+    pub(super) fn is_command_in_dialog(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.ends_on_output && turn.met_dialog)
     }
 
     pub(super) fn refuse(&mut self, ending: Ending, effects: &mut Effects) {
@@ -190,13 +201,15 @@ impl Transcript {
     }
 
     fn entry(&mut self, entry: Entry<'_>, effects: &mut Effects) {
-        if entry.is_sidechain || self.not_before.is_some_and(|start| entry.time().is_some_and(|time| time < start)) {
+        let time = entry.time();
+        if entry.is_sidechain || self.not_before.zip(time).is_some_and(|(start, time)| time < start) {
             return;
         }
+        self.newest = self.newest.max(time);
         let awaits_entry = self.turn.as_ref().is_some_and(|turn| turn.awaits_entry);
         match entry.kind {
             _ if entry.is_prompt() => {
-                let fired = entry.time().filter(|_| entry.wakeup_source == Some(WakeSource::Schedule));
+                let fired = time.filter(|_| entry.wakeup_source == Some(WakeSource::Schedule));
                 self.prompt(entry, effects);
                 fired.into_iter().for_each(|time| self.schedule.fired(time, effects));
             }
@@ -316,7 +329,14 @@ impl Transcript {
     fn user(&mut self, entry: Entry<'_>, effects: &mut Effects) {
         let text = entry.message.content.first_text();
         if text.starts_with("[Request interrupted by user") && !entry.is_meta {
-            return self.end(Ending::cancelled(Basis::INTERRUPTED), effects);
+            let ending = match self.turn.as_ref().is_some_and(|turn| turn.met_dialog && !turn.interrupted) {
+                true => Ending::failed(BLOCKED, Failure::Halted, STOPPED_BY_DIALOG),
+                false => Ending::cancelled(Basis::INTERRUPTED),
+            };
+            return self.end(ending, effects);
+        }
+        if entry.is_meta {
+            note_continuation(text, effects);
         }
         self.command_output(text, effects);
         let (mut outcome, was_denied) = (Some(entry.tool_outcome()), entry.tool_denial_kind.is_some());
@@ -409,6 +429,8 @@ impl Transcript {
         effects.end_moment();
         let ending = match self.turn.as_ref().filter(|turn| turn.ends_on_output) {
             None => return,
+            // What closing a dialog prints is no result. But one also shows while a new setting is checked and saved.
+            Some(turn) if turn.met_dialog && !output.starts_with("Set ") => return,
             Some(turn) if turn.compacted => Ending::success(Basis("marker:compact_boundary")),
             Some(turn) if turn.interrupted => Ending::cancelled(Basis::INTERRUPTED),
             Some(_) if stderr.is_some() => Ending::failed(COMMAND, Failure::Api, output),
