@@ -89,6 +89,8 @@ pub struct Basis(pub &'static str);
 impl Basis {
     /// The agent recorded an interruption.
     pub const INTERRUPTED: Self = Self("marker:interrupted");
+    /// A hook of the user's, or a dialog, refused the prompt or stopped the turn.
+    pub const BLOCKED: Self = Self("marker:blocked");
     /// A prompt was absorbed into this unowned turn, which goes on as that prompt's turn.
     pub const MERGED: Self = Self("marker:merged");
     /// Cancelled while still queued.

@@ -14,7 +14,6 @@ use crate::{
 };
 
 pub(super) const COMMAND: Basis = Basis("marker:command");
-pub(super) const BLOCKED: Basis = Basis("marker:blocked");
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -174,7 +173,7 @@ pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, r
 /// The ending for a turn that a hook stopped with `"continue": false`.
 pub(super) fn halted(reason: Option<String>) -> Ending {
     let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-    Ending::failed(BLOCKED, Failure::Halted, format!("a hook stopped the turn{reason}"))
+    Ending::failed(Basis::BLOCKED, Failure::Halted, format!("a hook stopped the turn{reason}"))
 }
 
 /// Takes a message that Claude itself has sent to the model. Only its words tell that it asks for the rest of an answer.

@@ -31,6 +31,8 @@ pub(super) fn begin(subcommand: &str, codex: &Codex, options: &Options, site: &S
     }
     // Codex would wait for an unreachable host for ever.
     launch.args([subcommand]).args(config_override("features.unbounded_connection_retries", &json!(false)));
+    // With a goal Codex starts turn after turn unannounced, so the counts would touch zero and a run would end early.
+    launch.args(config_override("features.goals", &json!(false)));
     if !codex.binary.may_update {
         launch.args(config_override("check_for_update_on_startup", &json!(false)));
     }

@@ -1,6 +1,7 @@
 //! What holds only with Codex, through both of its providers, on the real binary.
 
 mod credentials;
+mod hooks;
 mod lock;
 mod options;
 mod sharing;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use turnwise::{
     Codex, Driver, Event, EventKind, Failure, ForRun, Progress, Request, RunError, RunErrorKind, RunStream, Sandbox,
     Verdict,
+    dialects::Options,
     env::Environment,
     messages::NoticeKind,
     testkit::{self, Cli, Step, Testbed, script},
@@ -89,6 +91,16 @@ impl Bed {
     fn configure(&self, change: impl FnOnce(String) -> String) {
         let file = self.profile("config.toml");
         fs::write(&file, change(fs::read_to_string(&file).unwrap())).unwrap();
+    }
+
+    /// Codex wants each hook reviewed. These options waive that.
+    fn with_hooks_reviewed(&self) -> Options {
+        let mut options = Options::default();
+        match self.interface {
+            Interface::AppServer => options.settings.extend([("bypass_hook_trust".to_owned(), json!(true))]),
+            Interface::Exec => options.extra_args.push("--dangerously-bypass-hook-trust".into()),
+        }
+        options
     }
 
     fn use_default_retries(&self) {

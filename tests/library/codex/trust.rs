@@ -1,6 +1,6 @@
 //! A cloned repository's settings, hooks and MCP servers run only when it is trusted.
 
-use turnwise::{Trust, dialects::Options};
+use turnwise::Trust;
 
 use super::*;
 
@@ -27,13 +27,12 @@ async fn a_repository_runs_only_when_trusted(bed: Bed) {
     .unwrap();
     fs::write(bed.project().join("AGENTS.md"), INSTRUCTIONS).unwrap();
 
-    // Codex also wants each hook reviewed. That is waived, so that only the folder's trust holds them back.
-    let mut options = Options::default();
-    match bed.interface {
-        Interface::AppServer => options.settings.extend([("bypass_hook_trust".to_owned(), json!(true))]),
-        Interface::Exec => options.extra_args.push("--dangerously-bypass-hook-trust".into()),
-    }
-    let run = bed.run("hi").options(options).cwd(bed.project()).sandbox(Sandbox::WorkspaceWrite).add_dir(bed.tmp());
+    let run = bed
+        .run("hi")
+        .options(bed.with_hooks_reviewed())
+        .cwd(bed.project())
+        .sandbox(Sandbox::WorkspaceWrite)
+        .add_dir(bed.tmp());
     let check = async |run: Request<ForRun>, runs: bool| {
         let saved = fs::read(bed.profile("config.toml")).unwrap();
         let verdict = succeed(run).await;

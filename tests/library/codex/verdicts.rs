@@ -9,6 +9,7 @@ on_both!(
     a_typed_answer_passes_the_strict_check,
     a_schema_outside_strict_mode_is_refused,
     commentary_is_not_the_answer,
+    the_model_is_offered_no_goals,
     usage_is_the_runs_own_after_a_resume_and_a_fork,
     blocks_are_told_from_other_failures,
     a_rejected_key_does_not_wait_for_the_retries,
@@ -69,6 +70,14 @@ async fn the_scripted_model_rejects_a_schema_outside_strict_mode() {
     let (verdict, _) = observe(bed.run("hi").args(["--output-schema", "open.json"])).await;
     assert_eq!(verdict.failure, Some(Failure::Api));
     assert!(verdict.error.unwrap().contains("Invalid schema"));
+}
+
+/// A goal would go on after the run had returned.
+async fn the_model_is_offered_no_goals(bed: Bed) {
+    let list = Step::tool("exec", json!("text('tools: ' + ALL_TOOLS.map(tool => tool.name).join(' '))"));
+    succeed(bed.run(script([list]))).await;
+    let sent = bed.last_request().body.to_string();
+    assert!(sent.contains("tools: apply_patch") && !sent.contains("create_goal"), "{sent}");
 }
 
 async fn commentary_is_not_the_answer(bed: Bed) {

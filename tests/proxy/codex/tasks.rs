@@ -123,3 +123,27 @@ fn a_subagent_that_the_model_closes_is_no_longer_counted() {
     proxy.run(&script([Step::default().and_namespaced_tool("multi_agent_v1", "close_agent", target)]));
     proxy.wait_for(json!({"type": "task_end", "status": "stopped", "outstanding": {"agent": 0}}));
 }
+
+#[test]
+fn a_scripts_late_edit_is_shown_in_the_turn_where_it_happens() {
+    let (bed, waiting) = (codex_bed(INSTANT), Waiting::new());
+    let mut proxy = Proxy::start(&mut codex(&bed));
+    let (wait, patch) =
+        (json!({"cmd": waiting.command()}), json!("*** Begin Patch\n*** Add File: late\n+hi\n*** End Patch\n"));
+    let code = format!(
+        "// @exec: {{\"yield_time_ms\": 100}}\nawait tools.exec_command({wait}); await tools.apply_patch({patch})"
+    );
+    let first = proxy.submit(&script([Step::tool("exec", json!(code)), Step::say("left").held("started")]));
+    proxy.wait_in(&first, "tool_use");
+    bed.model().release("started");
+    proxy.turn(&first).assert_answered("left");
+
+    let later = proxy.submit(&script([Step::say("later").held("edited")]));
+    proxy.wait_in(&later, "turn_start");
+    waiting.gate.release();
+    assert_eq!(proxy.wait_in(&later, "tool_use")["tool"], "fileChange");
+    proxy.wait_in(&later, "tool_result");
+    assert!(bed.project().join("late").exists());
+    bed.model().release("edited");
+    proxy.finish_cleanly();
+}

@@ -4,7 +4,7 @@ use super::line::Summary;
 use crate::{
     dialects::{
         Effects,
-        claude::content::{BLOCKED, COMMAND, Message, Meter, api_failure, halted},
+        claude::content::{COMMAND, Message, Meter, api_failure, halted},
     },
     messages::{Basis, Ending, Failure, Observation, Usage},
 };
@@ -78,7 +78,7 @@ impl Turn {
             }
             "success" if terminal_reason.as_deref() == Some("hook_stopped") => halted(self.stop_reason),
             "success" => match self.blocked.filter(|_| summary.num_turns == Some(0)) {
-                Some(reason) => Ending::failed(BLOCKED, Failure::Undelivered, reason),
+                Some(reason) => Ending::failed(Basis::BLOCKED, Failure::Undelivered, reason),
                 None if is_command => match self.command_error {
                     Some(_) if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
                     Some(error) => Ending::failed(COMMAND, Failure::Api, error),

@@ -14,7 +14,7 @@ use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{BLOCKED, COMMAND, Meter, api_failure, halted, note_continuation},
+            content::{COMMAND, Meter, api_failure, halted, note_continuation},
             notification::{Notification, Origin},
             schedule::{Schedule, WakeSource},
         },
@@ -320,7 +320,7 @@ impl Transcript {
         if self.expects_command() && text.starts_with("Unknown command") {
             self.refuse(undelivered(COMMAND), effects);
         } else if entry.prevent_continuation && self.turn.as_ref().is_some_and(|turn| !turn.has_output) {
-            self.end(undelivered(BLOCKED), effects);
+            self.end(undelivered(Basis::BLOCKED), effects);
         } else if let Some(expected) = &mut self.expected {
             expected.complaint = Some(text.to_owned());
         }
@@ -330,7 +330,7 @@ impl Transcript {
         let text = entry.message.content.first_text();
         if text.starts_with("[Request interrupted by user") && !entry.is_meta {
             let ending = match self.turn.as_ref().is_some_and(|turn| turn.met_dialog && !turn.interrupted) {
-                true => Ending::failed(BLOCKED, Failure::Halted, STOPPED_BY_DIALOG),
+                true => Ending::failed(Basis::BLOCKED, Failure::Halted, STOPPED_BY_DIALOG),
                 false => Ending::cancelled(Basis::INTERRUPTED),
             };
             return self.end(ending, effects);

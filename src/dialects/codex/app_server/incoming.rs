@@ -58,6 +58,8 @@ pub(super) enum Method {
     SummaryDelta,
     #[strum(serialize = "item/reasoning/textDelta")]
     ReasoningDelta,
+    #[strum(serialize = "hook/completed")]
+    HookCompleted,
     #[strum(serialize = "thread/tokenUsage/updated")]
     TokenUsage,
     #[strum(serialize = "thread/closed")]

@@ -3,6 +3,7 @@
 //! [`opening`] gets the thread. This file then sends prompts and routes what comes back: turns and items to
 //! [`threads`], and the server's own requests to [`requests`]. On a shared server, [`switchboard`] sits in between.
 
+mod hooks;
 mod incoming;
 mod opening;
 mod outgoing;
@@ -290,6 +291,7 @@ impl AppServer {
             },
             Method::ItemStarted => self.threads.item(message.body()?, false, effects)?,
             Method::ItemCompleted => self.threads.item(message.body()?, true, effects)?,
+            Method::HookCompleted => self.threads.hook_ran(message.body()?, effects),
             Method::TokenUsage => self.threads.used(message.body()?, effects),
             Method::RateLimits => self.threads.limits = message.body::<LimitNews>()?.rate_limits,
             Method::Rerouted => self.threads.rerouted(message.body()?, effects),

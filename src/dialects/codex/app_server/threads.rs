@@ -8,6 +8,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{
+    hooks::HookNews,
     incoming::{ItemNews, Launch, Rerouted, Terminal, UsageNews},
     outgoing::{Purpose, Request, Rpc},
     report::{Limits, Status, TurnReport},
@@ -17,10 +18,10 @@ use crate::{
         Effects,
         codex::{
             outcome::{AgentMessage, Answer, Tokens},
-            tools::{Shown, Tools},
+            tools::{COMMAND, Shown, Tools},
         },
     },
-    messages::{Content, NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart, Usage},
+    messages::{Content, Ending, NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart, Usage},
 };
 
 /// How long an interrupted turn waits for its commands to die. Any that live on are then counted as tasks.
@@ -48,6 +49,8 @@ struct Turn {
     id: Option<String>,
     interrupted: bool,
     answered_by: Option<String>,
+    /// How it ends, if a hook has stopped it.
+    halt: Option<Ending>,
     sweep: Option<Sweep>,
 }
 
@@ -198,7 +201,8 @@ impl Threads {
         if thread == self.root {
             turn.answered_by.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
             effects.observe(Observation::Used(Usage { duration_ms: report.duration_ms, ..Usage::default() }));
-            let ending = report.ending(turn.interrupted, &self.limits);
+            let halt = turn.halt.filter(|_| !turn.interrupted);
+            let ending = halt.unwrap_or_else(|| report.ending(turn.interrupted, &self.limits));
             effects.observe(Observation::TurnEnded(self.answer.conclude(ending)));
         } else {
             let (id, status) = (TaskId(thread.to_owned()), report.task_status());
@@ -247,6 +251,10 @@ impl Threads {
         let shown = match self.is_running(news.thread_id, news.turn_id) {
             true if news.thread_id == self.root => Shown::Tool,
             true => Shown::Not,
+            // A script that its turn left behind makes its next call in a later one.
+            false if news.thread_id == self.root && self.is_busy() && !completed && news.item["type"] != COMMAND => {
+                Shown::Tool
+            }
             false => Shown::Task,
         };
         // Some items complete without having started. After an interrupt, that is one which we have ended already.
@@ -286,6 +294,12 @@ impl Threads {
                 self.model_answered();
             }
             effects.observe(Observation::Used(Usage { model_turns: is_ours.into(), ..news.token_usage.last.into() }));
+        }
+    }
+
+    pub(super) fn hook_ran(&mut self, HookNews { turn_id, run }: HookNews<'_>, effects: &mut Effects) {
+        if let Some(turn) = self.turns.get_mut(&self.root).filter(|turn| turn.id.as_deref() == turn_id) {
+            turn.halt = run.report(turn.answered_by.is_some(), effects).or(turn.halt.take());
         }
     }
 

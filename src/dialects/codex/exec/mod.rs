@@ -61,6 +61,8 @@ struct Exec {
     earlier_tokens: Option<Tokens>,
     thread: Option<String>,
     ticket: Option<Ticket>,
+    /// An item has come from the model.
+    has_output: bool,
     answer: Answer,
     tools: Tools,
 }
@@ -113,6 +115,13 @@ impl Exec {
             }
             Line::ItemStarted { item } => self.item(item, false, effects)?,
             Line::ItemCompleted { item } => self.item(item, true, effects)?,
+            // This is the only sign of it.
+            Line::TurnCompleted { usage }
+                if !self.has_output && (usage == Tokens::default() || Some(usage) == self.earlier_tokens) =>
+            {
+                let why = "the prompt did not reach the model; a hook may have refused it";
+                self.end(Ending::failed(Basis::BLOCKED, Failure::Undelivered, why), effects);
+            }
             Line::TurnCompleted { usage } => {
                 if let Some(earlier) = self.earlier_tokens {
                     effects.observe(Observation::Used(usage.since(earlier).into()));
@@ -134,7 +143,9 @@ impl Exec {
     }
 
     fn item(&mut self, fields: Value, completed: bool, effects: &mut Effects) -> serde_json::Result<()> {
-        match Item::deserialize(&fields)? {
+        let item = Item::deserialize(&fields)?;
+        self.has_output |= !matches!(item, Item::Error(_));
+        match item {
             Item::Tool => self.tool(incoming::respelt(fields), completed, effects),
             _ if !completed => effects.observe(Observation::Activity),
             Item::AgentMessage(message) => {

@@ -1,0 +1,34 @@
+//! The user's own hooks, which can refuse a prompt or a tool.
+
+use super::*;
+
+on_both!(a_refused_prompt_is_undelivered);
+
+fn run_with_hook(bed: &Bed, event: &str, command: &str, prompt: &str) -> Request<ForRun> {
+    let hooks = json!({"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}});
+    fs::write(bed.profile("hooks.json"), hooks.to_string()).unwrap();
+    bed.run(prompt).options(bed.with_hooks_reviewed()).cwd(bed.project())
+}
+
+async fn a_refused_prompt_is_undelivered(bed: Bed) {
+    let earlier = succeed(bed.run("hi")).await.session_id;
+    let stop = r#"echo '{"continue":false,"stopReason":"not today"}'"#;
+    for (event, hook) in
+        [("UserPromptSubmit", "echo not today >&2; exit 2"), ("UserPromptSubmit", stop), ("SessionStart", stop)]
+    {
+        let run = run_with_hook(&bed, event, hook, "refused");
+        for run in [run.clone(), run.resume(&earlier)] {
+            let outage = run.await.unwrap_err();
+            assert_eq!(outage.kind, RunErrorKind::Undelivered, "{outage}");
+            assert!(bed.interface == Interface::Exec || outage.message.contains("not today"), "{outage}");
+        }
+    }
+    assert_eq!(bed.model().requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_refused_tool_is_denied_and_the_turn_goes_on() {
+    let bed = Bed::new(Interface::AppServer);
+    let run = run_with_hook(&bed, "PreToolUse", "echo no tools >&2; exit 2", &script([command("true")]));
+    assert_eq!(succeed(run).await.denied, ["unknown"]);
+}
