@@ -21,6 +21,7 @@ mod claude_input;
 mod codex;
 mod commands;
 mod every_agent;
+mod extensions;
 mod fallbacks;
 mod harness;
 mod local_commands;

@@ -44,28 +44,13 @@ fn half_an_emoji_does_not_lose_the_end_of_a_turn() {
     }
 }
 
-/// Claude's arguments for an MCP server `demo` whose tool `note` takes any input.
-fn mcp_server(bed: &turnwise::testkit::Testbed) -> [String; 2] {
-    let body = r#"while read -r line; do
-  id=$(echo "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
-  case $line in
-    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"demo","version":"0"}}' ;;
-    *tools/list*) result='{"tools":[{"name":"note","inputSchema":{"type":"object"}}]}' ;;
-    *) result='{}' ;;
-  esac
-  [ -z "$id" ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$result}"
-done"#;
-    let server = json!({"command": bed.add_script("demo-server", body).unwrap(), "alwaysLoad": true});
-    ["--mcp-config".into(), json!({"mcpServers": {"demo": server}}).to_string()]
-}
-
 #[test]
 fn a_call_that_is_nested_too_deeply_is_denied_and_the_turn_goes_on() {
     for agent in CLAUDES {
         let bed = claude_bed(INSTANT);
         let mut command = agent_proxy(&bed);
         let mut proxy =
-            Proxy::start(command.args(["--agent", agent, "--no-bypass-permissions"]).args(mcp_server(&bed)));
+            Proxy::start(command.args(["--agent", agent, "--no-bypass-permissions"]).args(mcp_config(&bed, ":")));
         let call = Step::tool("mcp__demo__note", json!(format!(r#"{{"a":{}}}"#, too_deep())));
         let turn = proxy.run(&script([call, Step::say("after")]));
         turn.assert_answered("after");

@@ -32,6 +32,8 @@ on_both_interfaces!(
     a_subagent_is_a_task,
     a_worktree_loses_nothing,
     the_model_stops_a_task,
+    a_stopped_subagent_is_counted_until_its_news_is_heard,
+    tasks_of_an_earlier_process_disturb_no_prompt,
     a_cancel_leaves_tasks_running,
     a_quoted_notification_moves_nothing,
     prompts_that_race_a_woken_turn_each_get_their_answer,
@@ -215,6 +217,40 @@ fn the_model_stops_a_task(agent: &str, delay: Duration) {
     assert!(end["seq"].as_u64() < turn.only("tool_result")["seq"].as_u64());
     proxy.assert_next_turn_is_clean();
     assert_eq!(proxy.finish_cleanly().all("turn_start").len(), 3);
+}
+
+fn a_stopped_subagent_is_counted_until_its_news_is_heard(agent: &str, delay: Duration) {
+    let bed = claude_bed(delay);
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
+    let prompt = script([Step::say("never").held(FOREVER)]);
+    let task = launch(&mut proxy, Step::tool("Agent", json!({"description": "slow", "prompt": prompt})))["task"].take();
+    proxy.run(&script([Step::tool("TaskStop", json!({"task_id": task["id"]})), Step::say("stopped")]));
+    // The turn may have taken the news in, or another wakes for it.
+    let idle = proxy.wait_for(json!({"type": "turn_end", "outstanding": {"user": 0, "unowned": 0, "agent": 0}}));
+    proxy.assert_next_turn_is_clean();
+    let stream = proxy.finish_cleanly();
+    assert_eq!(stream.only("task_end")["task"], task);
+    assert!(
+        stream
+            .matching(&json!({"turn": {"kind": "unowned"}}))
+            .0
+            .iter()
+            .all(|it| it["seq"].as_u64() <= idle["seq"].as_u64()),
+        "{stream}"
+    );
+}
+
+fn tasks_of_an_earlier_process_disturb_no_prompt(agent: &str, delay: Duration) {
+    let (bed, never) = (claude_bed(delay), Fifo::new());
+    let mut earlier = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
+    earlier.run(&script([background_bash(&never.waiter()), background_bash(&never.waiter())])).assert_answered("OK");
+    let id = earlier.session_id();
+    earlier.finish();
+
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent, "--resume", &id]));
+    proxy.assert_next_turn_is_clean();
+    let stream = proxy.finish_cleanly();
+    assert!(stream.all("turn_end").iter().all(|end| end["outcome"] == "success"), "{stream}");
 }
 
 fn a_cancel_leaves_tasks_running(agent: &str, delay: Duration) {

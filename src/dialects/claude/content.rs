@@ -170,6 +170,23 @@ pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, r
         .resets_at(resets_at.filter(|_| failure == Failure::Exhausted))
 }
 
+/// A forked skill prints an API error as if it were its result. These are Claude's words for one, and its kind.
+const API_ERRORS: [(&str, &str); 8] = [
+    ("API Error: Request rejected (429)", "rate_limit"),
+    ("You've hit your", "rate_limit"),
+    ("Credit balance is too low", "billing_error"),
+    ("Failed to authenticate", "authentication_failed"),
+    ("Not logged in", "authentication_failed"),
+    ("API Error", ""),
+    ("Prompt is too long", ""),
+    ("Request timed out", ""),
+];
+
+pub(super) fn api_failure_in(output: &str) -> Option<Ending> {
+    let (_, kind) = API_ERRORS.iter().find(|(words, _)| output.starts_with(words))?;
+    Some(api_failure(None, Some(kind), output, None))
+}
+
 /// The ending for a turn that a hook stopped with `"continue": false`.
 pub(super) fn halted(reason: Option<String>) -> Ending {
     let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();

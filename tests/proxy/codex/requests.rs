@@ -22,19 +22,8 @@ pub fn choose(proxy: &mut Proxy, asked: &Value, option: &str) {
 }
 
 /// The settings for an MCP server `demo` with a tool `note`. It creates `calls`, and adds a line for each call.
-pub fn mcp_server(bed: &Testbed, calls: &Path) -> String {
-    let body = r#": >>"$1"
-while read -r line; do
-  id=$(echo "$line" | sed -n 's/^{"jsonrpc":"2.0","id":\([0-9]*\).*/\1/p')
-  case $line in
-    *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"demo","version":"0"}}' ;;
-    *tools/list*) result='{"tools":[{"name":"note","inputSchema":{"type":"object"}}]}' ;;
-    *tools/call*) echo called >>"$1"; result='{"content":[]}' ;;
-    *) result='{}' ;;
-  esac
-  [ -z "$id" ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$result}"
-done"#;
-    let program = bed.add_script("demo-server", body).unwrap();
+pub fn mcp_settings(bed: &Testbed, calls: &Path) -> String {
+    let program = mcp_server(bed, r#": >>"$1""#, r#"echo called >>"$1""#);
     format!("[mcp_servers.demo]\ncommand = {program:?}\nargs = [{calls:?}]\nrequired = true")
 }
 
@@ -70,7 +59,7 @@ fn asks_for_each_file_change(delay: Duration) {
 fn asks_for_each_mcp_call(delay: Duration) {
     let bed = codex_bed(delay);
     let calls = bed.home().join("calls");
-    configure(&bed, &mcp_server(&bed, &calls));
+    configure(&bed, &mcp_settings(&bed, &calls));
     let mut proxy = Proxy::start(codex(&bed).arg(RESTRICTED));
     allow_then_deny(
         &mut proxy,

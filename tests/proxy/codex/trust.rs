@@ -18,7 +18,7 @@ impl Repository {
         fs::create_dir_all(project.join(".codex")).unwrap();
         fs::create_dir(project.join("sub")).unwrap();
         // A required server is waited for, so its mark is there before the first turn.
-        let server = requests::mcp_server(&repository.0, &repository.mark());
+        let server = requests::mcp_settings(&repository.0, &repository.mark());
         fs::write(project.join(".codex/config.toml"), server).unwrap();
         fs::write(project.join("AGENTS.md"), INSTRUCTIONS).unwrap();
         repository.git(&["init"]);

@@ -1,5 +1,6 @@
 //! Runs the proxy in a testbed and reads what it says.
 
+mod mcp;
 mod os;
 mod proxy;
 mod stream;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use serde_json::json;
 use turnwise::testkit::{Act, Cli, FakeAgent, Request, Step, Testbed, Tui};
 
+pub use mcp::{mcp_config, mcp_server};
 pub use os::{Fifo, Process};
 pub use proxy::{Ended, Proxy};
 pub use stream::{Stream, assert_has, text};

@@ -179,6 +179,14 @@ pub(super) struct TaskNews {
     pub(super) summary: String,
     pub(super) summary_is_report: bool,
     pub(super) output_file: Option<String>,
+    ambient: bool,
+}
+
+impl TaskNews {
+    /// Whether it is the unhappy end of the subagent in which a `/command` ran.
+    pub(super) fn is_failed_fork(&self) -> bool {
+        self.ambient && self.summary.starts_with('/') && self.status != "completed"
+    }
 }
 
 #[derive(Debug, Deserialize)]

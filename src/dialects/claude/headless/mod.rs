@@ -211,7 +211,10 @@ impl Headless {
             System::TaskUpdated(news) if news.patch["is_backgrounded"] == true => {
                 self.tasks.backgrounded(&news.task_id, effects)
             }
-            System::TaskNotification(news) => self.tasks.ended(news, effects),
+            System::TaskNotification(news) => {
+                self.turn.iter_mut().for_each(|turn| turn.fork_failed |= news.is_failed_fork());
+                self.tasks.ended(news, effects);
+            }
             System::BackgroundTasksChanged { tasks, waiting_task_ids } => {
                 let listed = || tasks.iter().map(|task| &task.task_id).chain(&waiting_task_ids);
                 self.tasks.listed(|id| listed().any(|listed| listed == id), effects);

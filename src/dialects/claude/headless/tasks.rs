@@ -85,7 +85,8 @@ impl Tasks {
             output_file: news.output_file.map(Into::into),
         };
         // A subagent's own task wakes that subagent, which is still counted.
-        let wakes = task.is_in_background && task.parent.is_none() && status != TaskStatus::Stopped;
+        let is_told = status != TaskStatus::Stopped || task.start.task.kind == TaskKind::Agent;
+        let wakes = task.is_in_background && task.parent.is_none() && is_told;
         if let Some(ending) = notification.ending(wakes) {
             self.live.remove(&news.task_id);
             effects.observe(ending);

@@ -4,7 +4,7 @@ use super::line::Summary;
 use crate::{
     dialects::{
         Effects,
-        claude::content::{COMMAND, Message, Meter, api_failure, halted},
+        claude::content::{COMMAND, Message, Meter, api_failure, api_failure_in, halted},
     },
     messages::{Basis, Ending, Failure, Observation, Usage},
 };
@@ -24,6 +24,8 @@ pub(super) struct Turn {
     pub(super) stop_reason: Option<String>,
     /// Why a local command or a compaction failed, which the result does not say.
     pub(super) command_error: Option<String>,
+    /// The same for the subagent of a forked skill.
+    pub(super) fork_failed: bool,
     pub(super) error_kind: Option<String>,
     pub(super) resets_at: Option<u64>,
     meter: Meter,
@@ -82,6 +84,9 @@ impl Turn {
                 None if is_command => match self.command_error {
                     Some(_) if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
                     Some(error) => Ending::failed(COMMAND, Failure::Api, error),
+                    None if self.fork_failed && self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
+                    None if self.fork_failed => api_failure_in(&explanation())
+                        .unwrap_or_else(|| Ending::failed(COMMAND, Failure::Api, explanation())),
                     None => Ending::success(COMMAND).answer(result),
                 },
                 None => Ending::success(RESULT).answer(result).structured(summary.structured_output),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use crate::{
     dialects::claude::{
@@ -11,7 +11,7 @@ use crate::{
         notification::Origin,
         schedule::WakeSource,
     },
-    messages::{TaskId, TaskKind, json},
+    messages::{TaskId, TaskKind, TaskRef, TaskStart, json},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -43,6 +43,8 @@ pub(super) struct Entry<'a> {
     pub(super) prompt_id: Option<String>,
     /// On the entry that opens a turn. A fork keeps it, where it rewrites `promptId`.
     pub(super) turn_prompt_id: Option<String>,
+    /// It looks like a prompt, and starts no turn.
+    pub(super) queue_transcript_only: bool,
     pub(super) wakeup_source: Option<WakeSource>,
     pub(super) operation: Cow<'a, str>,
     pub(super) duration_ms: Option<u64>,
@@ -84,7 +86,10 @@ pub(super) enum Attachment {
 pub(super) struct ToolOutcome {
     background_task_id: Option<String>,
     task_id: Option<String>,
+    #[serde(rename = "task_type")]
+    task_type: String,
     status: String,
+    background: bool,
     agent_id: Option<String>,
     resumed_agent_id: Option<String>,
     #[serde(rename = "task_id")]
@@ -95,15 +100,53 @@ impl ToolOutcome {
     pub(super) fn launched(&self, tool: &str) -> Option<(TaskId, TaskKind)> {
         let shell = self.background_task_id.clone().map(|id| (id, TaskKind::Shell));
         // A workflow has a task id, and is a team of subagents.
-        let launched = self.agent_id.as_ref().or(self.task_id.as_ref()).filter(|_| self.status == "async_launched");
+        let goes_on = self.status == "async_launched" || (self.status == "forked" && self.background);
+        let launched = self.agent_id.as_ref().or(self.task_id.as_ref()).filter(|_| goes_on);
         let agent = launched.or(self.resumed_agent_id.as_ref()).cloned();
         // Other tools have a `taskId` too: the items of the model's to-do list.
         let monitor = self.task_id.clone().filter(|_| tool == "Monitor").map(|id| (id, TaskKind::Monitor));
         shell.or(agent.map(|id| (id, TaskKind::Agent))).or(monitor).map(|(id, kind)| (TaskId(id), kind))
     }
 
-    pub(super) fn stopped(self, tool: &str) -> Option<TaskId> {
-        self.stopped_task_id.filter(|_| tool == "TaskStop").map(TaskId)
+    /// The task, and whether Claude will wake to hear of it, as it does for a subagent.
+    pub(super) fn stopped(self, tool: &str) -> Option<(TaskId, bool)> {
+        self.stopped_task_id.filter(|_| tool == "TaskStop").map(|id| (TaskId(id), self.task_type.ends_with("_agent")))
+    }
+}
+
+/// The task that a slow MCP call has become. Only the words of its result name it.
+pub(super) fn backgrounded_call(result: &Value) -> Option<(TaskId, TaskKind)> {
+    let text = result[0]["text"].as_str()?.strip_prefix("MCP tool \"")?;
+    let id = text.split_once("It was moved to the background as task ")?.1.split(' ').next()?;
+    Some((id.into(), TaskKind::Unknown))
+}
+
+/// What a local command has printed.
+pub(super) struct Printed {
+    pub(super) text: String,
+    pub(super) is_error: bool,
+    /// The subagent in which a forked skill goes on.
+    pub(super) launched: Option<TaskStart>,
+}
+
+impl Printed {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Fork {
+            agent_id: String,
+            description: Option<String>,
+        }
+        let fork = text.strip_suffix("</forked-skill-launch>").and_then(|it| it.rsplit_once("\n<forked-skill-launch>"));
+        let (text, fork) = fork.map_or((text, None), |(text, fork)| (text, json::parse::<Fork>(fork.as_bytes()).ok()));
+        let inside = |tag: &str| Some(text.strip_prefix(&format!("<{tag}>"))?.trim_end_matches(&format!("</{tag}>")));
+        let (stdout, stderr) = (inside("local-command-stdout"), inside("local-command-stderr"));
+        let launched = fork.map(|Fork { agent_id, description }| TaskStart {
+            task: TaskRef { id: TaskId(agent_id), kind: TaskKind::Agent },
+            summary: description,
+            command: None,
+        });
+        Some(Self { text: strip_ansi_escapes::strip_str(stdout.or(stderr)?), is_error: stderr.is_some(), launched })
     }
 }
 
@@ -150,6 +193,11 @@ impl<'a> Entry<'a> {
             "hook_stopped_continuation" => Some(Attachment::Halt(message)),
             _ => None,
         }
+    }
+
+    /// What precedes the entries of a local command.
+    pub(super) fn is_command_caveat(&self) -> bool {
+        self.is_meta && self.message.content.first_text().starts_with("<local-command-caveat>")
     }
 
     /// Whether a turn begins here. What a person typed always has an origin, so it cannot pass for anything else.

@@ -15,7 +15,10 @@ const QUITS: &str = "would quit Claude; reword it, or close the session";
 /// Commands that take Claude, or its work, out of the session.
 const LEAVING: [(&[&str], &str); 3] = [
     (&["/exit", "/quit"], QUITS),
-    (&["/fork", "/background", "/bg"], "would hand work to a daemon, where no count shows it; open another session"),
+    (
+        &["/fork", "/background", "/bg", "/subtask"],
+        "would start work that no count shows; ask for a subagent, or open another session",
+    ),
     (&["/resume", "/continue"], "would take over another conversation; open a session that resumes it"),
 ];
 /// A longer list says no more.

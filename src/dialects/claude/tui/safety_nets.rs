@@ -52,6 +52,8 @@ pub(super) struct Nets {
     /// Start-up looks in a row that found the composer, or a dialog.
     looks_alike: (bool, u32),
     pub(super) dialog: Option<Dialog>,
+    /// When the last wait began that we tried to end with Esc.
+    escaped_block: Option<Instant>,
 }
 
 impl Nets {
@@ -89,6 +91,10 @@ pub(super) enum Due {
     Announced,
     Idle,
     Quiet,
+}
+
+fn unanswered(quote: &str) -> String {
+    format!("Claude opened a dialog, which was closed unanswered. The screen said: {quote}")
 }
 
 impl Tui {
@@ -137,10 +143,7 @@ impl Tui {
             Due::Editor => self.typist.iter_mut().for_each(Typist::start_over),
             Due::DialogOpen => self.dialog_is_still_open(now, effects),
             Due::DialogClosed => self.dialog_closed(effects),
-            Due::Blocked => {
-                self.requests.last_ended = Some(now);
-                effects.observe(self.stuck_in_dialog());
-            }
+            Due::Blocked => self.still_blocked(now, effects),
             Due::Cancel => self.look_after_cancel(now, effects),
             Due::Unconfirmed => self.look_after_submit(now, effects),
             Due::Announced => self.transcript.announced = None,
@@ -226,13 +229,25 @@ impl Tui {
 
     fn dialog_closed(&mut self, effects: &mut Effects) {
         if let Some(Dialog { quote, is_from_command, .. }) = self.nets.dialog.take() {
-            let message = format!("Claude opened a dialog, which was closed unanswered. The screen said: {quote}");
+            let message = unanswered(&quote);
             match is_from_command {
                 true if !self.transcript.is_command_in_dialog() => {}
                 true => self.transcript.end(Ending::failed(COMMAND, Failure::Undelivered, message), effects),
                 false => effects.observe(Observation::Error(Fault::new(ErrorCode::Dialog, message))),
             }
         }
+    }
+
+    /// No hook has told of it, as with an MCP server's form. It gets one Esc.
+    fn still_blocked(&mut self, now: Instant, effects: &mut Effects) {
+        self.requests.last_ended = Some(now);
+        let since = self.moods.since(Mood::Blocked);
+        if std::mem::replace(&mut self.nets.escaped_block, since) == since {
+            return effects.observe(self.stuck_in_dialog());
+        }
+        self.transcript.dialog_opened(effects);
+        effects.write(ESCAPE);
+        effects.observe(Observation::Error(Fault::new(ErrorCode::Dialog, unanswered(&self.screen.quote()))));
     }
 
     fn stuck_in_dialog(&self) -> Observation {

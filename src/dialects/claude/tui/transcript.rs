@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use super::{
     deltas::Deltas,
-    entry::{Attachment, Entry, EntryKind},
+    entry::{Attachment, Entry, EntryKind, Printed, backgrounded_call},
     prompt,
 };
 use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{COMMAND, Meter, api_failure, halted, note_continuation},
+            content::{COMMAND, Meter, api_failure, api_failure_in, halted, note_continuation},
             notification::{Notification, Origin},
             schedule::{Schedule, WakeSource},
         },
@@ -215,6 +215,10 @@ impl Transcript {
             }
             EntryKind::QueueOperation => self.queue_operation(&entry, effects),
             EntryKind::System if entry.subtype == "informational" => self.informational(&entry, effects),
+            // A command that passed the prompt hook, and then forked or failed.
+            EntryKind::User if awaits_entry && entry.prompt_id == self.last_prompt_id && entry.is_command_caveat() => {
+                self.turn.iter_mut().for_each(|turn| (turn.awaits_entry, turn.ends_on_output) = (false, true));
+            }
             _ if awaits_entry => {}
             EntryKind::User => self.user(entry, effects),
             EntryKind::Assistant => self.assistant(entry, effects),
@@ -261,6 +265,9 @@ impl Transcript {
             effects.observe(ended);
         }
         self.announced.take_if(|announced| id.as_ref() == Some(announced));
+        if entry.queue_transcript_only {
+            return;
+        }
 
         if id.is_some() && id == self.last_prompt_id {
             if let Some(turn) = self.turn.as_mut().filter(|turn| turn.awaits_entry) {
@@ -348,13 +355,13 @@ impl Transcript {
             let (tool, input) = call.map(|call| (call.tool, call.input)).unwrap_or_default();
             self.schedule.tool_returned(&tool, result, entry.tool_use_result, effects);
             let outcome = outcome.take().filter(|_| !result.is_error).unwrap_or_default();
-            if let Some((id, kind)) = outcome.launched(&tool) {
+            if let Some((id, kind)) = outcome.launched(&tool).or_else(|| backgrounded_call(&result.content)) {
                 let field = |name| input.get(name).and_then(Value::as_str).map(str::to_owned);
                 let (summary, command) = (field("description"), field("command"));
                 effects.observe(Observation::TaskStarted(TaskStart { task: TaskRef { id, kind }, summary, command }));
-            } else if let Some(id) = outcome.stopped(&tool) {
+            } else if let Some((id, wakes)) = outcome.stopped(&tool) {
                 let status = TaskStatus::Stopped;
-                effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes: false });
+                effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes });
             }
             if was_denied && self.turn.as_ref().is_some_and(|turn| !turn.interrupted) {
                 effects.observe(Observation::Denied(tool));
@@ -420,12 +427,11 @@ impl Transcript {
 
     /// A local command has no end marker, but its output is the last thing that it writes.
     fn command_output(&mut self, text: &str, effects: &mut Effects) {
-        let inside = |tag: &str| Some(text.strip_prefix(&format!("<{tag}>"))?.trim_end_matches(&format!("</{tag}>")));
-        let (stdout, stderr) = (inside("local-command-stdout"), inside("local-command-stderr"));
-        let Some(output) = stdout.or(stderr).map(strip_ansi_escapes::strip_str) else {
+        let Some(Printed { text: output, is_error, launched }) = Printed::parse(text) else {
             return;
         };
         self.command_began(effects);
+        launched.into_iter().for_each(|task| effects.observe(Observation::TaskStarted(task)));
         effects.end_moment();
         let ending = match self.turn.as_ref().filter(|turn| turn.ends_on_output) {
             None => return,
@@ -433,14 +439,14 @@ impl Transcript {
             Some(turn) if turn.met_dialog && !output.starts_with("Set ") => return,
             Some(turn) if turn.compacted => Ending::success(Basis("marker:compact_boundary")),
             Some(turn) if turn.interrupted => Ending::cancelled(Basis::INTERRUPTED),
-            Some(_) if stderr.is_some() => Ending::failed(COMMAND, Failure::Api, output),
-            Some(_) => {
+            Some(_) if is_error => Ending::failed(COMMAND, Failure::Api, output),
+            Some(_) => api_failure_in(&output).unwrap_or_else(|| {
                 if !output.trim().is_empty() {
                     effects.observe(Observation::Content(Content::Text(output)));
                     effects.end_moment();
                 }
                 Ending::success(COMMAND)
-            }
+            }),
         };
         self.end(ending, effects);
     }
