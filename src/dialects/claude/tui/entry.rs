@@ -11,7 +11,7 @@ use crate::{
         notification::Origin,
         schedule::WakeSource,
     },
-    messages::{TaskId, TaskKind, TaskRef, TaskStart, json},
+    messages::{TaskId, TaskKind, json},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -119,35 +119,6 @@ pub(super) fn backgrounded_call(result: &Value) -> Option<(TaskId, TaskKind)> {
     let text = result[0]["text"].as_str()?.strip_prefix("MCP tool \"")?;
     let id = text.split_once("It was moved to the background as task ")?.1.split(' ').next()?;
     Some((id.into(), TaskKind::Unknown))
-}
-
-/// What a local command has printed.
-pub(super) struct Printed {
-    pub(super) text: String,
-    pub(super) is_error: bool,
-    /// The subagent in which a forked skill goes on.
-    pub(super) launched: Option<TaskStart>,
-}
-
-impl Printed {
-    pub(super) fn parse(text: &str) -> Option<Self> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Fork {
-            agent_id: String,
-            description: Option<String>,
-        }
-        let fork = text.strip_suffix("</forked-skill-launch>").and_then(|it| it.rsplit_once("\n<forked-skill-launch>"));
-        let (text, fork) = fork.map_or((text, None), |(text, fork)| (text, json::parse::<Fork>(fork.as_bytes()).ok()));
-        let inside = |tag: &str| Some(text.strip_prefix(&format!("<{tag}>"))?.trim_end_matches(&format!("</{tag}>")));
-        let (stdout, stderr) = (inside("local-command-stdout"), inside("local-command-stderr"));
-        let launched = fork.map(|Fork { agent_id, description }| TaskStart {
-            task: TaskRef { id: TaskId(agent_id), kind: TaskKind::Agent },
-            summary: description,
-            command: None,
-        });
-        Some(Self { text: strip_ansi_escapes::strip_str(stdout.or(stderr)?), is_error: stderr.is_some(), launched })
-    }
 }
 
 fn read<T: DeserializeOwned>(raw: Option<&RawValue>) -> Option<T> {

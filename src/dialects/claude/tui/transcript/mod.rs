@@ -1,5 +1,7 @@
 //! Turns and tasks, as the transcript tells them. It has all the content and the true order, about 100 ms late.
 
+mod commands;
+
 use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
@@ -7,14 +9,14 @@ use serde_json::Value;
 
 use super::{
     deltas::Deltas,
-    entry::{Attachment, Entry, EntryKind, Printed, backgrounded_call},
+    entry::{Attachment, Entry, EntryKind, backgrounded_call},
     prompt,
 };
 use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{COMMAND, Meter, api_failure, api_failure_in, halted, note_continuation},
+            content::{COMMAND, Meter, api_failure, halted, note_continuation},
             notification::{Notification, Origin},
             schedule::{Schedule, WakeSource},
         },
@@ -113,12 +115,6 @@ impl Transcript {
         self.expected.take_if(|expected| text.strip_prefix(&expected.text).is_some_and(has_tail))
     }
 
-    pub(super) fn expects_command(&self) -> bool {
-        self.expected
-            .as_ref()
-            .is_some_and(|expected| expected.prompt_id.is_none() && prompt::is_command(&expected.text))
-    }
-
     /// The running turn, if it is this prompt's.
     pub(super) fn turn_of(&mut self, prompt_id: &str) -> Option<&mut Turn> {
         self.turn.as_mut().filter(|_| self.last_prompt_id.as_deref() == Some(prompt_id))
@@ -149,24 +145,6 @@ impl Transcript {
             None if self.last_prompt_id.as_ref() != Some(&prompt_id) => self.announced = Some(prompt_id),
             None => {}
         }
-    }
-
-    /// Begins the turn of the expected local command, if there is one.
-    pub(super) fn command_began(&mut self, effects: &mut Effects) {
-        if self.expects_command() && self.turn.is_none() {
-            self.accept(Turn { ends_on_output: true, ..Turn::default() }, effects);
-        }
-    }
-
-    /// Returns whether it is a command's dialog.
-    pub(super) fn dialog_opened(&mut self, effects: &mut Effects) -> bool {
-        self.command_began(effects);
-        self.turn.iter_mut().for_each(|turn| turn.met_dialog = true);
-        self.is_command_in_dialog()
-    }
-
-    pub(super) fn is_command_in_dialog(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| turn.ends_on_output && turn.met_dialog)
     }
 
     pub(super) fn refuse(&mut self, ending: Ending, effects: &mut Effects) {
@@ -423,31 +401,5 @@ impl Transcript {
             "local_command" => self.command_output(entry.content.first_text(), effects),
             _ => effects.observe(Observation::Activity),
         }
-    }
-
-    /// A local command has no end marker, but its output is the last thing that it writes.
-    fn command_output(&mut self, text: &str, effects: &mut Effects) {
-        let Some(Printed { text: output, is_error, launched }) = Printed::parse(text) else {
-            return;
-        };
-        self.command_began(effects);
-        launched.into_iter().for_each(|task| effects.observe(Observation::TaskStarted(task)));
-        effects.end_moment();
-        let ending = match self.turn.as_ref().filter(|turn| turn.ends_on_output) {
-            None => return,
-            // What closing a dialog prints is no result. But one also shows while a new setting is checked and saved.
-            Some(turn) if turn.met_dialog && !output.starts_with("Set ") => return,
-            Some(turn) if turn.compacted => Ending::success(Basis("marker:compact_boundary")),
-            Some(turn) if turn.interrupted => Ending::cancelled(Basis::INTERRUPTED),
-            Some(_) if is_error => Ending::failed(COMMAND, Failure::Api, output),
-            Some(_) => api_failure_in(&output).unwrap_or_else(|| {
-                if !output.trim().is_empty() {
-                    effects.observe(Observation::Content(Content::Text(output)));
-                    effects.end_moment();
-                }
-                Ending::success(COMMAND)
-            }),
-        };
-        self.end(ending, effects);
     }
 }

@@ -1,0 +1,96 @@
+//! The turns of `/commands` that Claude runs itself.
+
+use serde::Deserialize;
+
+use super::{Transcript, Turn};
+use crate::{
+    dialects::{
+        Effects,
+        claude::{
+            content::{COMMAND, api_failure_in},
+            tui::prompt,
+        },
+    },
+    messages::{Basis, Content, Ending, Failure, Observation, TaskId, TaskKind, TaskRef, TaskStart, json},
+};
+
+/// What a local command has printed.
+struct Printed {
+    text: String,
+    is_error: bool,
+    /// The subagent in which a forked skill goes on.
+    launched: Option<TaskStart>,
+}
+
+impl Printed {
+    fn parse(text: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Fork {
+            agent_id: String,
+            description: Option<String>,
+        }
+        let fork = text.strip_suffix("</forked-skill-launch>").and_then(|it| it.rsplit_once("\n<forked-skill-launch>"));
+        let (text, fork) = fork.map_or((text, None), |(text, fork)| (text, json::parse::<Fork>(fork.as_bytes()).ok()));
+        let inside = |tag: &str| Some(text.strip_prefix(&format!("<{tag}>"))?.trim_end_matches(&format!("</{tag}>")));
+        let (stdout, stderr) = (inside("local-command-stdout"), inside("local-command-stderr"));
+        let launched = fork.map(|Fork { agent_id, description }| TaskStart {
+            task: TaskRef { id: TaskId(agent_id), kind: TaskKind::Agent },
+            summary: description,
+            command: None,
+        });
+        Some(Self { text: strip_ansi_escapes::strip_str(stdout.or(stderr)?), is_error: stderr.is_some(), launched })
+    }
+}
+
+impl Transcript {
+    pub(in crate::dialects::claude::tui) fn expects_command(&self) -> bool {
+        self.expected
+            .as_ref()
+            .is_some_and(|expected| expected.prompt_id.is_none() && prompt::is_command(&expected.text))
+    }
+
+    /// Begins the turn of the expected local command, if there is one.
+    pub(in crate::dialects::claude::tui) fn command_began(&mut self, effects: &mut Effects) {
+        if self.expects_command() && self.turn.is_none() {
+            self.accept(Turn { ends_on_output: true, ..Turn::default() }, effects);
+        }
+    }
+
+    /// Returns whether it is a command's dialog.
+    pub(in crate::dialects::claude::tui) fn dialog_opened(&mut self, effects: &mut Effects) -> bool {
+        self.command_began(effects);
+        self.turn.iter_mut().for_each(|turn| turn.met_dialog = true);
+        self.is_command_in_dialog()
+    }
+
+    pub(in crate::dialects::claude::tui) fn is_command_in_dialog(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.ends_on_output && turn.met_dialog)
+    }
+
+    /// A local command has no end marker, but its output is the last thing that it writes.
+    pub(super) fn command_output(&mut self, text: &str, effects: &mut Effects) {
+        let Some(Printed { text: output, is_error, launched }) = Printed::parse(text) else {
+            return;
+        };
+        self.command_began(effects);
+        launched.into_iter().for_each(|task| effects.observe(Observation::TaskStarted(task)));
+        effects.end_moment();
+        let ending = match self.turn.as_ref().filter(|turn| turn.ends_on_output) {
+            None => return,
+            // What closing a dialog prints is no result. But one also shows while a new setting is checked and saved.
+            Some(turn) if turn.met_dialog && !output.starts_with("Set ") => return,
+            Some(turn) if turn.compacted => Ending::success(Basis("marker:compact_boundary")),
+            Some(turn) if turn.interrupted => Ending::cancelled(Basis::INTERRUPTED),
+            Some(_) if is_error => Ending::failed(COMMAND, Failure::Api, output),
+            Some(_) => api_failure_in(&output).unwrap_or_else(|| {
+                if !output.trim().is_empty() {
+                    effects.observe(Observation::Content(Content::Text(output)));
+                    effects.end_moment();
+                }
+                Ending::success(COMMAND)
+            }),
+        };
+        self.end(ending, effects);
+    }
+}
