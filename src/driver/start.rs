@@ -75,6 +75,7 @@ impl Driver {
             needs_slot: false,
             // Another agent would begin the budget anew.
             can_resume: self.provider.resumer().is_some() && options.max_budget_usd.is_none(),
+            is_fork: options.fork,
             timeouts: options.timeouts,
         };
         let driver = self.clone();
@@ -123,8 +124,16 @@ fn woken(opened: &Options, start: Start) -> Options {
     match start {
         Start::AsOpened => opened,
         Start::Anew => Options { session_id: None, ..opened },
-        Start::Resume(id) => {
-            Options { history: History::Resume(id), is_woken: true, fork: false, session_id: None, ..opened }
+        Start::Resume { id, permission_mode } => {
+            let permission_mode = permission_mode.filter(|_| !opened.bypass_permissions).or(opened.permission_mode);
+            Options {
+                permission_mode,
+                history: History::Resume(id),
+                is_woken: true,
+                fork: false,
+                session_id: None,
+                ..opened
+            }
         }
     }
 }

@@ -63,6 +63,8 @@ pub enum Observation {
     },
     /// Whether the agent has any wake-up scheduled.
     Scheduled(bool),
+    /// The agent has changed to this permission mode, which one that takes over after parking must be given.
+    PermissionMode(String),
     /// The agent waits for a person.
     InputAsked(Box<Asked>),
     /// The agent has the answer, or no longer wants one.

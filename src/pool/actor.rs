@@ -53,6 +53,8 @@ struct Tenant {
     credential: Digest,
     /// What it continues. The registry knows nothing of runs.
     conversation: Option<String>,
+    /// It ends by itself, once its subagents have.
+    is_run: bool,
 }
 
 impl PoolActor {
@@ -106,6 +108,9 @@ impl PoolActor {
             stock.has_failed = false;
             let number = stock.spares.keys().copied().find(|number| self.scheduler.claim(*number, Instant::now()));
             if let Some((session, events)) = number.and_then(|number| stock.spares.remove(&number)) {
+                if let Some(tenant) = number.and_then(|number| self.tenants.get_mut(&number)) {
+                    tenant.is_run = options.single_prompt.is_some();
+                }
                 session.tracker().do_send(Ruling::Adopt(options.timeouts.session));
                 return Ok((session, events));
             }
@@ -142,7 +147,7 @@ impl PoolActor {
     pub(super) fn shut_down(&mut self, grace: Duration, ended: oneshot::Sender<()>, ctx: &mut Context<Self>) {
         self.awaiting_end.get_or_insert_default().push(ended);
         self.stocks.clear();
-        self.tenants.values().for_each(|tenant| tenant.tracker.do_send(Shutdown::Finish));
+        self.tenants.values().filter(|it| !it.is_run).for_each(|tenant| tenant.tracker.do_send(Shutdown::Finish));
         ctx.run_later(grace, |this, _| {
             let now = Shutdown::Now("the pool was shut down".to_owned());
             this.tenants.values().for_each(|tenant| tenant.tracker.do_send(now.clone()));
@@ -167,7 +172,8 @@ impl PoolActor {
         if self.awaiting_end.is_some() {
             return Err(Fault::new(ErrorCode::Closed, "the pool is shutting down"));
         }
-        let conversation = continued(&options).map(str::to_owned);
+        let (conversation, is_run) =
+            (continued(&options).map(str::to_owned), !is_spare && options.single_prompt.is_some());
         let tenancy = if self.options.share_servers { Tenancy::Shared } else { Tenancy::Own };
         let mut blueprint = driver.blueprint(options, tenancy)?;
         let credential = Digest::of_credential(driver, &blueprint.first_agent.recipe);
@@ -177,7 +183,7 @@ impl PoolActor {
         blueprint.seat = Some(Seat::new(self.last_seat, ctx.address().recipient()));
         blueprint.config.needs_slot = true;
         let (session, events) = driver.build(blueprint)?;
-        self.tenants.insert(self.last_seat, Tenant { tracker: session.tracker(), credential, conversation });
+        self.tenants.insert(self.last_seat, Tenant { tracker: session.tracker(), credential, conversation, is_run });
         Ok((self.last_seat, (session, events)))
     }
 

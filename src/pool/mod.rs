@@ -141,8 +141,8 @@ impl Pool {
         self.ask(|pool, _| pool.stats()).await.unwrap_or_default()
     }
 
-    /// Takes no more sessions or prompts, and lets the running and queued turns finish. After the grace it closes
-    /// whatever is left. When this returns, the processes are gone.
+    /// Takes no more sessions or prompts, and lets the runs, and the running and queued turns, finish. After the grace it
+    /// closes whatever is left. When this returns, the processes are gone.
     pub async fn shutdown(&self, grace: Duration) {
         let (ended, end) = oneshot::channel();
         self.0.actor.do_send(Job(Box::new(move |pool, ctx| pool.shut_down(grace, ended, ctx))));

@@ -76,7 +76,11 @@ impl Session {
         if let Some(start) = self.tracker.take_launch() {
             assert!(self.agent.is_none(), "a second agent");
             let has_answered = self.events.iter().any(|event| matches!(event.kind, EventKind::Text { .. }));
-            assert_eq!(matches!(start, Start::Resume(_)), has_answered, "history is resumed exactly if there is some");
+            assert_eq!(
+                matches!(start, Start::Resume { .. }),
+                has_answered,
+                "history is resumed exactly if there is some"
+            );
             self.agent = Some([Observation::Ready { session_id: "s".into(), project_trusted: false }].into());
         }
         for action in self.tracker.take_actions() {

@@ -25,6 +25,8 @@ pub struct Config {
     pub needs_slot: bool,
     /// Whether another agent could take up the conversation.
     pub can_resume: bool,
+    /// Whether the conversation begins as a copy of another.
+    pub is_fork: bool,
     /// The safety nets.
     pub timeouts: Timeouts,
 }

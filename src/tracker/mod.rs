@@ -200,8 +200,7 @@ impl Tracker {
         if !matches!(fact, Observation::Notice(_) | Observation::OrphanStarted(_) | Observation::OrphanEnded(_)) {
             self.turns.heard(self.now);
         }
-        self.agent.is_saved |=
-            matches!(fact, Observation::Content(_) | Observation::Model(_) | Observation::SessionChanged(_));
+        self.agent.is_saved |= presence::proves_history(&fact);
         match fact {
             Observation::Ready { session_id, project_trusted } => self.ready(session_id, project_trusted),
             Observation::SessionChanged(id) => self.rename(id),
@@ -220,6 +219,7 @@ impl Tracker {
                 self.task_ended(&id, status, exit_code, output, wakes);
             }
             Observation::Scheduled(has_schedule) => self.agent.has_schedule = has_schedule,
+            Observation::PermissionMode(mode) => self.agent.permission_mode = Some(mode),
             Observation::InputAsked(asked) => self.input_asked(*asked),
             Observation::InputClosed { key, reason } => self.input_closed(&key, reason),
             Observation::OrphanStarted(process) => self.orphan_started(process),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Phase, Shutdown, Tracker};
-use crate::messages::{Basis, Ending, Failure, Fault};
+use crate::messages::{Basis, Ending, Failure, Fault, Observation, Outcome};
 
 /// A login that was fresh when the session was planned may be due for a refresh after a wait this long.
 const FRESH_FOR: Duration = Duration::from_secs(10);
@@ -31,6 +31,20 @@ pub(super) struct Agent {
     /// Whether the conversation is sure to be in the agent's history.
     pub(super) is_saved: bool,
     pub(super) has_schedule: bool,
+    /// Set once it differs from the one that the session was opened with.
+    pub(super) permission_mode: Option<String>,
+}
+
+/// A prompt that the model's API refused is in the history too.
+pub(super) fn proves_history(fact: &Observation) -> bool {
+    match fact {
+        Observation::Content(_) | Observation::Model(_) | Observation::SessionChanged(_) => true,
+        Observation::TurnEnded(Ending(end)) | Observation::Stuck(Ending(end)) => {
+            end.outcome == Outcome::Success
+                || matches!(end.failure, Some(Failure::Api | Failure::Exhausted | Failure::Rejected))
+        }
+        _ => false,
+    }
 }
 
 /// The conversation that an agent is started on.
@@ -39,7 +53,10 @@ pub(crate) enum Start {
     AsOpened,
     /// As opened, under a new id: the agent has answered nothing, and may or may not have saved the old id.
     Anew,
-    Resume(String),
+    Resume {
+        id: String,
+        permission_mode: Option<String>,
+    },
 }
 
 /// What a session tells its pool.
@@ -116,7 +133,9 @@ impl Tracker {
     }
 
     fn can_park(&self) -> bool {
-        self.config.can_resume && self.counts().is_idle() && !self.agent.has_schedule
+        // Another fork would take in what its parent has said since.
+        let can_go_on = self.config.can_resume && (self.agent.is_saved || !self.config.is_fork);
+        can_go_on && self.counts().is_idle() && !self.agent.has_schedule
     }
 
     pub(super) fn agent_parked(&mut self) {
@@ -137,7 +156,9 @@ impl Tracker {
                 Presence::Absent if is_needed => Presence::AwaitingPermit,
                 Presence::AwaitingPermit if self.has_permit || !self.starts_under_permit() => {
                     self.agent.launch = Some(match &self.session_id {
-                        Some(id) if self.agent.is_saved => Start::Resume(id.clone()),
+                        Some(id) if self.agent.is_saved => {
+                            Start::Resume { id: id.clone(), permission_mode: self.agent.permission_mode.clone() }
+                        }
                         _ if self.agent.was_prompted => Start::Anew,
                         _ => Start::AsOpened,
                     });

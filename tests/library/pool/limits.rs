@@ -142,3 +142,21 @@ async fn a_conversation_has_one_writer_and_one_credential() {
     });
     assert!(first.unwrap().is_success() && run("hi".into()).await.unwrap().is_success());
 }
+
+#[tokio::test]
+async fn a_shutdown_lets_a_run_wait_for_its_subagent() {
+    let ((bed, driver), pool) = (claude(), pool(|_| {}));
+    let helper = json!({"description": "helping", "prompt": script([Step::say("helped").held("helper").delayed(Duration::from_secs(1))])});
+    let steps = [Step::tool("Agent", helper), Step::say("launched").held("launch"), Step::say("all done")];
+    let run = pool.run(driver.run(script(steps)).cwd(bed.project()));
+    let shut_down = async {
+        stats_when(&pool, |stats| stats.busy == 1).await;
+        let release = async {
+            // The pool has heard of the shutdown when it answers this.
+            pool.stats().await;
+            ["launch", "helper"].into_iter().for_each(|gate| bed.model().release(gate));
+        };
+        futures::join!(pool.shutdown(PATIENCE), release);
+    };
+    assert_eq!(tokio::join!(run, shut_down).0.unwrap().text, "all done");
+}

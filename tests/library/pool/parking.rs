@@ -32,7 +32,12 @@ macro_rules! on_each {
     )+};
 }
 
-on_each!(it_keeps_its_history_and_its_stream, it_can_be_parked_before_any_answer);
+on_each!(
+    it_keeps_its_history_and_its_stream,
+    it_keeps_a_first_prompt_that_failed,
+    a_fork_is_of_the_history_at_its_opening,
+    it_can_be_parked_before_any_answer
+);
 
 fn times_model_saw(bed: &Testbed, text: &str) -> usize {
     let request = bed.model().requests().into_iter().rfind(|request| !request.tools().is_empty()).unwrap();
@@ -67,6 +72,75 @@ async fn it_keeps_its_history_and_its_stream(bed: Testbed, driver: Driver, is_sh
     assert_eq!(times_model_saw(&bed, "narwhal"), 2);
     until(&mut other.unwrap().subscribe(1), "turn_end").await;
     restarted.shutdown(PATIENCE).await;
+}
+
+async fn it_keeps_a_first_prompt_that_failed(bed: Testbed, driver: Driver, is_shared: bool) {
+    let pool = pool(|options| (options.park_after, options.share_servers) = (Duration::ZERO, is_shared));
+    let session = pool.open(driver.session().cwd(bed.project())).await.unwrap();
+    let refusal = script([Step::http_error(403, "permission_error", "walrus")]);
+    assert_eq!(turn(&session, &refusal).await.failure, Some(Failure::Api));
+    let id = session.id();
+    stats_when(&pool, |stats| stats.parked == 1).await;
+    succeed(&session, "Reply with exactly: again").await;
+    assert!(session.id() == id && times_model_saw(&bed, "walrus") > 0);
+    pool.shutdown(PATIENCE).await;
+}
+
+async fn a_fork_is_of_the_history_at_its_opening(bed: Testbed, driver: Driver, is_shared: bool) {
+    let pool = pool(|options| (options.park_after, options.share_servers) = (Duration::ZERO, is_shared));
+    let request = driver.session().cwd(bed.project());
+    let parent = pool.open(request.clone()).await.unwrap();
+    succeed(&parent, "Reply with exactly: walrus").await;
+    let fork = pool.open(request.clone().resume(parent.id().unwrap()).fork()).await.unwrap();
+    // The fork would have been parked by the time that a later, unused session is.
+    let _later = pool.open(request).await.unwrap();
+    stats_when(&pool, |stats| stats.parked == 2).await;
+    succeed(&parent, "Reply with exactly: narwhal").await;
+    succeed(&fork, "hi").await;
+    assert_eq!([times_model_saw(&bed, "walrus"), times_model_saw(&bed, "narwhal")], [2, 0]);
+    stats_when(&pool, |stats| stats.parked == 3).await;
+    pool.shutdown(PATIENCE).await;
+}
+
+#[tokio::test]
+async fn plan_mode_outlasts_parking() {
+    let (bed, headless) = claude();
+    let (tui, enter) = (bed.driver(Claude::on_path().tui()).unwrap(), script([Step::tool("EnterPlanMode", json!({}))]));
+    let pool = pool(|options| options.park_after = Duration::ZERO);
+    for (driver, prompt) in [(&headless, enter.as_str()), (&tui, &enter), (&tui, "/plan")] {
+        let request = driver.session().cwd(bed.project()).permission_mode("acceptEdits").take_input();
+        let session = pool.open(request).await.unwrap();
+        succeed(&session, prompt).await;
+        stats_when(&pool, |stats| stats.parked == 1).await;
+        let write = Step::tool("Write", json!({"file_path": bed.project().join("edited"), "content": "x"}));
+        let writing = session.submit(script([write])).await.unwrap();
+        // Finishing denies whatever is asked.
+        session.finish().await.unwrap();
+        assert_eq!(writing.await.unwrap().denied, ["Write"], "after {prompt}");
+    }
+}
+
+#[tokio::test]
+async fn an_approved_plan_outlasts_parking() {
+    let (bed, headless) = claude();
+    let pool = pool(|options| options.park_after = Duration::ZERO);
+    for driver in [headless, bed.driver(Claude::on_path().tui()).unwrap()] {
+        let request = driver.session().cwd(bed.project()).permission_mode("plan").allow("Write").take_input();
+        let session = pool.open(request).await.unwrap();
+        let planning = session.submit(script([Step::tool("ExitPlanMode", json!({}))])).await.unwrap();
+        let EventKind::InputRequest { request, .. } = until(&mut session.subscribe(1), "input_request").await.kind
+        else {
+            panic!()
+        };
+        session.answer(request.id, Reply::Allow).await.unwrap();
+        planning.await.unwrap();
+        stats_when(&pool, |stats| stats.parked == 1).await;
+        let file = bed.project().join(session.id().unwrap());
+        session.submit(script([Step::tool("Write", json!({"file_path": file, "content": "x"}))])).await.unwrap();
+        session.shutdown(turnwise::Shutdown::Finish);
+        stream(&session).await;
+        assert!(file.exists());
+    }
 }
 
 async fn it_can_be_parked_before_any_answer(bed: Testbed, driver: Driver, is_shared: bool) {
