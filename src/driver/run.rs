@@ -94,7 +94,7 @@ impl<T> Stream for RunStream<T> {
 struct Tally {
     session_id: Option<String>,
     text: String,
-    /// The earlier pieces of an answer that passed the model's output limit.
+    /// The earlier pieces of an answer that was cut short.
     beginning: String,
     /// Nothing has come between `text` and now.
     is_speaking: bool,

@@ -324,7 +324,7 @@ pub enum NoticeKind {
     OversizedLine,
     /// The agent compacted the conversation by itself.
     Compacted,
-    /// The model reached its output limit. Its next text goes on from its last.
+    /// The output limit or a broken stream cut a reply short. The next text goes on from the last.
     Continued,
     /// The turn waits for another process that uses the same login.
     Waiting,

@@ -119,10 +119,14 @@ async fn what_claude_would_misread_or_drop_is_refused() {
 }
 
 #[tokio::test]
-async fn an_answer_that_passes_the_output_limit_comes_whole() {
+async fn an_answer_that_is_cut_short_comes_whole() {
     let (bed, cut) = (bed(), |text| Step::say(text).stop_reason("max_tokens"));
-    let prompt = script([cut("Let me look"), bash("true"), cut("One, "), cut("two, "), Step::say("three.")]);
-    for claude in [bed.driver(Claude::on_path()), bed.driver(Claude::on_path().tui())] {
+    // Only headless Claude goes on with a text whose stream has broken.
+    for (claude, two) in [
+        (bed.driver(Claude::on_path()), Step::say("two, ").cut_off()),
+        (bed.driver(Claude::on_path().tui()), cut("two, ")),
+    ] {
+        let prompt = script([cut("Let me look"), bash("true").cut_off(), cut("One, "), two, Step::say("three.")]);
         let verdict = claude.unwrap().run(&prompt).cwd(bed.project()).allow("Bash").await.unwrap();
         assert_eq!((verdict.text.as_str(), verdict.failure), ("One, two, three.", None));
     }

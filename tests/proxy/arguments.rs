@@ -112,6 +112,12 @@ fn plan_mode_is_refused_where_bypassing_would_override_it() {
 }
 
 #[test]
+fn continuing_in_a_worktree_needs_an_id() {
+    let error = Proxy::startup_error(Faked::idle().proxy().args(["--worktree", "w", "--continue"]));
+    assert!(error.contains("--resume"), "{error}");
+}
+
+#[test]
 fn a_typical_client_command_line_reaches_the_model() {
     let bed = claude_bed(INSTANT);
     let hook = json!({"hooks": [{"type": "command", "command": "touch hook-ran"}]});

@@ -201,6 +201,44 @@ fn a_plan_can_be_approved() {
 }
 
 #[test]
+fn an_approval_holds_against_an_ask_rule_and_on_a_protected_path() {
+    for agent in CLAUDES {
+        let bed = claude_bed(INSTANT);
+        let rules = json!({"permissions": {"ask": ["Bash(echo *)"]}}).to_string();
+        let mut proxy = Proxy::start(restricted(&bed).args(["--agent", agent, "--settings", &rules]));
+        let protected = Step::tool("Write", json!({"file_path": bed.project().join(".vscode/a"), "content": "x"}));
+        // The second request is not to be taken for the first call, which has the same input.
+        let turn = proxy.submit(&script([bash("echo x >>ruled"), bash("echo x >>ruled"), protected]));
+        for request in ["i-1", "i-2", "i-3"] {
+            proxy.wait_for(json!({"type": "input_request", "request": {"id": request}}));
+            proxy.ask(json!({"type": "answer", "request": request, "answers": {"q-1": {"choices": ["o-1"]}}}));
+        }
+        proxy.turn(&turn).assert_answered("OK");
+        assert_eq!(fs::read_to_string(bed.project().join("ruled")).unwrap(), "x\nx\n");
+        assert!(bed.project().join(".vscode/a").exists());
+        proxy.finish_cleanly();
+    }
+}
+
+#[test]
+fn a_request_closes_when_a_hook_of_the_users_allows_the_call() {
+    let allow =
+        json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});
+    for agent in CLAUDES {
+        let (bed, hook, tool) = (claude_bed(INSTANT), Fifo::new(), Fifo::new());
+        let settings = user_hook("PermissionRequest", &format!("{}; echo '{allow}'", hook.waiter()));
+        let mut proxy = Proxy::start(restricted(&bed).args(["--agent", agent]).args(settings));
+        let turn = proxy.submit(&script([bash(&format!("touch ran; {}", tool.waiter()))]));
+        proxy.wait_in(&turn, "input_request");
+        hook.release();
+        assert_eq!(proxy.wait_in(&turn, "input_resolved")["reason"], "backend_closed");
+        tool.release();
+        proxy.turn(&turn).assert_end(json!({"outcome": "success", "denied": null}));
+        proxy.finish_cleanly();
+    }
+}
+
+#[test]
 fn the_model_cannot_get_round_approvals_by_planning() {
     for agent in CLAUDES {
         let bed = claude_bed(INSTANT);

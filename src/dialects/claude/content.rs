@@ -171,7 +171,7 @@ pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, r
 }
 
 /// A forked skill prints an API error as if it were its result. These are Claude's words for one, and its kind.
-const API_ERRORS: [(&str, &str); 8] = [
+const API_ERRORS: [(&str, &str); 9] = [
     ("API Error: Request rejected (429)", "rate_limit"),
     ("You've hit your", "rate_limit"),
     ("Credit balance is too low", "billing_error"),
@@ -179,6 +179,7 @@ const API_ERRORS: [(&str, &str); 8] = [
     ("Not logged in", "authentication_failed"),
     ("API Error", ""),
     ("Prompt is too long", ""),
+    ("There's an issue with the selected model", ""),
     ("Request timed out", ""),
 ];
 
@@ -195,8 +196,11 @@ pub(super) fn halted(reason: Option<String>) -> Ending {
 
 /// Takes a message that Claude itself has sent to the model. Only its words tell that it asks for the rest of an answer.
 pub(super) fn note_continuation(text: &str, effects: &mut Effects) {
-    if text.starts_with("Output token limit hit. Resume") {
-        effects.notice(NoticeKind::Continued, "the model reached its output limit, and goes on");
+    if ["Output token limit hit. Resume", "Your response above was cut off mid-stream. Resume"]
+        .iter()
+        .any(|words| text.starts_with(words))
+    {
+        effects.notice(NoticeKind::Continued, "the model's reply was cut short, and goes on");
     }
 }
 

@@ -172,6 +172,11 @@ fn conversation(options: &Options, profile: &Profile, launch: &mut Launch) -> Re
     let base = match &options.history {
         History::New => None,
         History::Resume(id) => Some(id.clone()),
+        History::Latest
+            if options.extra_args.iter().any(|arg| arg == "-w" || arg.to_string_lossy().starts_with("--worktree")) =>
+        {
+            return Err(refusal("--continue does not look in a --worktree's conversations; give --resume an id"));
+        }
         History::Latest => profile.latest_session(),
     };
     let history = base.as_ref().and_then(|id| profile.existing_transcript(id));

@@ -76,7 +76,6 @@ fn question(native: NativeQuestion) -> Question {
 /// The reply to a request for permission. It never updates a rule, so no grant lasts.
 pub(super) fn verdict(input: &Value, decision: &Decision) -> Value {
     match decision {
-        // Without its input, a tool that talks to the user, such as ExitPlanMode, keeps its dialog open.
         Decision::Allow => json!({ "behavior": "allow", "updatedInput": input }),
         Decision::Answers(answers) => json!({ "behavior": "allow", "updatedInput": with_answers(input, answers) }),
         Decision::Deny => json!({ "behavior": "deny", "message": DENIAL }),

@@ -39,6 +39,10 @@ pub(super) fn streamed(step: &Step, model: &Value) -> Vec<Part> {
         );
         parts.push(Part::Event(json!({"type": "content_block_stop", "index": index})));
     }
+    if let Some(error) = &step.fail {
+        parts.push(Part::Event(json!({"type": "error", "error": error})));
+        return parts;
+    }
     let natural_stop = if step.calls().next().is_some() { "tool_use" } else { "end_turn" };
     parts.push(Part::Event(json!({
         "type": "message_delta",

@@ -98,7 +98,7 @@ impl Step {
         Self { status: Some(status), error: Some(json!({"type": kind, "message": message})), ..Self::default() }
     }
 
-    /// Codex only: starts a response and then reports that it failed, with this error object.
+    /// Starts a response and then reports that it failed, with this error object.
     pub fn failed_response(error: Value) -> Self {
         Self { fail: Some(error), ..Self::default() }
     }
@@ -149,6 +149,11 @@ impl Step {
     /// Reports this many input tokens. A large number makes the agent compact its history.
     pub fn input_tokens(self, tokens: u64) -> Self {
         Self { input_tokens: Some(tokens), ..self }
+    }
+
+    /// Fails after its text and calls have been streamed, before the end of the reply.
+    pub fn cut_off(self) -> Self {
+        Self { fail: Some(json!({"type": "overloaded_error", "message": "Overloaded"})), ..self }
     }
 
     /// Sets the stop reason, such as `max_tokens`.

@@ -106,6 +106,7 @@ pub(super) enum System {
         mcp_servers: Vec<McpStatus>,
     },
     ApiRetry(Retry),
+    #[serde(alias = "model_refusal_fallback")]
     ModelFallback {
         original_model: Option<String>,
         fallback_model: Option<String>,
@@ -118,9 +119,13 @@ pub(super) enum System {
         content: Body,
         #[serde(default)]
         prevent_continuation: bool,
+        level: Option<String>,
     },
     Status {
         compact_error: Option<String>,
+        /// Present when it has changed.
+        #[serde(rename = "permissionMode")]
+        permission_mode: Option<String>,
     },
     HookResponse {
         #[serde(default)]

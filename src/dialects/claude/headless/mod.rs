@@ -187,15 +187,19 @@ impl Headless {
             System::ApiRetry(retry) => self.retry(&retry, effects),
             System::ModelFallback { original_model, fallback_model } => {
                 let [from, to] = [original_model, fallback_model].map(Option::unwrap_or_default);
-                effects.notice(NoticeKind::ModelFallback, format!("{from} is not available, so {to} is tried"));
+                effects.notice(NoticeKind::ModelFallback, format!("{from} gave no answer, so {to} is tried"));
             }
             System::CompactBoundary { compact_metadata } if compact_metadata["trigger"] != "manual" => {
                 effects.notice(NoticeKind::Compacted, "Claude compacted the conversation");
             }
-            System::Informational { content, prevent_continuation: true } => {
+            System::Informational { content, prevent_continuation: true, .. } => {
                 self.turn.iter_mut().for_each(|turn| turn.blocked = Some(content.first_text().to_owned()));
             }
-            System::Status { compact_error: error @ Some(_) } => {
+            System::Informational { content, level: Some(level), .. } if level == "warning" => {
+                effects.notice(NoticeKind::Warning, content.first_text());
+            }
+            System::Status { permission_mode: Some(mode), .. } => effects.observe(Observation::PermissionMode(mode)),
+            System::Status { compact_error: error @ Some(_), .. } => {
                 self.turn.iter_mut().for_each(|turn| turn.command_error.clone_from(&error));
             }
             System::HookResponse { stdout } => {

@@ -22,6 +22,8 @@ pub(super) enum EntryKind {
     System,
     QueueOperation,
     Attachment,
+    /// A call has passed its checks.
+    CallStarted,
     #[default]
     #[serde(other)]
     Other,
@@ -47,6 +49,8 @@ pub(super) struct Entry<'a> {
     pub(super) queue_transcript_only: bool,
     pub(super) wakeup_source: Option<WakeSource>,
     pub(super) operation: Cow<'a, str>,
+    pub(super) level: Cow<'a, str>,
+    pub(super) permission_mode: Option<String>,
     pub(super) duration_ms: Option<u64>,
     pub(super) prevent_continuation: bool,
     pub(super) is_api_error_message: bool,
@@ -60,6 +64,8 @@ pub(super) struct Entry<'a> {
     attachment: Option<&'a RawValue>,
     #[serde(borrow)]
     pub(super) tool_use_result: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(super) input: Option<&'a RawValue>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -78,6 +84,8 @@ pub(super) enum Attachment {
     Absorbed(Body),
     /// A hook stopped the turn, for this reason.
     Halt(Option<String>),
+    PlanEntered,
+    PlanLeft,
 }
 
 /// What a tool's result says about background tasks.
@@ -162,6 +170,8 @@ impl<'a> Entry<'a> {
         match r#type.as_str() {
             "queued_command" => prompt.map(Attachment::Absorbed),
             "hook_stopped_continuation" => Some(Attachment::Halt(message)),
+            "plan_mode" => Some(Attachment::PlanEntered),
+            "plan_mode_exit" => Some(Attachment::PlanLeft),
             _ => None,
         }
     }

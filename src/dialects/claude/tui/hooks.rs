@@ -12,15 +12,19 @@ use super::transcript::Transcript;
 use crate::{
     dialects::{
         CallId, Effect, Effects,
-        claude::requests::{self, DISMISSAL},
+        claude::requests::{self, DISMISSAL, QUESTION_TOOL},
     },
-    messages::{Asked, Decision, Observation, Resolution, TaskId},
+    messages::{Asked, Decision, Observation, Resolution, TaskId, json},
 };
 
 /// Hooks outrun the transcript, so a request waits for the call that led to it, but no longer than this.
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
 /// A subagent's calls are in another file. This is for its launch to be read.
 const SUBAGENT_HOLD: Duration = Duration::from_millis(200);
+
+const RECENT_STARTS: usize = 16;
+/// Without an input, these keep their dialogs open.
+const TALKING_TOOLS: [&str; 2] = ["ExitPlanMode", QUESTION_TOOL];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -60,6 +64,10 @@ pub(super) enum HookEvent {
 #[derive(Debug, Default)]
 pub(super) struct Requests {
     waiting: Vec<Waiting>,
+    /// The inputs of this turn's calls that we have allowed, until their start is read.
+    allowed: Vec<Value>,
+    /// Those of its latest calls that have started without our word.
+    started: Vec<Value>,
     /// When one last ended, and its dialog began to close.
     pub(super) last_ended: Option<Instant>,
 }
@@ -103,6 +111,10 @@ impl Requests {
 
     /// Tells the tracker of the requests whose calls have been read, or that have waited long enough.
     pub(super) fn release(&mut self, transcript: &Transcript, now: Instant, effects: &mut Effects) {
+        self.close_overtaken(effects);
+        if transcript.turn.is_none() {
+            (self.allowed, self.started) = Default::default();
+        }
         for Waiting { key, hook, input, held_until, .. } in &mut self.waiting {
             let mut calls = transcript.turn.iter().flat_map(|turn| turn.open_calls.values());
             if held_until.take_if(|until| *until <= now || calls.any(|call| call.tool == hook.tool_name)).is_some() {
@@ -120,6 +132,29 @@ impl Requests {
     pub(super) fn resolve(&mut self, key: &str, decision: &Decision, effects: &mut Effects) {
         if let Some(waiting) = self.waiting.iter_mut().find(|waiting| waiting.key == key && !waiting.is_decided) {
             waiting.reply(decision, false, effects);
+            self.allowed
+                .extend((*decision == Decision::Allow && waiting.is_the_turns()).then(|| waiting.input.clone()));
+        }
+    }
+
+    pub(super) fn tool_started(&mut self, input: &RawValue) {
+        if let Ok(input) = json::whole(input)
+            && !take_equal(&mut self.allowed, &input)
+        {
+            self.started.truncate(RECENT_STARTS - 1);
+            self.started.insert(0, input);
+        }
+    }
+
+    /// A hook of the user's can allow a call before or while ours asks, and Claude does not tell ours.
+    fn close_overtaken(&mut self, effects: &mut Effects) {
+        for waiting in self.waiting.iter_mut().filter(|it| it.is_approval() && it.is_the_turns() && !it.is_decided) {
+            if take_equal(&mut self.started, &waiting.input) {
+                (waiting.is_decided, waiting.held_until) = (true, None);
+                effects.request(Effect::Reply(waiting.call, Some(String::new())));
+                effects
+                    .observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::BackendClosed });
+            }
         }
     }
 
@@ -127,7 +162,7 @@ impl Requests {
     pub(super) fn refuse_approvals(&mut self, effects: &mut Effects) -> bool {
         let mut interrupts = false;
         for waiting in self.waiting.iter_mut().filter(|waiting| waiting.is_approval() && !waiting.is_decided) {
-            let is_the_turns = waiting.hook.agent_id.is_none();
+            let is_the_turns = waiting.is_the_turns();
             interrupts |= is_the_turns;
             waiting.reply(&Decision::Deny, is_the_turns, effects);
             effects.observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::Cancelled });
@@ -148,9 +183,17 @@ impl Requests {
     }
 }
 
+fn take_equal(inputs: &mut Vec<Value>, input: &Value) -> bool {
+    inputs.iter().position(|it| it == input).map(|place| inputs.remove(place)).is_some()
+}
+
 impl Waiting {
     fn is_approval(&self) -> bool {
         self.hook.hook_event_name == HookEvent::PermissionRequest
+    }
+
+    fn is_the_turns(&self) -> bool {
+        self.hook.agent_id.is_none()
     }
 
     fn reply(&mut self, decision: &Decision, interrupt: bool, effects: &mut Effects) {
@@ -164,6 +207,10 @@ impl Waiting {
             }
             (_, decision) => {
                 let mut decision = requests::verdict(&self.input, decision);
+                // With an input, Claude asks again wherever a rule or a protected path made it ask.
+                if !TALKING_TOOLS.contains(&self.hook.tool_name.as_str()) {
+                    decision.as_object_mut().and_then(|decision| decision.remove("updatedInput"));
+                }
                 if interrupt {
                     decision["interrupt"] = json!(true);
                 }

@@ -80,6 +80,7 @@ impl Dialect for Tui {
             Input::Line(line) => {
                 self.nets.last_entry = Some(now);
                 self.transcript.read(line, effects);
+                self.transcript.started_call.take().into_iter().for_each(|it| self.requests.tool_started(&it));
             }
             Input::Terminal(bytes) => self.terminal(bytes, now, effects),
             Input::Snapshot(file) => self.status(json::parse(file).unwrap_or_default(), now, effects),

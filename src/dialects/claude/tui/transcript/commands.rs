@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Transcript, Turn};
+use super::{PLAN, Transcript, Turn};
 use crate::{
     dialects::{
         Effects,
@@ -74,6 +74,10 @@ impl Transcript {
             return;
         };
         self.command_began(effects);
+        // The transcript says so only with the next prompt.
+        if output == "Turned on plan mode" {
+            effects.observe(Observation::PermissionMode(PLAN.to_owned()));
+        }
         launched.into_iter().for_each(|task| effects.observe(Observation::TaskStarted(task)));
         effects.end_moment();
         let ending = match self.turn.as_ref().filter(|turn| turn.ends_on_output) {

@@ -5,7 +5,7 @@ mod commands;
 use std::{collections::HashMap, time::Duration};
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     deltas::Deltas,
@@ -32,6 +32,7 @@ pub(super) const WITHDRAWN: &str = "The host has withdrawn this prompt.";
 /// How far a turn's reported duration may exceed the time between its entries.
 const CLOCK_SLACK_MS: u64 = 250;
 const STOPPED_BY_DIALOG: &str = "Claude opened a dialog that only a person can answer, and closing it stopped the turn";
+const PLAN: &str = "plan";
 const RESTORED: Basis = Basis("cancel:restored");
 
 #[derive(Debug, Default)]
@@ -52,6 +53,10 @@ pub(super) struct Transcript {
     last_prompt_id: Option<String>,
     drops_stragglers: bool,
     pub(super) schedule: Schedule,
+    /// The input of a call that has just begun to run.
+    pub(super) started_call: Option<Box<RawValue>>,
+    /// The permission mode that leaving plan mode returns to.
+    mode_outside_plan: Option<String>,
 }
 
 /// A prompt that has been typed, and whose turn has not begun.
@@ -184,6 +189,9 @@ impl Transcript {
             return;
         }
         self.newest = self.newest.max(time);
+        if entry.permission_mode.as_ref().is_some_and(|mode| mode != PLAN) {
+            self.mode_outside_plan.clone_from(&entry.permission_mode);
+        }
         let awaits_entry = self.turn.as_ref().is_some_and(|turn| turn.awaits_entry);
         match entry.kind {
             _ if entry.is_prompt() => {
@@ -197,6 +205,7 @@ impl Transcript {
             EntryKind::User if awaits_entry && entry.prompt_id == self.last_prompt_id && entry.is_command_caveat() => {
                 self.turn.iter_mut().for_each(|turn| (turn.awaits_entry, turn.ends_on_output) = (false, true));
             }
+            EntryKind::CallStarted => self.started_call = entry.input.map(RawValue::to_owned),
             _ if awaits_entry => {}
             EntryKind::User => self.user(entry, effects),
             EntryKind::Assistant => self.assistant(entry, effects),
@@ -210,6 +219,12 @@ impl Transcript {
         match entry.attachment() {
             Some(Attachment::Absorbed(prompt)) if self.is_expected(prompt.first_text()) => {
                 self.turn.take().into_iter().for_each(|turn| self.accept(turn, effects));
+            }
+            Some(Attachment::PlanEntered) => effects.observe(Observation::PermissionMode(PLAN.to_owned())),
+            Some(Attachment::PlanLeft) => {
+                effects.observe(Observation::PermissionMode(
+                    self.mode_outside_plan.as_deref().unwrap_or("manual").to_owned(),
+                ));
             }
             // A Stop hook says the same after a complete answer.
             Some(Attachment::Halt(reason)) => {
@@ -306,6 +321,8 @@ impl Transcript {
             self.refuse(undelivered(COMMAND), effects);
         } else if entry.prevent_continuation && self.turn.as_ref().is_some_and(|turn| !turn.has_output) {
             self.end(undelivered(Basis::BLOCKED), effects);
+        } else if entry.level == "warning" && self.turn.as_ref().is_some_and(|turn| turn.has_output) {
+            effects.notice(NoticeKind::Warning, text);
         } else if let Some(expected) = &mut self.expected {
             expected.complaint = Some(text.to_owned());
         }
@@ -354,6 +371,10 @@ impl Transcript {
     fn assistant(&mut self, entry: Entry<'_>, effects: &mut Effects) {
         if entry.is_api_error_message {
             let (kind, text) = (entry.error_kind(), entry.message.content.first_text());
+            // A stream that is cut after a whole call: Claude runs the tool, and goes on.
+            if entry.message.stop_reason.as_deref() == Some("tool_use") {
+                return effects.notice(NoticeKind::Retry, text);
+            }
             let resets_at =
                 entry.api_error_params.as_ref().and_then(|params| params.rate_limit_info.as_ref()?.resets_at);
             return self.end(api_failure(entry.api_error_status, kind.as_deref(), text, resets_at), effects);
@@ -397,7 +418,9 @@ impl Transcript {
                 self.turn.iter_mut().for_each(|turn| turn.compacted = true);
             }
             "compact_boundary" => effects.notice(NoticeKind::Compacted, "Claude compacted the conversation"),
-            "model_fallback" => effects.notice(NoticeKind::ModelFallback, entry.content.first_text()),
+            "model_fallback" | "model_refusal_fallback" => {
+                effects.notice(NoticeKind::ModelFallback, entry.content.first_text())
+            }
             "local_command" => self.command_output(entry.content.first_text(), effects),
             _ => effects.observe(Observation::Activity),
         }
