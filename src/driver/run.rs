@@ -115,6 +115,10 @@ impl Tally {
             EventKind::Session { session_id } => self.session_id = Some(session_id.clone()),
             _ if self.is_decided => {}
             EventKind::Text { text } => {
+                // The last text was complete, so this is another answer.
+                if !self.text.is_empty() {
+                    self.beginning.clear();
+                }
                 self.text.clone_from(text);
                 self.is_speaking = true;
             }

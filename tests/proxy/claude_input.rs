@@ -221,6 +221,21 @@ fn an_approval_holds_against_an_ask_rule_and_on_a_protected_path() {
 }
 
 #[test]
+fn a_call_is_asked_about_though_the_same_has_run_unasked() {
+    let bed = claude_bed(SLOW);
+    let mut proxy = Proxy::start(restricted(&bed).args(["--permission-mode", "acceptEdits"]));
+    // The last two tools have the same input too.
+    let empty = |tool| Step::tool(tool, json!({}));
+    let turn = proxy.submit(&script([bash("touch a"), empty("EnterPlanMode"), bash("touch a"), empty("ExitPlanMode")]));
+    for request in ["i-1", "i-2"] {
+        proxy.wait_for(json!({"type": "input_request", "request": {"id": request}}));
+        proxy.ask(json!({"type": "answer", "request": request, "answers": {"q-1": {"choices": ["o-1"]}}}));
+    }
+    proxy.turn(&turn).assert_end(json!({"outcome": "success", "denied": null}));
+    proxy.finish_cleanly();
+}
+
+#[test]
 fn a_request_closes_when_a_hook_of_the_users_allows_the_call() {
     let allow =
         json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});

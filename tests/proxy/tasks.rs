@@ -229,7 +229,7 @@ fn a_stopped_subagent_is_counted_until_its_news_is_heard(agent: &str, delay: Dur
     let idle = proxy.wait_for(json!({"type": "turn_end", "outstanding": {"user": 0, "unowned": 0, "agent": 0}}));
     proxy.assert_next_turn_is_clean();
     let stream = proxy.finish_cleanly();
-    assert_eq!(stream.only("task_end")["task"], task);
+    assert_has(stream.only("task_end"), json!({"task": task, "status": "stopped"}));
     assert!(
         stream
             .matching(&json!({"turn": {"kind": "unowned"}}))

@@ -11,7 +11,7 @@ use crate::{
         notification::Origin,
         schedule::WakeSource,
     },
-    messages::{TaskId, TaskKind, json},
+    messages::{TaskId, TaskKind, ToolUse, json},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -65,7 +65,9 @@ pub(super) struct Entry<'a> {
     #[serde(borrow)]
     pub(super) tool_use_result: Option<&'a RawValue>,
     #[serde(borrow)]
-    pub(super) input: Option<&'a RawValue>,
+    input: Option<&'a RawValue>,
+    name: Option<String>,
+    tool_use_id: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -152,6 +154,10 @@ impl<'a> Entry<'a> {
 
     pub(super) fn error_kind(&self) -> Option<String> {
         read(self.error)
+    }
+
+    pub(super) fn started_call(&self) -> Option<ToolUse> {
+        Some(ToolUse { tool: self.name.clone()?, input: read(self.input)?, tool_use_id: self.tool_use_id.clone()? })
     }
 
     pub(super) fn tool_outcome(&self) -> ToolOutcome {

@@ -14,7 +14,7 @@ use crate::{
         CallId, Effect, Effects,
         claude::requests::{self, DISMISSAL, QUESTION_TOOL},
     },
-    messages::{Asked, Decision, Observation, Resolution, TaskId, json},
+    messages::{Asked, Decision, Observation, Resolution, TaskId, ToolUse},
 };
 
 /// Hooks outrun the transcript, so a request waits for the call that led to it, but no longer than this.
@@ -22,7 +22,6 @@ const LONGEST_HOLD: Duration = Duration::from_secs(1);
 /// A subagent's calls are in another file. This is for its launch to be read.
 const SUBAGENT_HOLD: Duration = Duration::from_millis(200);
 
-const RECENT_STARTS: usize = 16;
 /// Without an input, these keep their dialogs open.
 const TALKING_TOOLS: [&str; 2] = ["ExitPlanMode", QUESTION_TOOL];
 
@@ -64,10 +63,8 @@ pub(super) enum HookEvent {
 #[derive(Debug, Default)]
 pub(super) struct Requests {
     waiting: Vec<Waiting>,
-    /// The inputs of this turn's calls that we have allowed, until their start is read.
-    allowed: Vec<Value>,
-    /// Those of its latest calls that have started without our word.
-    started: Vec<Value>,
+    /// The tools and inputs of this turn's calls that we have allowed, until their start is read.
+    allowed: Vec<(String, Value)>,
     /// When one last ended, and its dialog began to close.
     pub(super) last_ended: Option<Instant>,
 }
@@ -110,10 +107,10 @@ impl Requests {
     }
 
     /// Tells the tracker of the requests whose calls have been read, or that have waited long enough.
-    pub(super) fn release(&mut self, transcript: &Transcript, now: Instant, effects: &mut Effects) {
-        self.close_overtaken(effects);
-        if transcript.turn.is_none() {
-            (self.allowed, self.started) = Default::default();
+    pub(super) fn release(&mut self, transcript: &mut Transcript, now: Instant, effects: &mut Effects) {
+        match &mut transcript.turn {
+            Some(turn) => turn.running_calls.retain(|call| !self.account_for(call, effects)),
+            None => self.allowed.clear(),
         }
         for Waiting { key, hook, input, held_until, .. } in &mut self.waiting {
             let mut calls = transcript.turn.iter().flat_map(|turn| turn.open_calls.values());
@@ -132,30 +129,29 @@ impl Requests {
     pub(super) fn resolve(&mut self, key: &str, decision: &Decision, effects: &mut Effects) {
         if let Some(waiting) = self.waiting.iter_mut().find(|waiting| waiting.key == key && !waiting.is_decided) {
             waiting.reply(decision, false, effects);
-            self.allowed
-                .extend((*decision == Decision::Allow && waiting.is_the_turns()).then(|| waiting.input.clone()));
-        }
-    }
-
-    pub(super) fn tool_started(&mut self, input: &RawValue) {
-        if let Ok(input) = json::whole(input)
-            && !take_equal(&mut self.allowed, &input)
-        {
-            self.started.truncate(RECENT_STARTS - 1);
-            self.started.insert(0, input);
+            self.allowed.extend(
+                (*decision == Decision::Allow && waiting.is_the_turns())
+                    .then(|| (waiting.hook.tool_name.clone(), waiting.input.clone())),
+            );
         }
     }
 
     /// A hook of the user's can allow a call before or while ours asks, and Claude does not tell ours.
-    fn close_overtaken(&mut self, effects: &mut Effects) {
-        for waiting in self.waiting.iter_mut().filter(|it| it.is_approval() && it.is_the_turns() && !it.is_decided) {
-            if take_equal(&mut self.started, &waiting.input) {
-                (waiting.is_decided, waiting.held_until) = (true, None);
-                effects.request(Effect::Reply(waiting.call, Some(String::new())));
-                effects
-                    .observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::BackendClosed });
-            }
+    /// Returns whether this running call is one that was asked about.
+    fn account_for(&mut self, call: &ToolUse, effects: &mut Effects) -> bool {
+        let is_it = |tool: &str, input: &Value| call.tool == tool && call.input == *input;
+        if let Some(place) = self.allowed.iter().position(|(tool, input)| is_it(tool, input)) {
+            self.allowed.remove(place);
+            return true;
         }
+        let mut open = self.waiting.iter_mut().filter(|it| it.is_approval() && it.is_the_turns() && !it.is_decided);
+        let Some(waiting) = open.find(|it| is_it(&it.hook.tool_name, &it.input)) else {
+            return false;
+        };
+        (waiting.is_decided, waiting.held_until) = (true, None);
+        effects.request(Effect::Reply(waiting.call, Some(String::new())));
+        effects.observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::BackendClosed });
+        true
     }
 
     /// Closes every open dialog through its hook, so that no key lands on one. Returns whether that interrupts the turn.
@@ -181,10 +177,6 @@ impl Requests {
             }
         }
     }
-}
-
-fn take_equal(inputs: &mut Vec<Value>, input: &Value) -> bool {
-    inputs.iter().position(|it| it == input).map(|place| inputs.remove(place)).is_some()
 }
 
 impl Waiting {

@@ -80,7 +80,6 @@ impl Dialect for Tui {
             Input::Line(line) => {
                 self.nets.last_entry = Some(now);
                 self.transcript.read(line, effects);
-                self.transcript.started_call.take().into_iter().for_each(|it| self.requests.tool_started(&it));
             }
             Input::Terminal(bytes) => self.terminal(bytes, now, effects),
             Input::Snapshot(file) => self.status(json::parse(file).unwrap_or_default(), now, effects),
@@ -270,7 +269,7 @@ impl Tui {
 
     /// Takes every step that the last input has made possible.
     fn advance(&mut self, now: Instant, effects: &mut Effects) {
-        self.requests.release(&self.transcript, now, effects);
+        self.requests.release(&mut self.transcript, now, effects);
         if !self.is_ready {
             return;
         }

@@ -2,10 +2,13 @@
 
 mod commands;
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{
     deltas::Deltas,
@@ -22,8 +25,8 @@ use crate::{
         },
     },
     messages::{
-        Basis, Content, Ending, Failure, NoticeKind, Observation, Resolution, TaskKind, TaskRef, TaskStart, TaskStatus,
-        Ticket, ToolUse, Usage, json,
+        Basis, Content, Ending, Failure, NoticeKind, Observation, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
+        TaskStatus, Ticket, ToolUse, Usage, json,
     },
 };
 
@@ -53,8 +56,8 @@ pub(super) struct Transcript {
     last_prompt_id: Option<String>,
     drops_stragglers: bool,
     pub(super) schedule: Schedule,
-    /// The input of a call that has just begun to run.
-    pub(super) started_call: Option<Box<RawValue>>,
+    /// The subagents that the model has stopped, which their notifications call killed.
+    stopped: HashSet<TaskId>,
     /// The permission mode that leaving plan mode returns to.
     mode_outside_plan: Option<String>,
 }
@@ -90,6 +93,8 @@ pub(super) struct Turn {
     is_ours: bool,
     meter: Meter,
     pub(super) open_calls: HashMap<String, ToolUse>,
+    /// Those that have passed their checks, until they return or are tied to a request.
+    pub(super) running_calls: Vec<ToolUse>,
 }
 
 impl Transcript {
@@ -205,7 +210,9 @@ impl Transcript {
             EntryKind::User if awaits_entry && entry.prompt_id == self.last_prompt_id && entry.is_command_caveat() => {
                 self.turn.iter_mut().for_each(|turn| (turn.awaits_entry, turn.ends_on_output) = (false, true));
             }
-            EntryKind::CallStarted => self.started_call = entry.input.map(RawValue::to_owned),
+            EntryKind::CallStarted => {
+                self.turn.iter_mut().for_each(|turn| turn.running_calls.extend(entry.started_call()))
+            }
             _ if awaits_entry => {}
             EntryKind::User => self.user(entry, effects),
             EntryKind::Assistant => self.assistant(entry, effects),
@@ -253,7 +260,7 @@ impl Transcript {
         let (began, text) = (entry.time(), entry.message.content.first_text());
         let id = entry.turn_prompt_id.clone().or_else(|| entry.prompt_id.clone());
         let is_typed = matches!(entry.origin, None | Some(Origin::Human));
-        let notification = Notification::parse(text).filter(|_| matches!(entry.origin, Some(Origin::TaskNotification)));
+        let notification = self.notification(text).filter(|_| matches!(entry.origin, Some(Origin::TaskNotification)));
         if let Some(ended) = notification.as_ref().and_then(|notification| notification.ending(false)) {
             effects.observe(ended);
         }
@@ -293,10 +300,18 @@ impl Transcript {
         }
     }
 
+    fn notification(&self, text: &str) -> Option<Notification> {
+        let mut notification = Notification::parse(text)?;
+        if notification.status == Some(TaskStatus::Killed) && self.stopped.contains(&notification.task) {
+            notification.status = Some(TaskStatus::Stopped);
+        }
+        Some(notification)
+    }
+
     /// A notification is queued when its task ends, and removed if the running turn takes it in.
     fn queue_operation(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
         let text = entry.content.first_text();
-        let Some(notification) = Notification::parse(text).filter(|_| !self.is_expected(text)) else {
+        let Some(notification) = self.notification(text).filter(|_| !self.is_expected(text)) else {
             return;
         };
         let wakes = entry.operation == "enqueue";
@@ -346,7 +361,10 @@ impl Transcript {
             let Content::ToolResult(result) = &content else {
                 continue;
             };
-            let call = self.turn.as_mut().and_then(|turn| turn.open_calls.remove(&result.tool_use_id));
+            let call = self.turn.as_mut().and_then(|turn| {
+                turn.running_calls.retain(|call| call.tool_use_id != result.tool_use_id);
+                turn.open_calls.remove(&result.tool_use_id)
+            });
             let (tool, input) = call.map(|call| (call.tool, call.input)).unwrap_or_default();
             self.schedule.tool_returned(&tool, result, entry.tool_use_result, effects);
             let outcome = outcome.take().filter(|_| !result.is_error).unwrap_or_default();
@@ -356,6 +374,7 @@ impl Transcript {
                 effects.observe(Observation::TaskStarted(TaskStart { task: TaskRef { id, kind }, summary, command }));
             } else if let Some((id, wakes)) = outcome.stopped(&tool) {
                 let status = TaskStatus::Stopped;
+                self.stopped.extend(wakes.then(|| id.clone()));
                 effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes });
             }
             if was_denied && self.turn.as_ref().is_some_and(|turn| !turn.interrupted) {
