@@ -43,7 +43,12 @@ pub fn run(command: &mut Command) -> Vec<u8> {
 }
 
 pub fn build_example(name: &str) -> PathBuf {
-    run(Command::new(env!("CARGO")).args(["build", "--release", "--example", name]));
+    let mut cargo = Command::new(env!("CARGO"));
+    // A dependency's build script watches these, and would build everything again.
+    let is_about_us = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    let variables = std::env::vars_os().map(|(name, _)| name).filter(|name| is_about_us(&name.to_string_lossy()));
+    variables.for_each(|name| _ = cargo.env_remove(name));
+    run(cargo.args(["build", "--release", "--example", name]));
     Path::new(PROXY).with_file_name("examples").join(name)
 }
 

@@ -1,4 +1,4 @@
-//! `cargo bench [NAME ...]`: ours beside the peers and the bare CLIs, interleaved, against a scripted model.
+//! `cargo bench [-- NAME ...]`: ours beside the peers and the bare CLIs, interleaved, against a scripted model.
 //! Linux only. docs/performance.md holds the figures.
 
 mod bare;
