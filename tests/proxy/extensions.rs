@@ -22,11 +22,14 @@ fn a_forked_skill_ends_its_turn_with_its_answer_or_its_failure() {
         for (step, end) in [
             (Step::say("swept"), json!({"outcome": "success"})),
             (Step::http_error(403, "permission_error", "no"), json!({"outcome": "error", "failure": "api"})),
+            (Step::http_error(401, "authentication_error", "no"), json!({"outcome": "error", "failure": "rejected"})),
+            (Step::http_error(413, "request_too_large", "no"), json!({"outcome": "error", "failure": "api"})),
             (no_credit.clone(), json!({"outcome": "error", "failure": "exhausted"})),
         ] {
             let bed = claude_bed(INSTANT);
             forked_skill(&bed, false, [step]);
-            let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
+            let mut proxy =
+                Proxy::start(agent_proxy(&bed).args(["--agent", agent]).env("CLAUDE_CODE_MAX_RETRIES", "0"));
             let turn = proxy.run("/chore");
             assert!(end["outcome"] == "error" || turn.said() == ["swept"], "{turn}");
             turn.assert_end(end);

@@ -171,21 +171,23 @@ pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, r
 }
 
 /// A forked skill prints an API error as if it were its result. These are Claude's words for one, and its kind.
-const API_ERRORS: [(&str, &str); 9] = [
+const API_ERRORS: [(&str, &str); 10] = [
     ("API Error: Request rejected (429)", "rate_limit"),
     ("You've hit your", "rate_limit"),
     ("Credit balance is too low", "billing_error"),
     ("Failed to authenticate", "authentication_failed"),
     ("Not logged in", "authentication_failed"),
+    ("Please run /login · ", "authentication_failed"),
     ("API Error", ""),
     ("Prompt is too long", ""),
     ("There's an issue with the selected model", ""),
     ("Request timed out", ""),
 ];
 
-pub(super) fn api_failure_in(output: &str) -> Option<Ending> {
-    let (_, kind) = API_ERRORS.iter().find(|(words, _)| output.starts_with(words))?;
-    Some(api_failure(None, Some(kind), output, None))
+pub(super) fn api_failure_in(output: &str, known_kind: Option<&str>) -> Option<Ending> {
+    let kind = known_kind.or_else(|| Some(API_ERRORS.iter().find(|(words, _)| output.starts_with(words))?.1))?;
+    let status = output.split_once("API Error: ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
+    Some(api_failure(status, Some(kind), output, None))
 }
 
 /// The ending for a turn that a hook stopped with `"continue": false`.

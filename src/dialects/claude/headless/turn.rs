@@ -85,7 +85,7 @@ impl Turn {
                     Some(_) if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
                     Some(error) => Ending::failed(COMMAND, Failure::Api, error),
                     None if self.fork_failed && self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
-                    None if self.fork_failed => api_failure_in(&explanation())
+                    None if self.fork_failed => api_failure_in(&explanation(), None)
                         .unwrap_or_else(|| Ending::failed(COMMAND, Failure::Api, explanation())),
                     None => Ending::success(COMMAND).answer(result),
                 },

@@ -36,6 +36,9 @@ pub(super) struct Hook {
     pub(super) message_id: String,
     pub(super) index: u64,
     pub(super) delta: String,
+    /// Claude's name for the kind of an API error.
+    pub(super) error: String,
+    pub(super) last_assistant_message: String,
     cwd: String,
     tool_name: String,
     /// Read apart, since the hook is owed a decision whatever this holds.
@@ -54,6 +57,8 @@ pub(super) enum HookEvent {
     PreToolUse,
     /// An approval. Its dialog is on screen meanwhile.
     PermissionRequest,
+    /// The model's API has failed, perhaps for a subagent.
+    StopFailure,
     #[default]
     #[serde(other)]
     Other,

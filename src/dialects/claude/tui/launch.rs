@@ -95,6 +95,7 @@ fn add_settings(settings: &mut Map<String, Value>, options: &Options, site: &Sit
         ("PreToolUse", QUESTION_TOOL),
         ("PostToolUse", "EnterWorktree|ExitWorktree"),
         ("PermissionRequest", ""),
+        ("StopFailure", ""),
     ];
     for (event, matcher) in always.into_iter().chain(options.deltas.then_some(("MessageDisplay", ""))) {
         let groups = hooks.entry(event).or_insert(json!([])).as_array_mut();

@@ -213,6 +213,7 @@ impl Tui {
         self.nets.last_entry = Some(now);
         match hook.hook_event_name {
             HookEvent::PreToolUse | HookEvent::PermissionRequest => return self.requests.add(id, hook, now, effects),
+            HookEvent::StopFailure => self.transcript.api_failed(hook.error, hook.last_assistant_message),
             _ if hook.agent_id.is_some() => {}
             HookEvent::UserPromptSubmit => {
                 if self.turn_away_withdrawn(&hook.prompt) {

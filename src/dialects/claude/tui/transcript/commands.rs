@@ -14,6 +14,12 @@ use crate::{
     messages::{Basis, Content, Ending, Failure, Observation, TaskId, TaskKind, TaskRef, TaskStart, json},
 };
 
+#[derive(Debug)]
+pub(super) struct ApiError {
+    kind: String,
+    text: String,
+}
+
 /// What a local command has printed.
 struct Printed {
     text: String,
@@ -68,6 +74,15 @@ impl Transcript {
         self.turn.as_ref().is_some_and(|turn| turn.ends_on_output && turn.met_dialog)
     }
 
+    pub(in crate::dialects::claude::tui) fn api_failed(&mut self, kind: String, text: String) {
+        self.api_error = Some(ApiError { kind, text });
+    }
+
+    fn failure_in(&self, output: &str) -> Option<Ending> {
+        let told = self.api_error.as_ref().filter(|error| !output.is_empty() && error.text == output);
+        api_failure_in(output, told.map(|error| error.kind.as_str()))
+    }
+
     /// A local command has no end marker, but its output is the last thing that it writes.
     pub(super) fn command_output(&mut self, text: &str, effects: &mut Effects) {
         let Some(Printed { text: output, is_error, launched }) = Printed::parse(text) else {
@@ -87,7 +102,7 @@ impl Transcript {
             Some(turn) if turn.compacted => Ending::success(Basis("marker:compact_boundary")),
             Some(turn) if turn.interrupted => Ending::cancelled(Basis::INTERRUPTED),
             Some(_) if is_error => Ending::failed(COMMAND, Failure::Api, output),
-            Some(_) => api_failure_in(&output).unwrap_or_else(|| {
+            Some(_) => self.failure_in(&output).unwrap_or_else(|| {
                 if !output.trim().is_empty() {
                     effects.observe(Observation::Content(Content::Text(output)));
                     effects.end_moment();

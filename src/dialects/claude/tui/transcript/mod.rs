@@ -56,6 +56,8 @@ pub(super) struct Transcript {
     last_prompt_id: Option<String>,
     drops_stragglers: bool,
     pub(super) schedule: Schedule,
+    /// The latest that a hook has told of. A forked skill prints it as if it were its result.
+    api_error: Option<commands::ApiError>,
     /// The subagents that the model has stopped, which their notifications call killed.
     stopped: HashSet<TaskId>,
     /// The permission mode that leaving plan mode returns to.
