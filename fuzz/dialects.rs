@@ -5,7 +5,7 @@
 #![no_main]
 
 // By path, since the test kit's feature would bring in an HTTP stack to instrument.
-#[allow(dead_code, unused_imports)]
+#[allow(dead_code, unused_imports, reason = "only the checker itself is used here")]
 #[path = "../src/testkit/invariants/mod.rs"]
 mod invariants;
 

@@ -104,18 +104,22 @@ impl PoolActor {
         ctx: &Context<Self>,
     ) -> Result<(Session, Events), Fault> {
         self.check(&options)?;
-        if let Some(stock) = self.stocks.iter_mut().find(|stock| stock.serves(driver, &options)) {
-            stock.has_failed = false;
-            let number = stock.spares.keys().copied().find(|number| self.scheduler.claim(*number, Instant::now()));
-            if let Some((session, events)) = number.and_then(|number| stock.spares.remove(&number)) {
-                if let Some(tenant) = number.and_then(|number| self.tenants.get_mut(&number)) {
-                    tenant.is_run = options.single_prompt.is_some();
-                }
-                session.tracker().do_send(Ruling::Adopt(options.timeouts.session));
-                return Ok((session, events));
-            }
-        }
-        self.start_session(driver, options, false, ctx).map(|(_, handles)| handles)
+        let is_run = options.single_prompt.is_some();
+        let (number, handles) = match self.adopt_spare(driver, &options) {
+            Some(spare) => spare,
+            None => self.start_session(driver, options, false, ctx)?,
+        };
+        self.tenants.entry(number).and_modify(|tenant| tenant.is_run = is_run);
+        Ok(handles)
+    }
+
+    fn adopt_spare(&mut self, driver: &Driver, options: &Options) -> Option<(u64, (Session, Events))> {
+        let stock = self.stocks.iter_mut().find(|stock| stock.serves(driver, options))?;
+        stock.has_failed = false;
+        let number = stock.spares.keys().copied().find(|number| self.scheduler.claim(*number, Instant::now()))?;
+        let (session, events) = stock.spares.remove(&number)?;
+        session.tracker().do_send(Ruling::Adopt(options.timeouts.session));
+        Some((number, (session, events)))
     }
 
     /// Gives the spares that there are now.
@@ -172,8 +176,7 @@ impl PoolActor {
         if self.awaiting_end.is_some() {
             return Err(Fault::new(ErrorCode::Closed, "the pool is shutting down"));
         }
-        let (conversation, is_run) =
-            (continued(&options).map(str::to_owned), !is_spare && options.single_prompt.is_some());
+        let conversation = continued(&options).map(str::to_owned);
         let tenancy = if self.options.share_servers { Tenancy::Shared } else { Tenancy::Own };
         let mut blueprint = driver.blueprint(options, tenancy)?;
         let credential = Digest::of_credential(driver, &blueprint.first_agent.recipe);
@@ -183,7 +186,8 @@ impl PoolActor {
         blueprint.seat = Some(Seat::new(self.last_seat, ctx.address().recipient()));
         blueprint.config.needs_slot = true;
         let (session, events) = driver.build(blueprint)?;
-        self.tenants.insert(self.last_seat, Tenant { tracker: session.tracker(), credential, conversation, is_run });
+        self.tenants
+            .insert(self.last_seat, Tenant { tracker: session.tracker(), credential, conversation, is_run: false });
         Ok((self.last_seat, (session, events)))
     }
 

@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, process::Command, time::Duration};
 
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 use turnwise::testkit::{Step, Testbed, script};
 
 use crate::harness::*;
@@ -14,6 +14,10 @@ fn restricted(bed: &Testbed) -> Command {
     let mut command = agent_proxy(bed);
     command.arg("--no-bypass-permissions");
     command
+}
+
+fn allow(proxy: &mut Proxy, request: &str) -> Value {
+    proxy.ask(json!({"type": "answer", "request": request, "answers": {"q-1": {"choices": ["o-1"]}}}))
 }
 
 fn a_subagent_asks_between_turns(delay: Duration) {
@@ -29,7 +33,7 @@ fn a_subagent_asks_between_turns(delay: Duration) {
     let queued = proxy.submit(&echo("queued"));
     assert_has(&proxy.status()["input_requests"][0], json!({"task": task, "state": "pending"}));
     assert!(!bed.project().join("made").exists());
-    let ack = proxy.ask(json!({"type": "answer", "request": "i-1", "answers": {"q-1": {"choices": ["o-1"]}}}));
+    let ack = allow(&mut proxy, "i-1");
     assert_has(&ack, json!({"type": "ack", "turn": null, "task": task}));
     proxy.wait_for(json!({"type": "input_resolved", "reason": "answered", "task": task}));
     proxy.wait_for(json!({"type": "task_end", "status": "completed"}));
@@ -195,7 +199,7 @@ fn a_plan_can_be_approved() {
     let mut proxy = Proxy::start(restricted(&bed).args(["--permission-mode", "plan"]));
     let turn = proxy.submit(&script([Step::tool("ExitPlanMode", json!({})), Step::say("coding")]));
     proxy.wait_in(&turn, "input_request");
-    proxy.ask(json!({"type": "answer", "request": "i-1", "answers": {"q-1": {"choices": ["o-1"]}}}));
+    allow(&mut proxy, "i-1");
     proxy.turn(&turn).assert_answered("coding");
     proxy.finish_cleanly();
 }
@@ -211,7 +215,7 @@ fn an_approval_holds_against_an_ask_rule_and_on_a_protected_path() {
         let turn = proxy.submit(&script([bash("echo x >>ruled"), bash("echo x >>ruled"), protected]));
         for request in ["i-1", "i-2", "i-3"] {
             proxy.wait_for(json!({"type": "input_request", "request": {"id": request}}));
-            proxy.ask(json!({"type": "answer", "request": request, "answers": {"q-1": {"choices": ["o-1"]}}}));
+            allow(&mut proxy, request);
         }
         proxy.turn(&turn).assert_answered("OK");
         assert_eq!(fs::read_to_string(bed.project().join("ruled")).unwrap(), "x\nx\n");
@@ -229,7 +233,7 @@ fn a_call_is_asked_about_though_the_same_has_run_unasked() {
     let turn = proxy.submit(&script([bash("touch a"), empty("EnterPlanMode"), bash("touch a"), empty("ExitPlanMode")]));
     for request in ["i-1", "i-2"] {
         proxy.wait_for(json!({"type": "input_request", "request": {"id": request}}));
-        proxy.ask(json!({"type": "answer", "request": request, "answers": {"q-1": {"choices": ["o-1"]}}}));
+        allow(&mut proxy, request);
     }
     proxy.turn(&turn).assert_end(json!({"outcome": "success", "denied": null}));
     proxy.finish_cleanly();

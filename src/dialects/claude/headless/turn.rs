@@ -82,12 +82,11 @@ impl Turn {
             "success" => match self.blocked.filter(|_| summary.num_turns == Some(0)) {
                 Some(reason) => Ending::failed(Basis::BLOCKED, Failure::Undelivered, reason),
                 None if is_command => match self.command_error {
-                    Some(_) if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
+                    None if !self.fork_failed => Ending::success(COMMAND).answer(result),
+                    _ if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
                     Some(error) => Ending::failed(COMMAND, Failure::Api, error),
-                    None if self.fork_failed && self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
-                    None if self.fork_failed => api_failure_in(&explanation(), None)
+                    None => api_failure_in(&explanation(), None)
                         .unwrap_or_else(|| Ending::failed(COMMAND, Failure::Api, explanation())),
-                    None => Ending::success(COMMAND).answer(result),
                 },
                 None => Ending::success(RESULT).answer(result).structured(summary.structured_output),
             },

@@ -134,10 +134,9 @@ impl Requests {
     pub(super) fn resolve(&mut self, key: &str, decision: &Decision, effects: &mut Effects) {
         if let Some(waiting) = self.waiting.iter_mut().find(|waiting| waiting.key == key && !waiting.is_decided) {
             waiting.reply(decision, false, effects);
-            self.allowed.extend(
-                (*decision == Decision::Allow && waiting.is_the_turns())
-                    .then(|| (waiting.hook.tool_name.clone(), waiting.input.clone())),
-            );
+            if *decision == Decision::Allow && waiting.is_the_turns() {
+                self.allowed.push((waiting.hook.tool_name.clone(), waiting.input.clone()));
+            }
         }
     }
 
@@ -203,11 +202,12 @@ impl Waiting {
                 json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": DISMISSAL })
             }
             (_, decision) => {
-                let mut decision = requests::verdict(&self.input, decision);
-                // With an input, Claude asks again wherever a rule or a protected path made it ask.
-                if !TALKING_TOOLS.contains(&self.hook.tool_name.as_str()) {
-                    decision.as_object_mut().and_then(|decision| decision.remove("updatedInput"));
-                }
+                let talks = TALKING_TOOLS.contains(&self.hook.tool_name.as_str());
+                let mut decision = match decision {
+                    // With an input, Claude asks again wherever a rule or a protected path made it ask.
+                    Decision::Allow if !talks => json!({ "behavior": "allow" }),
+                    decision => requests::verdict(&self.input, decision),
+                };
                 if interrupt {
                     decision["interrupt"] = json!(true);
                 }

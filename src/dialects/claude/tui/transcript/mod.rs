@@ -203,7 +203,7 @@ impl Transcript {
         match entry.kind {
             _ if entry.is_prompt() => {
                 let fired = time.filter(|_| entry.wakeup_source == Some(WakeSource::Schedule));
-                self.prompt(entry, effects);
+                self.prompt(entry, time, effects);
                 fired.into_iter().for_each(|time| self.schedule.fired(time, effects));
             }
             EntryKind::QueueOperation => self.queue_operation(&entry, effects),
@@ -258,8 +258,8 @@ impl Transcript {
         }
     }
 
-    fn prompt(&mut self, entry: Entry<'_>, effects: &mut Effects) {
-        let (began, text) = (entry.time(), entry.message.content.first_text());
+    fn prompt(&mut self, entry: Entry<'_>, began: Option<Timestamp>, effects: &mut Effects) {
+        let text = entry.message.content.first_text();
         let id = entry.turn_prompt_id.clone().or_else(|| entry.prompt_id.clone());
         let is_typed = matches!(entry.origin, None | Some(Origin::Human));
         let notification = self.notification(text).filter(|_| matches!(entry.origin, Some(Origin::TaskNotification)));
