@@ -5,8 +5,8 @@ use std::{fmt, path::PathBuf};
 use serde_json::Value;
 
 use super::{
-    Approval, Basis, Content, Failure, Fault, Notice, OrphanEnd, Outcome, Process, Prompt, Question, Resolution,
-    TaskId, TaskStart, TaskStatus, TurnEnd, Usage,
+    Approval, Basis, Content, Failure, Fault, Notice, OrphanEnd, Outcome, Permissions, Process, Prompt, Question,
+    Resolution, TaskId, TaskStart, TaskStatus, TurnEnd, Usage,
 };
 
 /// A fact about the agent. The tracker tolerates any fact at any time, repeated or out of place.
@@ -20,6 +20,8 @@ pub enum Observation {
         /// Whether the folder's own settings are in force.
         project_trusted: bool,
     },
+    /// How tools are really guarded, where a policy can overrule what was asked for. It counts only before `Ready`.
+    Permissions(Permissions),
     /// The conversation has a new id.
     SessionChanged(String),
     /// The agent began on the delivered prompt, perhaps in the middle of a turn of its own.

@@ -203,6 +203,7 @@ impl Tracker {
         self.agent.is_saved |= presence::proves_history(&fact);
         match fact {
             Observation::Ready { session_id, project_trusted } => self.ready(session_id, project_trusted),
+            Observation::Permissions(permissions) => self.config.bypass = permissions.bypass,
             Observation::SessionChanged(id) => self.rename(id),
             Observation::PromptAccepted(ticket) => self.prompt_accepted(ticket),
             Observation::PromptRefused(ticket, ending) => self.prompt_refused(ticket, ending),
