@@ -5,14 +5,14 @@ use std::{fs::File, io::BufReader, path::PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Claude,
+    Claude, mcp,
     profile::Profile,
     rules::Rules,
     schedule::Schedule,
     trust::{self, Sources},
 };
 use crate::{
-    dialects::{Exit, History, Launch, McpServer, Options, Resumer, Site, Trust},
+    dialects::{Exit, History, Launch, Options, Resumer, Site, Trust},
     env::Credential,
     messages::{ErrorCode, Fault},
 };
@@ -136,27 +136,13 @@ impl Draft {
         if !appended.is_empty() {
             launch.file_option("--append-system-prompt-file", site.scratch, appended);
         }
-        if !options.mcp_servers.is_empty() {
-            let servers =
-                Map::from_iter(options.mcp_servers.iter().map(|(name, server)| (name.clone(), mcp_entry(server))));
-            launch.file_option("--mcp-config", site.scratch, json!({ "mcpServers": servers }).to_string());
-        }
-        Ok(())
+        mcp::add_servers(launch, options, site)
     }
 }
 
 fn one_of<'a>(what: &str, given: &'a str, known: &[&str]) -> Result<&'a str, Fault> {
     let message = || format!("Claude's {what} is one of {}, not '{given}'", known.join(", "));
     known.contains(&given).then_some(given).ok_or_else(|| refusal(message()))
-}
-
-fn mcp_entry(server: &McpServer) -> Value {
-    match server {
-        McpServer::Stdio { command, args, env } => {
-            json!({ "type": "stdio", "command": command, "args": args, "env": env })
-        }
-        McpServer::Http { url, headers } => json!({ "type": "http", "url": url, "headers": headers }),
-    }
 }
 
 /// The id is always settled here, so that `ready` can state it and the transcript can be found.

@@ -3,6 +3,7 @@
 mod content;
 mod headless;
 mod launch;
+mod mcp;
 mod notification;
 mod profile;
 #[cfg(feature = "install")]

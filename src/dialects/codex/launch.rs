@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::{
     Codex,
+    mcp::McpServers,
     profile::{HOME, Profile},
 };
 use crate::{
-    dialects::{Exit, History, Launch, McpServer, Options, Sandbox, Site},
+    dialects::{Exit, History, Launch, Options, Sandbox, Site},
     env::suggests_secret,
     messages::{ErrorCode, Fault},
 };
@@ -92,16 +93,12 @@ fn toml(value: &Value) -> String {
 }
 
 /// What may be a token in the caller's own overrides and MCP servers. Codex quotes a value that it rejects.
-pub(super) fn secrets_in(options: &Options) -> Vec<String> {
+pub(super) fn secrets_in(options: &Options, servers: &McpServers) -> Vec<String> {
     const SHORTEST_TOKEN: usize = 8;
     let overrides = options.extra_args.iter().filter_map(|arg| arg.to_str()).filter(|arg| suggests_secret(arg));
     let overridden =
         overrides.filter_map(|arg| arg.trim_start_matches("--config=").split_once('=').map(|(_, value)| value));
-    let of_servers = options.mcp_servers.values().flat_map(|server| match server {
-        McpServer::Stdio { env: named, .. } | McpServer::Http { headers: named, .. } => named,
-    });
-    let of_servers = of_servers.filter(|(name, _)| suggests_secret(name)).map(|(_, value)| value.as_str());
-    let words = overridden.chain(of_servers).flat_map(|value| value.split(['"', '\'', ' ']));
+    let words = overridden.chain(servers.secrets()).flat_map(|value| value.split(['"', '\'', ' ']));
     words.filter(|word| word.len() >= SHORTEST_TOKEN).map(str::to_owned).collect()
 }
 

@@ -4,6 +4,7 @@ mod app_server;
 mod capabilities;
 mod exec;
 mod launch;
+mod mcp;
 mod outcome;
 mod profile;
 mod project;

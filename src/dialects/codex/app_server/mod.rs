@@ -56,7 +56,7 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
         launch.args(config_override("projects", &project.trust_table(false)));
     }
     launch.args(&options.extra_args);
-    Ok(Plan { launch, dialect: AppServer::new(options, Opening::new(codex, options, project, site.credential)?) })
+    Ok(Plan { launch, dialect: AppServer::new(options, Opening::new(codex, options, project, &site)?) })
 }
 
 #[derive(Default)]

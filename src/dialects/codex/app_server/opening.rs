@@ -14,9 +14,11 @@ use super::{
 };
 use crate::{
     dialects::{
-        Effect, Effects, History, McpServer, Options, Trust,
+        Effect, Effects, History, Options, Site, Trust,
         codex::{
-            Codex, launch, profile,
+            Codex, launch,
+            mcp::McpServers,
+            profile,
             project::{Project, SavedTrust, unnameable},
         },
     },
@@ -29,6 +31,7 @@ pub(super) struct Opening {
     /// What the project's instruction files say, unless it is sure to be trusted.
     project_instructions: Option<String>,
     options: Options,
+    mcp_servers: McpServers,
     chatgpt_login_only: bool,
     /// Whether the server is shared, and so works in no session's folder.
     pub(super) is_guest: bool,
@@ -98,16 +101,10 @@ fn secret(credential: &Credential) -> Result<Secret, Fault> {
 }
 
 /// The caller's settings, with the options that Codex takes only as settings.
-fn thread_config(options: &Options) -> Map<String, Value> {
+fn thread_config(options: &Options, servers: &McpServers) -> Map<String, Value> {
     let mut config = options.settings.clone();
     config.extend(options.effort.iter().map(|effort| (launch::EFFORT.to_owned(), json!(effort))));
-    config.extend(options.mcp_servers.iter().map(|(name, server)| {
-        let table = match server {
-            McpServer::Stdio { command, args, env } => json!({ "command": command, "args": args, "env": env }),
-            McpServer::Http { url, headers } => json!({ "url": url, "http_headers": headers }),
-        };
-        (format!("mcp_servers.{name}"), table)
-    }));
+    servers.add_to(&mut config);
     // Codex attaches the skill that a prompt names as `$name`, unless that skill is off.
     let literal = options.single_prompt.iter().filter(|_| !options.interpret_prompts);
     let mentions = literal.flat_map(|prompt| prompt.text.split('$').skip(1));
@@ -122,20 +119,16 @@ fn thread_config(options: &Options) -> Map<String, Value> {
 }
 
 impl Opening {
-    pub(super) fn new(
-        codex: &Codex,
-        options: &Options,
-        project: Project,
-        credential: Option<&Credential>,
-    ) -> Result<Self, Fault> {
+    pub(super) fn new(codex: &Codex, options: &Options, project: Project, site: &Site<'_>) -> Result<Self, Fault> {
         if let Some(directory) = options.extra_dirs.iter().find(|directory| directory.to_str().is_none()) {
             return Err(unnameable(directory));
         }
         Ok(Self {
-            secret: credential.map(secret).transpose()?,
+            secret: site.credential.map(secret).transpose()?,
             project_instructions: (options.trust != Trust::Yes).then(|| project.instructions()).flatten(),
             project,
             options: options.clone(),
+            mcp_servers: McpServers::new(options, site)?,
             chatgpt_login_only: codex.chatgpt_login_only,
             is_guest: false,
             saved: SavedConfig::default(),
@@ -145,7 +138,9 @@ impl Opening {
     }
 
     pub(super) fn begin(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
-        launch::secrets_in(&self.options).into_iter().for_each(|secret| effects.request(Effect::Conceal(secret)));
+        for secret in launch::secrets_in(&self.options, &self.mcp_servers) {
+            effects.request(Effect::Conceal(secret));
+        }
         rpc.send(
             Request::initialize(self.options.deltas || self.is_guest),
             Purpose::Opening(Step::Initialize),
@@ -233,7 +228,7 @@ impl Opening {
 
     fn thread_settings(&self) -> ThreadSettings {
         let (options, trusted) = (&self.options, self.is_trusted());
-        let mut config = thread_config(options);
+        let mut config = thread_config(options, &self.mcp_servers);
         config.extend(self.project.trust_override(options.trust, trusted).map(|table| ("projects".to_owned(), table)));
         let roots = [PathBuf::from(&self.project.cwd)].into_iter().chain(options.extra_dirs.iter().cloned());
         ThreadSettings {

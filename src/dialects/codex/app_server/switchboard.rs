@@ -37,7 +37,7 @@ impl Sharer for Codex {
         if options.takes_input {
             options.settings.extend(QUESTION_SETTINGS.map(|name| (name.to_owned(), json!(true))));
         }
-        let mut opening = Opening::new(self, &options, Project::locate(site.cwd)?, site.credential)?;
+        let mut opening = Opening::new(self, &options, Project::locate(site.cwd)?, &site)?;
         opening.is_guest = true;
         Ok(Plan { launch, dialect: AppServer::new(&options, opening) })
     }

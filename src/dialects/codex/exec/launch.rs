@@ -1,23 +1,23 @@
 //! The command line of `codex exec`. Other users can read it, so text and secrets go by files and variables.
 
-use std::{collections::BTreeMap, path::Path};
+use serde_json::json;
 
-use serde_json::{Value, json};
-
+use super::mcp;
 use crate::{
     dialects::{
-        History, Launch, McpServer, Options, Site,
+        History, Launch, Options, Site,
         codex::{
             Codex,
             launch::{self, config_override},
+            mcp::McpServers,
             profile::API_KEY,
         },
     },
     env::Credential,
-    messages::{ErrorCode, Fault, Prompt},
+    messages::{Fault, Prompt},
 };
 
-fn unsupported(what: &str) -> Fault {
+pub(super) fn unsupported(what: &str) -> Fault {
     Fault::unsupported("codex exec", &format!("{what}; use Codex's app-server"))
 }
 
@@ -44,6 +44,7 @@ pub(super) fn add_options(
     launch: &mut Launch,
     options: &Options,
     prompt: &Prompt,
+    servers: &McpServers,
     site: &Site<'_>,
 ) -> Result<(), Fault> {
     launch.args(["--json", "--skip-git-repo-check", "--sandbox", launch::sandbox(options).into()]);
@@ -66,10 +67,7 @@ pub(super) fn add_options(
         let file = launch.file(site.scratch, "schema.json", schema.to_string());
         launch.args(["--output-schema"]).args([file]);
     }
-    for (index, (name, server)) in options.mcp_servers.iter().enumerate() {
-        let table = mcp_table(launch, index, server, site.scratch)?;
-        launch.args(config_override(&format!("mcp_servers.{name}"), &table));
-    }
+    mcp::add_servers(launch, servers, site.scratch)?;
     if let Some(credential) = site.credential {
         launch.env.set(API_KEY, credential.expose());
     }
@@ -90,42 +88,7 @@ pub(super) fn add_options(
 }
 
 /// Blanks it, since a list of exclusions would replace the user's own. A snapshot would put it on disk.
-fn hide_from_tools(launch: &mut Launch, variable: &str) {
+pub(super) fn hide_from_tools(launch: &mut Launch, variable: &str) {
     launch.args(config_override(&format!("shell_environment_policy.set.{variable}"), &json!("")));
     launch.args(config_override("features.shell_snapshot", &json!(false)));
-}
-
-fn mcp_table(launch: &mut Launch, index: usize, server: &McpServer, scratch: &Path) -> Result<Value, Fault> {
-    match server {
-        McpServer::Stdio { command, args, env } => {
-            let script = launch.file(scratch, &format!("mcp-{index}.sh"), launcher(command, args, env)?);
-            Ok(json!({ "command": "/bin/sh", "args": [script.to_string_lossy()] }))
-        }
-        McpServer::Http { url, .. } if url.contains(['?', '@']) => {
-            Err(unsupported("an MCP address with a query or a user, which would be in argv"))
-        }
-        McpServer::Http { url, headers } => {
-            let variables = headers.iter().enumerate().map(|(position, (header, value))| {
-                let variable = format!("TURNWISE_MCP_SECRET_{index}_{position}");
-                launch.env.set(&variable, value);
-                hide_from_tools(launch, &variable);
-                (header, variable)
-            });
-            Ok(json!({ "url": url, "env_http_headers": Value::from_iter(variables) }))
-        }
-    }
-}
-
-/// A script that becomes the server.
-fn launcher(command: &str, args: &[String], env: &BTreeMap<String, String>) -> Result<String, Fault> {
-    let is_identifier = |name: &str| {
-        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    if let Some(name) = env.keys().find(|name| !is_identifier(name)) {
-        return Err(unsupported(&format!("an MCP server's variable named {name:?}")));
-    }
-    let exports = env.iter().map(|(name, value)| shlex::try_join(["export", &format!("{name}={value}")]));
-    let exec = shlex::try_join(["exec", command].into_iter().chain(args.iter().map(String::as_str)));
-    let lines: Result<Vec<_>, _> = exports.chain([exec]).collect();
-    lines.map(|lines| lines.join("\n")).map_err(|_| Fault::new(ErrorCode::BadOptions, "an MCP server holds a NUL"))
 }

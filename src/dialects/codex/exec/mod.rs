@@ -2,6 +2,7 @@
 
 mod incoming;
 mod launch;
+mod mcp;
 
 use std::time::Instant;
 
@@ -12,6 +13,7 @@ use self::incoming::{Item, Line, Said};
 use super::{
     Codex,
     launch::{self as common, config_override},
+    mcp::McpServers,
     outcome::{self, Answer, COMPLETED, FAILED, Tokens},
     profile::Profile,
     project::Project,
@@ -31,11 +33,12 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
     if let Some(table) = project.trust_override(options.trust, trusted) {
         launch.args(config_override("projects", &table));
     }
-    launch::add_options(&mut launch, options, prompt, &site)?;
+    let servers = McpServers::new(options, &site)?;
+    launch::add_options(&mut launch, options, prompt, &servers, &site)?;
     let dialect = Exec {
         trusted,
         instructions: (!trusted).then(|| project.instructions()).flatten(),
-        secrets: common::secrets_in(options),
+        secrets: common::secrets_in(options, &servers),
         is_sandboxed: common::sandbox(options) != Sandbox::DangerFullAccess,
         model: options.model.clone(),
         earlier_tokens: match &options.history {
