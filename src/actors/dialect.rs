@@ -1,6 +1,10 @@
 //! Hosts any dialect. Every source feeds this one mailbox, which is what puts an agent's output and its exit in order.
 
-use std::{collections::VecDeque, process::ExitStatus, time::Instant};
+use std::{
+    collections::VecDeque,
+    process::ExitStatus,
+    time::{Duration, Instant},
+};
 
 use actix::prelude::*;
 use tracing::Level;
@@ -10,6 +14,7 @@ use super::{
     credits::{Credit, Credits},
     crew::Crew,
     message,
+    pauses::Pauses,
     tailer::{Follow, Tailer},
     timeouts::Alarm,
     tracker::{Observed, TrackerActor},
@@ -30,6 +35,8 @@ use crate::{
 const STDERR_BYTES: usize = 2 << 10;
 /// Enough for the 256 characters that a `task_end` carries.
 const TASK_OUTPUT_BYTES: u64 = 2 << 10;
+/// How long a stop waits for an interrupted turn's ending. With the default grace, the agent is gone in half a second.
+const ENDING_PATIENCE: Duration = Duration::from_millis(150);
 
 /// Something from the agent's side, or from the tracker.
 pub(super) enum Heard {
@@ -99,6 +106,11 @@ pub(super) struct DialectActor {
     /// a `turn_end` already counts the daemon that its turn left.
     held: VecDeque<(Observed, bool)>,
     alarm: Alarm,
+    pauses: Pauses,
+    /// Set from [`Effect::AwaitEnding`] until that ending.
+    awaits_ending: bool,
+    /// The order to stop, while it waits for that ending.
+    delayed_stop: Option<Order>,
     drains_awaited: usize,
     exit: Option<Result<ExitStatus, Fault>>,
     keeper_is_gone: bool,
@@ -116,14 +128,23 @@ impl DialectActor {
             early: Some(Vec::new()),
             held: VecDeque::new(),
             alarm: Alarm::default(),
+            pauses: Pauses::default(),
+            awaits_ending: false,
+            delayed_stop: None,
             drains_awaited: 0,
             exit: None,
             keeper_is_gone: false,
         }
     }
 
+    /// The dialect's clock, which stands still while the host does not run.
+    fn now(&mut self) -> Instant {
+        self.pauses.running_time(Instant::now())
+    }
+
     fn input(&mut self, input: Input<'_>) {
-        self.translator.handle_input(input, Instant::now());
+        let now = self.now();
+        self.translator.handle_input(input, now);
     }
 
     fn log(&self, source: &str, bytes: &[u8]) {
@@ -137,11 +158,12 @@ impl DialectActor {
         let mut credit = None;
         match heard {
             Heard::Actions(actions) => {
-                actions.into_iter().for_each(|action| self.translator.handle_action(action, Instant::now()));
+                let now = self.now();
+                actions.into_iter().for_each(|action| self.translator.handle_action(action, now));
             }
             Heard::Started { pid } => self.input(Input::Started { pid }),
             Heard::Lines(lines, charge) => {
-                let now = Instant::now();
+                let now = self.now();
                 lines::split(&lines).for_each(|line| self.translator.handle_input(Input::Line(line), now));
                 credit = charge;
             }
@@ -192,11 +214,13 @@ impl DialectActor {
         self.flush(None, ctx);
     }
 
-    fn is_due(&self) -> bool {
-        self.translator.deadline().is_some_and(|deadline| deadline <= Instant::now())
+    fn is_due(&mut self) -> bool {
+        let now = self.now();
+        self.translator.deadline().is_some_and(|deadline| deadline <= now)
     }
 
     fn all_drained(&mut self) {
+        let is_due = self.is_due();
         match self.exit.take() {
             Some(Ok(status)) => {
                 let stderr = self.redactor.redact(&String::from_utf8_lossy(&self.stderr));
@@ -204,7 +228,7 @@ impl DialectActor {
                 self.input(Input::Exited(&Exit { status, stderr: stderr.to_owned() }));
             }
             Some(Err(fault)) => self.translator.observe(Observation::Failed(fault)),
-            None if self.is_due() && !self.keeper_is_gone => return self.input(Input::Timeout),
+            None if is_due && !self.keeper_is_gone => return self.input(Input::Timeout),
             None => return,
         }
         self.translator.observe(Observation::Gone);
@@ -219,6 +243,7 @@ impl DialectActor {
             let mut awaits_scan = false;
             for fact in &mut observations.facts {
                 awaits_scan |= may_leave_orphans(fact);
+                self.awaits_ending &= !matches!(fact, Observation::TurnEnded(_));
                 self.complete(fact);
             }
             if awaits_scan {
@@ -229,9 +254,25 @@ impl DialectActor {
         while self.held.front().is_some_and(|(_, awaits_scan)| !awaits_scan || self.keeper_is_gone) {
             self.held.pop_front().into_iter().for_each(|(batch, _)| self.wiring.tracker.do_send(batch));
         }
-        if let Some(deadline) = self.translator.deadline().filter(|_| self.drains_awaited == 0 && !self.keeper_is_gone)
-        {
-            self.alarm.set(deadline, ctx, Self::ring);
+        if !self.awaits_ending {
+            self.send_delayed_stop();
+        }
+        self.set_alarm(ctx);
+    }
+
+    fn set_alarm(&mut self, ctx: &mut Context<Self>) {
+        match self.translator.deadline() {
+            Some(deadline) if self.drains_awaited == 0 && !self.keeper_is_gone => {
+                let next_look = self.pauses.watch_running_time(Instant::now(), deadline);
+                self.alarm.set(next_look, ctx, Self::ring);
+            }
+            _ => self.pauses.stop_watching(),
+        }
+    }
+
+    fn send_delayed_stop(&mut self) {
+        if let Some(order) = self.delayed_stop.take() {
+            self.wiring.link.order(order);
         }
     }
 
@@ -259,6 +300,7 @@ impl DialectActor {
         match effect {
             Effect::Write(bytes) => link.write(Write::Bytes(bytes)),
             Effect::Conceal(secret) => self.redactor.conceal(secret),
+            Effect::AwaitEnding => self.awaits_ending = true,
             Effect::CloseInput => link.write(Write::Close),
             Effect::Follow(path, from) => {
                 let start = || crew.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
@@ -312,7 +354,12 @@ impl Handler<Heard> for DialectActor {
 impl Handler<Order> for DialectActor {
     type Result = ();
 
-    fn handle(&mut self, order: Order, _: &mut Context<Self>) {
-        self.wiring.link.order(order);
+    fn handle(&mut self, order: Order, ctx: &mut Context<Self>) {
+        if self.awaits_ending && matches!(order, Order::Stop { .. }) {
+            self.delayed_stop = Some(order);
+            ctx.run_later(ENDING_PATIENCE, |this, _| this.send_delayed_stop());
+        } else {
+            self.wiring.link.order(order);
+        }
     }
 }

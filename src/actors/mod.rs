@@ -20,6 +20,7 @@ pub(crate) mod credits;
 mod crew;
 mod dialect;
 pub(crate) mod output;
+mod pauses;
 mod permit;
 pub(crate) mod process;
 mod reader;

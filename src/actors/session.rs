@@ -16,6 +16,7 @@ use super::{
     credits::Credits,
     crew::Crew,
     output::{Emit, Output, Progress},
+    pauses::Pauses,
     permit::{Claim, Permit},
     seat::Seat,
     server::Server,
@@ -86,6 +87,7 @@ pub(crate) fn start(blueprint: Blueprint, runtime: &Runtime) -> io::Result<Ends>
             claim: permit.map(|permit| Claim::new(permit, tracker.clone().recipient())),
             timeouts: crew.start("timeouts", InputTimeouts::new(tracker.recipient())),
             armed: None,
+            pauses: Pauses::default(),
             output: crew.start("output", output),
         };
         crew.start_in(Context::with_receiver(mailbox), "tracker", actor);

@@ -15,6 +15,7 @@ use super::{
     dialect::Heard,
     message,
     output::{Emit, Output, Publish},
+    pauses::Pauses,
     permit::{Claim, PermitNews},
     seat::Seat,
     server::Server,
@@ -68,10 +69,35 @@ pub(crate) struct TrackerActor {
     pub(super) claim: Option<Claim>,
     pub(super) timeouts: Addr<InputTimeouts>,
     pub(super) armed: Option<Instant>,
+    pub(super) pauses: Pauses,
     pub(super) output: Addr<Output>,
 }
 
 impl TrackerActor {
+    /// The time to give the tracker, which is first told of any pause that has just ended.
+    fn now(&mut self) -> Instant {
+        let now = Instant::now();
+        if let Some(pause) = self.pauses.look(now) {
+            self.tracker.excuse_pause(pause, now);
+        }
+        now
+    }
+
+    fn set_alarm(&mut self) {
+        let now = self.now();
+        let alarm = match self.tracker.deadline() {
+            Some(deadline) if self.tracker.is_timing_silence() => Some(self.pauses.watch(now, deadline)),
+            deadline => {
+                self.pauses.stop_watching();
+                deadline
+            }
+        };
+        if let Some(alarm) = alarm.filter(|at| self.armed.is_none_or(|armed| *at < armed)) {
+            self.armed = Some(alarm);
+            self.timeouts.do_send(Arm(alarm));
+        }
+    }
+
     fn flush(&mut self, credit: Option<Credit>, ctx: &Context<Self>) {
         let events = self.tracker.take_events();
         self.publish(events, credit, ctx);
@@ -89,10 +115,7 @@ impl TrackerActor {
         if !events.is_empty() {
             self.output.do_send(Publish::Events(Emit { events, credit }));
         }
-        if let Some(deadline) = self.tracker.deadline().filter(|at| self.armed.is_none_or(|armed| *at < armed)) {
-            self.armed = Some(deadline);
-            self.timeouts.do_send(Arm(deadline));
-        }
+        self.set_alarm();
         if let Some(claim) = &mut self.claim {
             claim.want(self.tracker.wants_permit());
         }
@@ -134,7 +157,8 @@ impl TrackerActor {
             Ok(Command::Submit(prompt)) => dialects::prepare(&*self.provider, prompt).map(Command::Submit),
             other => other,
         };
-        let result = self.tracker.handle_command(envelope, Instant::now());
+        let now = self.now();
+        let result = self.tracker.handle_command(envelope, now);
         if let (Ok(Accepted::Turn(turn)), Some(ended)) = (&result, ended) {
             self.output.do_send(Publish::Await(*turn, ended));
         }
@@ -173,7 +197,8 @@ impl Handler<Ruling> for TrackerActor {
     type Result = ();
 
     fn handle(&mut self, ruling: Ruling, ctx: &mut Context<Self>) {
-        self.tracker.handle_ruling(ruling, Instant::now());
+        let now = self.now();
+        self.tracker.handle_ruling(ruling, now);
         self.flush(None, ctx);
     }
 }
@@ -182,7 +207,7 @@ impl Handler<Observed> for TrackerActor {
     type Result = ();
 
     fn handle(&mut self, Observed(observations, credit): Observed, ctx: &mut Context<Self>) {
-        let now = Instant::now();
+        let now = self.now();
         self.tracker.set_wall_clock(now, SystemTime::now());
         self.tracker.handle_observations(observations, now);
         self.flush(credit, ctx);
@@ -193,7 +218,8 @@ impl Handler<Shutdown> for TrackerActor {
     type Result = ();
 
     fn handle(&mut self, shutdown: Shutdown, ctx: &mut Context<Self>) {
-        self.tracker.handle_shutdown(shutdown, Instant::now());
+        let now = self.now();
+        self.tracker.handle_shutdown(shutdown, now);
         self.flush(None, ctx);
     }
 }
@@ -206,7 +232,8 @@ impl Handler<Ring> for TrackerActor {
         if let Some(until) = self.credits.last_held_back() {
             self.tracker.excuse_silence(until);
         }
-        self.tracker.handle_timeout(Instant::now());
+        let now = self.now();
+        self.tracker.handle_timeout(now);
         self.flush(None, ctx);
     }
 }
@@ -215,7 +242,8 @@ impl Handler<PermitNews> for TrackerActor {
     type Result = ();
 
     fn handle(&mut self, news: PermitNews, ctx: &mut Context<Self>) {
-        let (now, is_wanted) = (Instant::now(), self.claim.as_ref().is_some_and(|claim| claim.is_wanted));
+        let now = self.now();
+        let is_wanted = self.claim.as_ref().is_some_and(|claim| claim.is_wanted);
         match news {
             // Otherwise the order to release it has crossed this news.
             PermitNews::Held(is_held) => self.tracker.handle_permit(is_held && is_wanted, now),

@@ -8,6 +8,8 @@ use crate::messages::{Action, Notice, NoticeKind, Observation, Observations};
 
 /// One agent's way of talking, as a synchronous state machine. It does no I/O and reads no clock.
 ///
+/// The time that it is given stands still while the host does not run, so its timers never count such a pause.
+///
 /// It must take any input without panicking, and should answer [`Input::Exited`] with [`Observation::Failed`].
 pub trait Dialect: Send + 'static {
     /// Takes something that the agent did.
@@ -99,6 +101,9 @@ pub enum Effect {
     Reply(CallId, Option<String>),
     /// From now on, take this secret out of errors, notices and traces.
     Conceal(String),
+    /// The running turn has been interrupted, and only its ending will tell what it used. If the agent is to be
+    /// stopped, that waits a moment for the ending.
+    AwaitEnding,
 }
 
 /// What is written may hold a token or a secret answer, so only the kind is shown.

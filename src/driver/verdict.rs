@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::messages::{ErrorCode, Failure, Fault, Usage};
+use crate::messages::{ErrorCode, Failure, Fault, Process, TaskStart, Usage};
 
 /// The agent's own account of a run. A failure that the agent stated is a verdict too.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,10 @@ pub struct Verdict<T = Value> {
     pub usage: Usage,
     /// The tools that were refused. A run can succeed without them.
     pub denied: Vec<String>,
+    /// The background tasks that were still running, and were stopped with the run.
+    pub stopped_tasks: Vec<TaskStart>,
+    /// The same for processes that the agent's commands had left behind.
+    pub stopped_processes: Vec<Process>,
 }
 
 impl<T> Verdict<T> {
@@ -42,13 +46,37 @@ impl<T> Verdict<T> {
 
 impl Verdict {
     pub(super) fn read<T>(self, read: fn(&Value) -> serde_json::Result<T>) -> Verdict<T> {
-        let Self { text, structured, mut failure, mut error, resets_at, session_id, model, usage, denied } = self;
+        let Self {
+            text,
+            structured,
+            mut failure,
+            mut error,
+            resets_at,
+            session_id,
+            model,
+            usage,
+            denied,
+            stopped_tasks,
+            stopped_processes,
+        } = self;
         let structured = structured.as_ref().map(read).transpose().unwrap_or_else(|misfit| {
             (failure, error) =
                 (Some(Failure::SchemaUnmet), Some(format!("the answer does not fit its type: {misfit}")));
             None
         });
-        Verdict { text, structured, failure, error, resets_at, session_id, model, usage, denied }
+        Verdict {
+            text,
+            structured,
+            failure,
+            error,
+            resets_at,
+            session_id,
+            model,
+            usage,
+            denied,
+            stopped_tasks,
+            stopped_processes,
+        }
     }
 }
 

@@ -43,12 +43,17 @@ pub enum Observation {
     Denied(String),
     /// A sign of life, and nothing else.
     Activity,
+    /// Whether the agent says that it is working, as when a hook of the user's runs before a turn. While it does,
+    /// only the `stall` timeout ends the wait for it to start up, to take a prompt or to react to a task.
+    Busy(bool),
     /// The dialect has its own evidence that the running turn is stuck.
     Stuck(Ending),
     /// The running turn is over.
     TurnEnded(Ending),
     /// A background task began.
     TaskStarted(TaskStart),
+    /// The model did not choose to put this task in the background, and still waits for its result. So does a run.
+    TaskAwaited(TaskId),
     /// A background task ended.
     TaskEnded {
         /// The task.
@@ -60,7 +65,7 @@ pub enum Observation {
         /// Its output.
         output: Option<TaskOutput>,
         /// Whether the agent has yet to react. The task then stays counted until the same ending is reported
-        /// without this flag, or a short deadline passes.
+        /// without this flag, or the agent stays idle and silent for a short time.
         wakes: bool,
     },
     /// Whether the agent has any wake-up scheduled.
@@ -112,6 +117,7 @@ impl Ending {
             model: None,
             structured: None,
             denied: Vec::new(),
+            awaited: Vec::new(),
             answer: None,
         }))
     }

@@ -77,6 +77,9 @@ pub struct TurnEnd {
     /// The tools that were refused.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<String>,
+    /// The live tasks that the agent still waits for, such as a command that outlasted its timeout.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub awaited: Vec<TaskId>,
     /// The final answer, where the agent names one. It has come as `text` too, so it is not on the wire.
     #[serde(skip)]
     pub answer: Option<String>,
@@ -134,7 +137,7 @@ pub enum Failure {
     BudgetLimit,
     /// Any other error from the model's API.
     Api,
-    /// A hook of the user's, or a dialog that nobody can answer, stopped the turn before its answer.
+    /// A hook of the user's, a dialog that nobody can answer, or the agent itself stopped the turn before its work was done.
     Halted,
     /// The prompt did not reach the model.
     Undelivered,

@@ -84,12 +84,13 @@ impl Tracker {
         }
     }
 
-    /// What a dying agent says is an effect of being stopped, so only the keeper is still heard.
+    /// What a dying agent says is an effect of being stopped, so only its usage and the keeper are still heard.
     pub(super) fn apply_while_closing(&mut self, fact: Observation) {
         let Phase::Closing(closing) = &mut self.phase else {
             return;
         };
         match fact {
+            Observation::Used(usage) => self.turns.with_running(|turn| turn.usage += usage),
             Observation::OrphanStarted(process) => self.orphan_started(process),
             Observation::OrphanEnded(end) => closing.orphan_ends.push(end),
             Observation::Gone => {
@@ -116,6 +117,7 @@ impl Tracker {
         let left = || Fault::new(ErrorCode::Closed, "client closed stdin with background work still running");
 
         self.close_requests(|_| true, Resolution::Error);
+        self.tasks.forget_awaited();
         if let Some(fault) = fault.or_else(|| work_left.then(left)) {
             self.out.emit(None, EventKind::Error(fault.clone()));
             self.end_all_turns(&match fault.code {

@@ -14,9 +14,19 @@ enum Due {
     Confirmation,
     Wake,
     Unmatched,
+    /// The agent is alive, and has held a prompt for too long without beginning on it.
+    Unstarted,
     Stall,
     Interrupt,
     Cancel,
+}
+
+/// A wait that counts only while the agent can be heard.
+#[derive(Clone, Copy, Debug)]
+struct Silence {
+    since: Instant,
+    wait: Duration,
+    due: Due,
 }
 
 impl Tracker {
@@ -39,6 +49,19 @@ impl Tracker {
         self.excused_until = self.excused_until.max(until);
     }
 
+    /// Says that the host did not run for this long, until `now`. No silence timer counts that time.
+    pub fn excuse_pause(&mut self, pause: Duration, now: Instant) {
+        let latest = self.silences().map(|silence| silence.since).max();
+        if let Some(since) = latest.and_then(|since| since.checked_add(pause)) {
+            self.excuse_silence(since.min(now));
+        }
+    }
+
+    /// Whether a silence timer runs, so that a pause of the host matters.
+    pub fn is_timing_silence(&self) -> bool {
+        self.silences().next().is_some()
+    }
+
     /// The date that lies this far ahead, as the wire spells it.
     pub(super) fn date_in(&self, wait: Duration) -> String {
         let (then, date) = self.wall_clock;
@@ -54,43 +77,111 @@ impl Tracker {
     }
 
     fn next_due(&self) -> Option<(Instant, Due)> {
+        let silences = self.silences().filter_map(|Silence { since, wait, due }| Some((since.checked_add(wait)?, due)));
+        silences.chain(self.next_limit()).min()
+    }
+
+    /// The next deadline that goes by the clock, whatever the agent and the host do.
+    fn next_limit(&self) -> Option<(Instant, Due)> {
         if !matches!(self.phase, Phase::Open | Phase::Finishing) {
             return None;
         }
         let timeouts = &self.config.timeouts;
-        let after = |since: Option<Instant>, wait, due| Some((since?.max(self.excused_until).checked_add(wait)?, due));
         let limit = |began: Instant, waited_before: Duration, limit: Option<Duration>, due| {
             let (waited, None) = self.waited else { return None };
             Some((began.checked_add(limit?)?.checked_add(waited.saturating_sub(waited_before))?, due))
         };
         let session_limit = limit(self.began, Duration::ZERO, timeouts.session, Due::SessionLimit);
         if self.agent.presence != Presence::Up {
-            let began = (self.agent.presence == Presence::Starting).then_some(self.excused_until);
-            let startup = after(began, timeouts.startup, Due::Startup);
-            return startup.into_iter().chain(session_limit).min();
+            return session_limit;
         }
         let running = self.turns.running.as_ref().filter(|running| running.given_up.is_none());
         let turn_limit =
             running.and_then(|running| limit(running.began.0, running.began.1, timeouts.turn, Due::TurnLimit));
-        let awaits_person = self.requests.hold_up(self.turns.running_ref());
-        let idle_since = |since: Option<Instant>| since.and(since.max(self.turns.idle_since));
-        let turn = match &self.turns.running {
-            Some(running) => match &running.given_up {
-                Some((_, at)) => after(Some(*at), timeouts.interrupt, Due::Interrupt),
-                None if awaits_person => None,
-                None if running.interrupted => after(Some(running.heard_at), timeouts.confirmation, Due::Cancel),
-                None if !running.open_tools.is_empty() => None,
-                None => after(Some(running.heard_at), timeouts.stall, Due::Stall),
-            },
-            None if self.tasks.wake_expected() => after(idle_since(self.tasks.last_held_at), timeouts.wake, Due::Wake),
-            None if awaits_person => None,
-            None => after(idle_since(self.turns.sent.as_ref().map(|sent| sent.at)), timeouts.unmatched, Due::Unmatched),
-        };
         let expiry = self.requests.next_due(RequestState::Pending).map(|(at, id)| (at, Due::Expiry(id)));
-        let confirmation = self.requests.next_due(RequestState::Answering).and_then(|(at, _)| {
-            Some((at.max(self.excused_until.checked_add(timeouts.confirmation)?), Due::Confirmation))
-        });
-        [turn, expiry, confirmation, turn_limit, session_limit].into_iter().flatten().min()
+        [expiry, turn_limit, session_limit].into_iter().flatten().min()
+    }
+
+    fn silences(&self) -> impl Iterator<Item = Silence> {
+        let is_open = matches!(self.phase, Phase::Open | Phase::Finishing);
+        let timers = match self.agent.presence {
+            Presence::Starting if is_open => [Some(self.startup_timer()), None, None],
+            Presence::Up if is_open => [self.turn_timer(), self.unstarted_timer(), self.confirmation_timer()],
+            _ => [None; 3],
+        };
+        timers.into_iter().flatten().map(|timer| Silence { since: timer.since.max(self.excused_until), ..timer })
+    }
+
+    /// An agent that says it is working gets as long as a silent turn.
+    fn unless_busy(&self, wait: Duration) -> Duration {
+        if self.agent.is_busy { wait.max(self.config.timeouts.stall) } else { wait }
+    }
+
+    fn last_life_since(&self, since: Instant) -> Instant {
+        self.agent.heard_at.map_or(since, |heard_at| heard_at.max(since))
+    }
+
+    fn idle_since(&self, since: Instant) -> Instant {
+        self.turns.idle_since.map_or(since, |idle_since| idle_since.max(since))
+    }
+
+    fn startup_timer(&self) -> Silence {
+        let wait = self.unless_busy(self.config.timeouts.startup);
+        Silence { since: self.last_life_since(self.excused_until), wait, due: Due::Startup }
+    }
+
+    /// The wait for the running turn to go on, or for the next to begin.
+    fn turn_timer(&self) -> Option<Silence> {
+        let timeouts = &self.config.timeouts;
+        let timer = |since, wait, due| Some(Silence { since, wait, due });
+        let awaits_person = self.requests.hold_up(self.turns.running_ref());
+        match &self.turns.running {
+            Some(running) => match &running.given_up {
+                Some((_, at)) => timer(*at, timeouts.interrupt, Due::Interrupt),
+                None if awaits_person => None,
+                None if running.interrupted => timer(running.heard_at, timeouts.confirmation, Due::Cancel),
+                None if !running.open_tools.is_empty() => None,
+                None => timer(running.heard_at, timeouts.stall, Due::Stall),
+            },
+            None if self.tasks.wake_expected() => {
+                let held_at = self.idle_since(self.tasks.last_held_at?);
+                // A subagent's signs of life say nothing of the wake, and it keeps the counts above zero by itself.
+                let since = if self.tasks.has_running_agent() { held_at } else { self.last_life_since(held_at) };
+                timer(since, self.unless_busy(timeouts.wake), Due::Wake)
+            }
+            None if awaits_person => None,
+            None => {
+                let sent = self.turns.sent.as_ref()?;
+                let sent_at = self.idle_since(sent.at);
+                if sent.cancelled {
+                    return timer(sent_at, timeouts.unmatched, Due::Unmatched);
+                }
+                let since = self.last_life_since(sent_at);
+                timer(since, timeouts.unmatched, Due::Unmatched).filter(|_| !self.agent.is_busy)
+            }
+        }
+    }
+
+    /// Signs of life put off [`Due::Unmatched`], so this bounds the wait for a prompt's turn.
+    fn unstarted_timer(&self) -> Option<Silence> {
+        let sent = self.turns.sent.as_ref()?;
+        let is_excused = self.turns.running.is_some() || self.requests.hold_up(None);
+        (!is_excused).then(|| Silence {
+            since: self.idle_since(sent.at),
+            wait: self.unstarted_limit(),
+            due: Due::Unstarted,
+        })
+    }
+
+    fn unstarted_limit(&self) -> Duration {
+        let timeouts = &self.config.timeouts;
+        timeouts.turn.unwrap_or(timeouts.stall).max(timeouts.unmatched)
+    }
+
+    fn confirmation_timer(&self) -> Option<Silence> {
+        let wait = self.config.timeouts.confirmation;
+        let (deadline, _) = self.requests.next_due(RequestState::Answering)?;
+        Some(Silence { since: deadline.checked_sub(wait)?, wait, due: Due::Confirmation })
     }
 
     fn act_on(&mut self, due: Due) {
@@ -102,7 +193,7 @@ impl Tracker {
                 self.give_up_on_running(Ending::failed(Basis::TIMEOUT, Failure::Timeout, passed(timeouts.turn)))
             }
             Due::Startup => {
-                let (agent, wait) = (&self.config.agent, timeouts.startup);
+                let (agent, wait) = (&self.config.agent, self.unless_busy(timeouts.startup));
                 let message = format!("{agent} was not ready after {wait:?}; run it by hand in this folder to see why");
                 self.fail(Fault::new(ErrorCode::Startup, message));
             }
@@ -112,6 +203,18 @@ impl Tracker {
                 self.fail(Fault::new(ErrorCode::Unresponsive, message));
             }
             Due::Wake => self.release_held_tasks(),
+            // Only a cancelled prompt is due while the agent is busy. The agent may have it, so it is not undelivered.
+            Due::Unmatched if self.agent.is_busy => self.give_up_on_sent(Ending::cancelled(Basis::WITHDRAWN)),
+            Due::Unstarted => {
+                let message = format!(
+                    "the agent was working, but had not begun on the prompt after {:?}",
+                    self.unstarted_limit()
+                );
+                self.give_up_on_sent(match timeouts.turn {
+                    Some(_) => Ending::failed(Basis::TIMEOUT, Failure::Timeout, message),
+                    None => Ending::failed(Basis::STALLED, Failure::Stalled, message),
+                });
+            }
             Due::Unmatched => {
                 let message = format!("the agent did not take the prompt within {:?}", timeouts.unmatched);
                 self.give_up_on_sent(Ending::failed(Basis::UNMATCHED, Failure::Undelivered, message));

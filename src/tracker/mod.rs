@@ -199,6 +199,7 @@ impl Tracker {
         // A notice is no sign of life, or endless retries would never stall.
         if !matches!(fact, Observation::Notice(_) | Observation::OrphanStarted(_) | Observation::OrphanEnded(_)) {
             self.turns.heard(self.now);
+            self.agent.heard_at = Some(self.now);
         }
         self.agent.is_saved |= presence::proves_history(&fact);
         match fact {
@@ -213,9 +214,11 @@ impl Tracker {
             Observation::Model(model) => self.turns.with_running(|turn| turn.model = Some(model)),
             Observation::Denied(tool) => self.turns.with_running(|turn| turn.deny(tool)),
             Observation::Activity => {}
+            Observation::Busy(is_busy) => self.agent.is_busy = is_busy,
             Observation::Stuck(ending) => self.give_up_on_running(ending),
             Observation::TurnEnded(ending) => self.turn_ended(ending),
             Observation::TaskStarted(start) => self.task_started(start),
+            Observation::TaskAwaited(id) => self.tasks.mark_awaited(id),
             Observation::TaskEnded { id, status, exit_code, output, wakes } => {
                 self.task_ended(&id, status, exit_code, output, wakes);
             }

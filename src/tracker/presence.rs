@@ -31,6 +31,10 @@ pub(super) struct Agent {
     /// Whether the conversation is sure to be in the agent's history.
     pub(super) is_saved: bool,
     pub(super) has_schedule: bool,
+    /// Whether it says that it is working.
+    pub(super) is_busy: bool,
+    /// Its last sign of life.
+    pub(super) heard_at: Option<Instant>,
     /// Set once it differs from the one that the session was opened with.
     pub(super) permission_mode: Option<String>,
 }
@@ -140,6 +144,7 @@ impl Tracker {
 
     pub(super) fn agent_parked(&mut self) {
         (self.agent.presence, self.agent.is_used, self.turns.ends_seen) = (Presence::Absent, false, 0);
+        self.agent.is_busy = false;
         self.orphans.unseen.clear();
     }
 

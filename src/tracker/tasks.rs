@@ -1,7 +1,7 @@
 //! Background tasks.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Instant,
 };
 
@@ -23,6 +23,8 @@ pub(super) struct Tasks {
     /// Endings that will wake the agent. Their tasks stay in `live`, so the counts never touch zero in between.
     held: BTreeMap<TaskId, TaskEnd>,
     pub(super) last_held_at: Option<Instant>,
+    /// The live tasks whose results the agent waits for.
+    awaited: BTreeSet<TaskId>,
     recently_ended: VecDeque<TaskId>,
 }
 
@@ -45,6 +47,26 @@ impl Tasks {
 
     pub(super) fn wake_expected(&self) -> bool {
         !self.held.is_empty()
+    }
+
+    pub(super) fn mark_awaited(&mut self, id: TaskId) {
+        if self.live.contains_key(&id) {
+            self.awaited.insert(id);
+        }
+    }
+
+    pub(super) fn forget_awaited(&mut self) {
+        self.awaited.clear();
+    }
+
+    pub(super) fn awaited(&self) -> Vec<TaskId> {
+        self.awaited.iter().cloned().collect()
+    }
+
+    /// Whether a subagent is still at work.
+    pub(super) fn has_running_agent(&self) -> bool {
+        let ended = self.held.values().filter(|end| end.task.kind == TaskKind::Agent).count();
+        self.count(TaskKind::Agent) as usize > ended
     }
 
     pub(super) fn was_announced(&self, id: &TaskId) -> bool {
@@ -123,6 +145,7 @@ impl Tracker {
         let tasks = &mut self.tasks;
         tasks.live.remove(&end.task.id);
         tasks.held.remove(&end.task.id);
+        tasks.awaited.remove(&end.task.id);
         tasks.sizes[end.task.kind as usize] -= 1;
         tasks.recently_ended.truncate(REMEMBERED - 1);
         tasks.recently_ended.push_front(end.task.id.clone());

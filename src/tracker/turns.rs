@@ -33,7 +33,7 @@ pub(super) struct Turns {
 pub(super) struct Sent {
     id: TurnId,
     pub(super) at: Instant,
-    cancelled: bool,
+    pub(super) cancelled: bool,
 }
 
 #[derive(Debug)]
@@ -165,7 +165,13 @@ impl Tracker {
             return self.open_unowned(None);
         };
         let inherited_tools = self.turns.running.as_mut().map(|running| std::mem::take(&mut running.open_tools));
-        self.end_running(Ending::success(Basis::MERGED));
+        // A turn that was being stopped did not succeed by taking in a prompt.
+        let was_stopped = self.turns.running.as_ref().is_some_and(|running| running.interrupted);
+        self.end_running(if was_stopped {
+            Ending::cancelled(Basis::INTERRUPTED)
+        } else {
+            Ending::success(Basis::MERGED)
+        });
         self.start(user(sent.id), None);
         self.turns.with_running(|running| running.open_tools = inherited_tools.unwrap_or_default());
         if sent.cancelled {
@@ -286,6 +292,7 @@ impl Tracker {
             _ => ending,
         };
         (end.usage, end.model, end.denied) = (running.usage, running.model, running.denied);
+        end.awaited = self.tasks.awaited();
         self.turns.idle_since = Some(self.now);
         self.orphans.unseen.clear();
         self.yield_permit();

@@ -1,4 +1,4 @@
-//! Model messages and API errors, which the transcript and the headless stream spell alike.
+//! Model messages, which the transcript and the headless stream spell alike.
 
 use std::fmt;
 
@@ -158,36 +158,10 @@ pub(super) struct RateLimit {
     pub(super) resets_at: Option<u64>,
 }
 
-/// The ending for an API error, by its HTTP status and Claude's name for its kind.
+pub(super) use super::api_error::api_failure_in;
+
 pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, resets_at: Option<u64>) -> Ending {
-    let failure = match (status, kind) {
-        (Some(429), _) | (_, Some("billing_error" | "rate_limit")) => Failure::Exhausted,
-        (Some(401), _) | (None, Some("authentication_failed")) => Failure::Rejected,
-        _ => Failure::Api,
-    };
-    let text = if text.is_empty() { "the model's API failed" } else { text };
-    Ending::failed(Basis("marker:api_error"), failure, text)
-        .resets_at(resets_at.filter(|_| failure == Failure::Exhausted))
-}
-
-/// A forked skill prints an API error as if it were its result. These are Claude's words for one, and its kind.
-const API_ERRORS: [(&str, &str); 10] = [
-    ("API Error: Request rejected (429)", "rate_limit"),
-    ("You've hit your", "rate_limit"),
-    ("Credit balance is too low", "billing_error"),
-    ("Failed to authenticate", "authentication_failed"),
-    ("Not logged in", "authentication_failed"),
-    ("Please run /login · ", "authentication_failed"),
-    ("API Error", ""),
-    ("Prompt is too long", ""),
-    ("There's an issue with the selected model", ""),
-    ("Request timed out", ""),
-];
-
-pub(super) fn api_failure_in(output: &str, known_kind: Option<&str>) -> Option<Ending> {
-    let kind = known_kind.or_else(|| Some(API_ERRORS.iter().find(|(words, _)| output.starts_with(words))?.1))?;
-    let status = output.split_once("API Error: ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
-    Some(api_failure(status, Some(kind), output, None))
+    super::api_error::ApiError { status, kind, cause: None, text, resets_at }.ending()
 }
 
 /// The ending for a turn that a hook stopped with `"continue": false`.

@@ -1,5 +1,6 @@
 //! Claude Code: headless by default, or through its terminal interface.
 
+mod api_error;
 mod content;
 mod headless;
 mod launch;

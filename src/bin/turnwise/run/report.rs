@@ -25,6 +25,7 @@ impl From<Exit> for ExitCode {
 }
 
 pub fn verdict(verdict: &Verdict) -> Exit {
+    stopped_work(verdict);
     if verdict.is_success() {
         return Exit::Success;
     }
@@ -41,6 +42,17 @@ pub fn verdict(verdict: &Verdict) -> Exit {
         say(format_args!("the agent last said: {}", verdict.text));
     }
     Exit::Failed
+}
+
+fn stopped_work(verdict: &Verdict) {
+    for start in &verdict.stopped_tasks {
+        let name = start.command.as_ref().or(start.summary.as_ref()).unwrap_or(&start.task.id.0);
+        say(format_args!("stopped a background task that was still running: {name}"));
+    }
+    for process in &verdict.stopped_processes {
+        let name = process.command.clone().unwrap_or_else(|| process.pid.to_string());
+        say(format_args!("stopped a process that was still running: {name}"));
+    }
 }
 
 fn reset(resets_at: Option<u64>) -> Option<String> {

@@ -1,0 +1,194 @@
+//! The fold of a run's events into its verdict.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    driver::{RunError, RunErrorKind, Verdict},
+    messages::{
+        Event, EventKind, Failure, Fault, Notice, NoticeKind, OrphanStatus, Outcome, Process, TaskId, TaskStart,
+        TaskStatus, TurnEnd, TurnKind, Usage,
+    },
+};
+
+/// What a run's events have said so far.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    session_id: Option<String>,
+    speech: Speech,
+    usage: Usage,
+    denied: Vec<String>,
+    /// The ending that the verdict rests on.
+    last_end: Option<Box<TurnEnd>>,
+    /// The answer of that turn.
+    answer: String,
+    live_tasks: BTreeMap<TaskId, TaskStart>,
+    live_orphans: BTreeSet<u32>,
+    /// The live tasks that the agent waits for.
+    awaited: Vec<TaskId>,
+    stopped_tasks: Vec<TaskStart>,
+    stopped_processes: Vec<Process>,
+    /// The answer is final. What follows is the closing of the session.
+    is_decided: bool,
+    /// An `error` has come that is no reply to a command, so the session may be failing.
+    is_closing: bool,
+}
+
+/// The last thing that the agent said in the running turn.
+#[derive(Debug, Default)]
+struct Speech {
+    /// The earlier pieces of a reply that was cut short.
+    beginning: String,
+    last_piece: String,
+    /// No tool has been called since the last piece.
+    is_speaking: bool,
+    /// The next text goes on from the last.
+    is_continued: bool,
+}
+
+impl Speech {
+    fn add(&mut self, text: &str) {
+        if self.is_continued {
+            self.beginning += &self.last_piece;
+        } else if text.trim().is_empty() {
+            return;
+        } else {
+            self.beginning.clear();
+        }
+        text.clone_into(&mut self.last_piece);
+        self.is_speaking = true;
+        self.is_continued = false;
+    }
+
+    /// A model that has said its answer before its last tool call may end with nothing, which replaces nothing.
+    fn into_answer(self, named: Option<&str>) -> String {
+        self.beginning + named.filter(|answer| !answer.trim().is_empty()).unwrap_or(&self.last_piece)
+    }
+}
+
+impl Tally {
+    /// Returns true at the event that decides the run.
+    pub(super) fn note(&mut self, event: &Event) -> bool {
+        match &event.kind {
+            EventKind::Ready(ready) => self.session_id = Some(ready.session_id.clone()),
+            EventKind::Session { session_id } => self.session_id = Some(session_id.clone()),
+            kind if self.is_decided => self.note_closing(kind),
+            EventKind::Text { text } => self.speech.add(text),
+            EventKind::Notice(Notice { kind: NoticeKind::Continued, .. }) => {
+                self.speech.is_continued = self.speech.is_speaking;
+            }
+            EventKind::ToolUse(_) => {
+                self.speech.is_speaking = false;
+                self.speech.is_continued = false;
+            }
+            EventKind::Error(fault) => self.is_closing |= fault.code.ends_session(),
+            EventKind::TurnEnd(end) => {
+                self.turn_ended(end, event.turn.is_some_and(|turn| turn.kind == TurnKind::Unowned));
+                return self.decide(event);
+            }
+            EventKind::TaskStart(start) => _ = self.live_tasks.insert(start.task.id.clone(), start.clone()),
+            EventKind::TaskEnd(end) => {
+                self.live_tasks.remove(&end.task.id);
+                self.awaited.retain(|id| *id != end.task.id);
+                return self.decide(event);
+            }
+            EventKind::OrphanStart { process } => _ = self.live_orphans.insert(process.pid),
+            _ => {}
+        }
+        false
+    }
+
+    /// Notes the work that the run's end has cut short.
+    fn note_closing(&mut self, kind: &EventKind) {
+        match kind {
+            // Any other ending is the task's own.
+            EventKind::TaskEnd(end) if end.status == TaskStatus::Failed && end.exit_code.is_none() => {
+                self.stopped_tasks.extend(self.live_tasks.remove(&end.task.id));
+            }
+            EventKind::OrphanEnd(end)
+                if end.status == OrphanStatus::Killed && self.live_orphans.contains(&end.process.pid) =>
+            {
+                self.stopped_processes.push(end.process.clone());
+            }
+            _ => {}
+        }
+    }
+
+    fn turn_ended(&mut self, end: &TurnEnd, is_woken: bool) {
+        self.usage += end.usage;
+        for tool in &end.denied {
+            if !self.denied.contains(tool) {
+                self.denied.push(tool.clone());
+            }
+        }
+        self.awaited.clone_from(&end.awaited);
+        let answer = std::mem::take(&mut self.speech).into_answer(end.answer.as_deref());
+        let has_met_schema = self.last_end.as_ref().is_some_and(|earlier| earlier.structured.is_some());
+        if has_met_schema && end.failure == Some(Failure::SchemaUnmet) {
+            // A woken turn that only remarks on a task takes nothing away from the answer.
+            return;
+        }
+        if !answer.is_empty() {
+            self.answer = answer;
+        }
+        let mut end = Box::new(end.clone());
+        if is_woken && end.failure == Some(Failure::Undelivered) {
+            // What was refused is the agent's own message. The run's prompt has run, and a retry would repeat it.
+            end.failure = Some(Failure::Halted);
+        }
+        self.last_end = Some(end);
+    }
+
+    /// Subagents and awaited tasks hold a run, and so do the turns that they wake. Other shells and monitors do not.
+    fn decide(&mut self, event: &Event) -> bool {
+        let Some(end) = self.last_end.as_ref().filter(|_| !self.is_closing) else {
+            return false;
+        };
+        // A later turn may still meet the schema. Nothing undoes any other failure.
+        let may_go_on = end.outcome == Outcome::Success || end.failure == Some(Failure::SchemaUnmet);
+        let counts = event.outstanding;
+        let is_held = counts.user > 0 || counts.unowned > 0 || counts.agent > 0 || !self.awaited.is_empty();
+        self.is_decided = !(may_go_on && is_held);
+        self.is_decided
+    }
+
+    pub(super) fn conclude(self, why_ended: Fault) -> Result<Verdict, RunError> {
+        let Self { session_id, answer, usage, denied, last_end, is_decided, stopped_tasks, stopped_processes, .. } =
+            self;
+        let outage = |kind, message: Option<String>| {
+            let (message, session_id) =
+                (message.unwrap_or_else(|| "the run was cancelled".to_owned()), session_id.clone());
+            Err(RunError { kind, message, session_id, usage: Box::new(usage) })
+        };
+        let Some(end) = last_end.filter(|end| is_decided || end.failure == Some(Failure::Stalled)) else {
+            let RunError { kind, message, .. } = why_ended.into();
+            return outage(
+                if kind == RunErrorKind::Startup && session_id.is_some() { RunErrorKind::Session } else { kind },
+                Some(message),
+            );
+        };
+        let TurnEnd { outcome, failure, error, resets_at, model, structured, .. } = *end;
+        match (outcome, failure) {
+            (Outcome::Cancelled, _) => outage(RunErrorKind::Cancelled, error),
+            (_, Some(Failure::Undelivered)) => outage(RunErrorKind::Undelivered, error),
+            (_, Some(Failure::Stalled)) => outage(RunErrorKind::Stalled, error),
+            (_, Some(Failure::Timeout)) => outage(RunErrorKind::Timeout, error),
+            (_, Some(Failure::Session)) => outage(RunErrorKind::Session, error),
+            _ => {
+                let session_id = session_id.unwrap_or_default();
+                Ok(Verdict {
+                    text: answer,
+                    structured,
+                    failure,
+                    error,
+                    resets_at,
+                    session_id,
+                    model,
+                    usage,
+                    denied,
+                    stopped_tasks,
+                    stopped_processes,
+                })
+            }
+        }
+    }
+}
