@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    net::IpAddr,
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
@@ -10,12 +9,13 @@ use std::{
 };
 
 use ureq::{
-    Agent, Proxy,
-    http::{StatusCode, Uri},
+    Agent,
+    http::Uri,
     tls::{RootCerts, TlsConfig},
 };
 
-use super::{InstallError, error::At, transfer::Stream};
+use super::{InstallError, download::Download, error::At, proxy, transfer::Stream};
+use crate::env::Environment;
 
 /// A slow download may take as long as it needs, but a silent one must not hold the lock for ever.
 const SILENCE: Option<Duration> = Some(Duration::from_secs(60));
@@ -31,17 +31,13 @@ pub(super) fn get(url: &str) -> Result<Stream<'static>, InstallError> {
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
     let config = Agent::config_builder()
         .tls_config(tls.build())
-        .proxy(Proxy::try_from_env().filter(|_| !is_loopback(&uri)))
+        .proxy(proxy::for_url(&uri, &Environment::ambient())?)
         .http_status_as_error(false)
         .timeout_connect(SILENCE)
         .timeout_per_read(SILENCE);
-    let response =
-        config.build().new_agent().get(uri).call().map_err(|error| InstallError::unreadable(&origin, error))?;
-    if response.status() != StatusCode::OK {
-        return Err(InstallError::unreadable(&origin, format!("HTTP {}", response.status())));
-    }
-    let body = response.into_body();
-    Ok(Stream { origin, length: body.content_length(), reader: Box::new(body.into_reader()) })
+    let download =
+        Download::start(config.build().new_agent(), uri).map_err(|error| InstallError::unreadable(&origin, error))?;
+    Ok(Stream { origin, length: download.length(), reader: Box::new(download) })
 }
 
 /// A mirror's URL may hold a password or a token, which belongs in no error or record.
@@ -49,11 +45,6 @@ fn without_credentials(uri: &Uri) -> Option<String> {
     let scheme = uri.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
     let host_and_port = uri.authority()?.as_str().rsplit('@').next()?;
     Some(format!("{scheme}://{host_and_port}{}", uri.path()))
-}
-
-fn is_loopback(uri: &Uri) -> bool {
-    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// Fetches a package's tarball into an empty folder. Returns the command and the file.

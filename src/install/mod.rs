@@ -15,10 +15,12 @@
 //! ```
 
 mod archive;
+mod download;
 mod error;
 mod fetch;
 mod manifest;
 mod provenance;
+mod proxy;
 mod release;
 mod store;
 mod transfer;

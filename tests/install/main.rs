@@ -2,6 +2,7 @@
 
 mod command;
 mod mirror;
+mod network;
 mod processes;
 mod providers;
 mod signed;

@@ -14,6 +14,12 @@ pub enum Answer {
     Truncated(Vec<u8>),
     /// Sends all of it without saying how long it is.
     Unannounced(Vec<u8>),
+    /// Misbehaves once, and gives the other answer from then on.
+    Then(Box<Answer>, Box<Answer>),
+    /// This status, with no body.
+    Status(u16),
+    /// Only the part that the request's `Range` asks for.
+    Ranged(Vec<u8>),
     /// Sends half, and the rest once the sender is dropped.
     Held(Vec<u8>, mpsc::Receiver<()>),
 }
@@ -53,20 +59,44 @@ impl Mirror {
     }
 }
 
+fn read_head(client: &TcpStream) -> Vec<String> {
+    BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect()
+}
+
 fn answer(mut client: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
-    let head = Vec::from_iter(BufReader::new(client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
-    let path = head[0].split([' ', '?']).nth(1).unwrap();
+    let mut head = read_head(client);
+    // As a proxy, it plays whatever host is asked for.
+    if head[0].starts_with("CONNECT ") {
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+        head = read_head(client);
+    }
+    let target = head[0].split([' ', '?']).nth(1).unwrap();
+    let path = target.strip_prefix("http://").map_or(target, |url| &url[url.find('/').unwrap()..]);
     let answer = {
         let mut state = state.lock().unwrap();
         state.requests.push(path.to_owned());
         match state.answers.get(path) {
             Some(Answer::Whole(body)) => Some(Answer::Whole(body.clone())),
-            _ => state.answers.remove(path),
+            _ => match state.answers.remove(path) {
+                Some(Answer::Then(first, next)) => {
+                    state.answers.insert(path.to_owned(), *next);
+                    Some(*first)
+                }
+                other => other,
+            },
         }
     };
     let (body, gate) = match &answer {
         None => return client.write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n"),
         Some(Answer::Unannounced(body)) => return client.write_all(&[&b"HTTP/1.0 200 OK\r\n\r\n"[..], body].concat()),
+        Some(Answer::Then(..)) => panic!("only the second answer may be another `Then`"),
+        Some(Answer::Status(status)) => return write!(client, "HTTP/1.1 {status} No\r\ncontent-length: 0\r\n\r\n"),
+        Some(Answer::Ranged(body)) => {
+            let range = head.iter().find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-')).unwrap();
+            let part = &body[range.parse().unwrap()..];
+            write!(client, "HTTP/1.1 206 Partial Content\r\ncontent-length: {}\r\n\r\n", part.len())?;
+            return client.write_all(part);
+        }
         Some(Answer::Whole(body) | Answer::Truncated(body)) => (body, None),
         Some(Answer::Held(body, gate)) => (body, Some(gate)),
     };
