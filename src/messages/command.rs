@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde_json::{Map, Value};
+use serde::Deserialize;
+use serde_json::{Map, Value, value::RawValue};
 
 use super::{Answer, ErrorCode, Fault, Prompt, Reply, RequestId, TaskId, TurnId, json};
+
+/// A parsed value takes up to a few hundred bytes, however short its text. No command needs this many.
+const MOST_VALUES: usize = 100_000;
 
 /// What a client asks of a session.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -61,6 +65,10 @@ impl Envelope {
     /// Reads one line of the wire. A blank line is `None`.
     pub fn parse(line: &[u8]) -> Option<Self> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+        if has_too_many_values(line) {
+            let fault = Fault::new(ErrorCode::TooLarge, format!("stdin line has more than {MOST_VALUES} JSON values"));
+            return Some(Self { command: Err(fault), reference: reference_alone(line) });
+        }
         (!line.is_empty()).then(|| match json::parse(line) {
             Ok(Value::Object(mut fields)) => {
                 let reference = fields.remove("ref").filter(|token| !token.is_null());
@@ -70,6 +78,21 @@ impl Envelope {
             Err(_) => malformed("stdin line is not JSON").into(),
         })
     }
+}
+
+fn has_too_many_values(json: &[u8]) -> bool {
+    json.len() > MOST_VALUES && json::count_values(json) > MOST_VALUES
+}
+
+/// Reads a line's `ref` and skips the rest, unless it is the `ref` that is too large.
+fn reference_alone(line: &[u8]) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Line<'a> {
+        #[serde(borrow, rename = "ref")]
+        reference: Option<&'a RawValue>,
+    }
+    let reference = serde_json::from_slice::<Line>(line).ok()?.reference?.get().as_bytes();
+    if has_too_many_values(reference) { None } else { json::parse(reference).ok() }
 }
 
 fn malformed(message: impl Into<String>) -> Fault {

@@ -5,7 +5,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Result, Value, value::RawValue};
 
-/// Below the parser's 128, so that an event that wraps the value can still be parsed.
+const PARSERS_DEEPEST: usize = 128;
+/// Below the parser's limit, so that an event that wraps the value can still be parsed.
 const DEEPEST: usize = 100;
 /// Stands in for what lies deeper.
 const CUT: &[u8] = br#""(nested too deeply)""#;
@@ -26,6 +27,29 @@ pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
 pub(crate) fn whole(json: &RawValue) -> Result<Value> {
     let json = json.get().as_bytes();
     serde_json::from_slice(json).or_else(|_| serde_json::from_slice(&mend(json, usize::MAX)))
+}
+
+/// At least as many as the values that [`parse`] would make, found without making them.
+pub(crate) fn count_values(json: &[u8]) -> usize {
+    let mut count = 1;
+    let mut depth = 0_usize;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            _ if is_in_string => {}
+            b'[' | b'{' => {
+                depth += 1;
+                count += usize::from(depth <= PARSERS_DEEPEST);
+            }
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b',' => count += usize::from(depth <= PARSERS_DEEPEST),
+            _ => {}
+        }
+    }
+    count
 }
 
 fn mend(mut rest: &[u8], deepest: usize) -> Vec<u8> {
@@ -90,6 +114,12 @@ mod tests {
         let read = |depth| whole(&RawValue::from_string(nested(depth, r#""\ud83d""#)).unwrap());
         assert_eq!(read(120).unwrap().to_string(), nested(120, r#""�""#));
         assert!(read(200).is_err());
+    }
+
+    #[test]
+    fn values_are_counted_outside_strings_and_above_the_cut() {
+        assert_eq!(count_values(br#"{"a,[": [1, 2, "\",{"], "b": null}"#), 6);
+        assert_eq!(count_values(nested(100_000, "1,2").as_bytes()), 1 + PARSERS_DEEPEST);
     }
 
     #[test]
