@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, PipeReader, Read, Write},
+    os::unix::fs::OpenOptionsExt,
 };
 
 use console::style;
@@ -17,21 +18,27 @@ use turnwise::{
 
 use super::inert;
 
+/// macOS cannot poll `/dev/tty`, so we try to read it this often.
+const TYPING_TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+
 /// Whoever is at the controlling terminal. Stdin may have carried the prompt, so it is not used.
 pub struct Person {
     tty: File,
+    /// The same terminal, opened so that a read never blocks.
+    keyboard: File,
 }
 
 impl Person {
     /// There is none without a terminal, or in the background, where a read would suspend us.
     pub fn at_terminal() -> Option<Self> {
         let tty = File::options().read(true).write(true).open("/dev/tty").ok()?;
-        (termios::tcgetpgrp(&tty).ok()? == rustix::process::getpgrp()).then_some(Self { tty })
+        let keyboard = File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/tty").ok()?;
+        (termios::tcgetpgrp(&tty).ok()? == rustix::process::getpgrp()).then_some(Self { tty, keyboard })
     }
 
     /// Asks, until there is a reply or the other end of `withdrawn` is closed. Only a typed yes allows anything.
     pub fn ask(&self, request: &InputRequest, withdrawn: &PipeReader) -> Option<Reply> {
-        let dialog = Dialog { tty: &self.tty, withdrawn };
+        let dialog = Dialog { tty: &self.tty, keyboard: &self.keyboard, withdrawn };
         let reply = match request.approval() {
             Some(approval) => dialog.approve(approval),
             None => dialog.answer_all(&request.questions),
@@ -44,6 +51,7 @@ impl Person {
 /// One request's exchange. Each step gives `None` once there will be no answer.
 struct Dialog<'a> {
     tty: &'a File,
+    keyboard: &'a File,
     withdrawn: &'a PipeReader,
 }
 
@@ -106,14 +114,18 @@ impl Dialog<'_> {
     }
 
     fn typed_line(&self) -> io::Result<String> {
-        let mut sources = [PollFd::new(self.tty, PollFlags::IN), PollFd::new(self.withdrawn, PollFlags::IN)];
-        rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
-        if !sources[1].revents().is_empty() {
-            return Err(io::ErrorKind::Interrupted.into());
-        }
         // A terminal gives one line to a read, and no line is longer than this.
         let mut line = [0; 4096];
-        let length = { self.tty }.read(&mut line)?;
+        let length = loop {
+            let mut withdrawn = [PollFd::new(self.withdrawn, PollFlags::IN)];
+            if rustix::io::retry_on_intr(|| poll(&mut withdrawn, Some(&TYPING_TICK)))? > 0 {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            match { self.keyboard }.read(&mut line) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                read => break read?,
+            }
+        };
         let line = line[..length].strip_suffix(b"\n").ok_or(io::ErrorKind::UnexpectedEof)?;
         Ok(String::from_utf8_lossy(line).into_owned())
     }
