@@ -10,6 +10,8 @@ pub mod messages;
 mod pool;
 #[cfg(feature = "cli")]
 pub mod proxy;
+#[cfg(feature = "cli")]
+pub mod stdio;
 mod sys;
 #[cfg(feature = "testkit")]
 pub mod testkit;

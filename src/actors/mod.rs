@@ -14,6 +14,8 @@
 //!
 //! Messages go by `do_send`, which ignores mailbox capacity, so [`credits`] bounds the bytes in flight.
 
+#[cfg(feature = "cli")]
+pub(crate) mod abandon;
 pub(crate) mod agent;
 mod calls;
 pub(crate) mod credits;

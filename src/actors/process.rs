@@ -17,7 +17,8 @@ use crate::{
     dialects::{Connection, Launch},
     messages::{ErrorCode, Fault},
     sys::{
-        keeper::{Keeper, Order, Spawn},
+        keeper::{Descendants, Keeper, Marker, Order, Spawn},
+        program::needs_link,
         scratch::Scratch,
         stdio::Stdio,
     },
@@ -62,6 +63,7 @@ impl Process {
             Connection::Terminal { rows, cols } => Stdio::terminal(rows, cols)?,
         };
         let (keeper, socket) = Keeper::start(&helper_program, agent)?;
+        let has_link = scratch.is_made() && needs_link(&helper_program);
         let spawn = Spawn {
             program: program.clone().into(),
             args: launch.args,
@@ -69,10 +71,14 @@ impl Process {
             cwd: cwd.into(),
             terminal: errors.is_none(),
             scratch: scratch.path().into(),
+            helper_link: has_link.then(|| scratch.helper_link().into()),
+            marker: Marker::for_new_session(),
         };
         crew.keep(scratch);
         let orders = crew.start("writer", Writer::new(socket.try_clone()?.into())?);
-        let supervisor = Supervisor::new(keeper, socket, orders, program.display().to_string(), hearer.clone())?;
+        let descendants = Descendants::marked_by(spawn.marker.clone());
+        let supervisor =
+            Supervisor::new(keeper, socket, orders, descendants, program.display().to_string(), hearer.clone())?;
         let supervisor = crew.start("supervisor", supervisor);
 
         let readers = match errors {

@@ -82,7 +82,9 @@ impl Link for GuestLink {
         match order {
             // The server's orphans belong to no one session.
             Order::Scan => self.dialect.do_send(Heard::Scanned),
-            _ => self.server.do_send(FromGuest::Leave(self.id)),
+            // The conversation may move to another server, whose tools this one's keeper would then take for its own.
+            Order::Mark(_) => {}
+            Order::Start(_) | Order::Stop { .. } => self.server.do_send(FromGuest::Leave(self.id)),
         }
     }
 

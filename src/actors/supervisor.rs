@@ -1,6 +1,6 @@
 //! Supervises an agent's processes, by talking to its keeper.
 
-use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+use std::{collections::BTreeMap, io, os::unix::process::ExitStatusExt, process::ExitStatus, thread, time::Duration};
 
 use actix::prelude::*;
 use tokio::{
@@ -14,13 +14,13 @@ use super::{
     writer::{Write, Writer},
 };
 use crate::{
-    messages::{ErrorCode, Fault, Observation},
-    sys::keeper::{self, Keeper, Order, Report},
+    messages::{ErrorCode, Fault, Observation, OrphanEnd, OrphanStatus, Process},
+    sys::keeper::{Descendants, Keeper, Order, Report},
 };
 
 /// How long past the agent's grace a keeper may take before it is taken for stuck.
 const KEEPER_PATIENCE: Duration = Duration::from_secs(2);
-/// An agent whose keeper died has had SIGTERM from the kernel. This is its time to stop its tools.
+/// Between SIGTERM and SIGKILL for the processes of a keeper that has died.
 const GRACE_WITHOUT_KEEPER: Duration = Duration::from_millis(300);
 
 message!(Order);
@@ -30,7 +30,9 @@ pub(super) struct Supervisor {
     reports: Option<UnixStream>,
     orders: Addr<Writer>,
     program: String,
-    agent: Option<u32>,
+    /// What to stop if the keeper dies.
+    descendants: Descendants,
+    orphans: BTreeMap<u32, Process>,
     /// The keeper's last word.
     verdict: Option<Result<ExitStatus, Fault>>,
     dialect: Recipient<Heard>,
@@ -41,11 +43,32 @@ impl Supervisor {
         keeper: Keeper,
         reports: std::os::unix::net::UnixStream,
         orders: Addr<Writer>,
+        descendants: Descendants,
         program: String,
         dialect: Recipient<Heard>,
     ) -> io::Result<Self> {
         let reports = Some(UnixStream::from_std(reports)?);
-        Ok(Self { keeper, reports, orders, program, agent: None, verdict: None, dialect })
+        Ok(Self { keeper, reports, orders, program, descendants, orphans: BTreeMap::new(), verdict: None, dialect })
+    }
+
+    fn stop_without_keeper(&self) {
+        let fault = Fault::new(ErrorCode::Internal, "the keeper process died");
+        self.dialect.do_send(Heard::Fact(Observation::Failed(fault.clone())));
+        let descendants = self.descendants.clone();
+        let orphans = self.orphans.clone();
+        let dialect = self.dialect.clone();
+        let stop = move || {
+            let survivors = descendants.stop(GRACE_WITHOUT_KEEPER);
+            for process in orphans.into_values().filter(|orphan| !survivors.contains(&orphan.pid)) {
+                let end = OrphanEnd { process, status: OrphanStatus::Killed, exit_code: None, signal: None };
+                dialect.do_send(Heard::Fact(Observation::OrphanEnded(end)));
+            }
+            dialect.do_send(Heard::Exited(Err(fault)));
+        };
+        // It blocks, so other sessions wait for it only if no thread can be had.
+        if thread::Builder::new().name("turnwise-stop".to_owned()).spawn(stop.clone()).is_err() {
+            stop();
+        }
     }
 }
 
@@ -68,12 +91,17 @@ impl Actor for Supervisor {
 impl StreamHandler<Report> for Supervisor {
     fn handle(&mut self, report: Report, _: &mut Context<Self>) {
         match report {
-            Report::Started { pid } => {
-                self.agent = Some(pid);
-                self.dialect.do_send(Heard::Started { pid });
+            Report::Started { pid } => self.dialect.do_send(Heard::Started { pid }),
+            Report::Identified(process) => self.descendants.add(process),
+            Report::OrphanStarted(process) => {
+                self.orphans.insert(process.pid, process.clone());
+                self.dialect.do_send(Heard::Fact(Observation::OrphanStarted(process)));
             }
-            Report::OrphanStarted(process) => self.dialect.do_send(Heard::Fact(Observation::OrphanStarted(process))),
-            Report::OrphanEnded(end) => self.dialect.do_send(Heard::Fact(Observation::OrphanEnded(end))),
+            Report::OrphanEnded(end) => {
+                self.descendants.forget(end.process.pid);
+                self.orphans.remove(&end.process.pid);
+                self.dialect.do_send(Heard::Fact(Observation::OrphanEnded(end)));
+            }
             Report::Scanned => self.dialect.do_send(Heard::Scanned),
             Report::NotStarted { error } => {
                 let message = format!("cannot run {}: {error}; check that it is a working install", self.program);
@@ -83,17 +111,12 @@ impl StreamHandler<Report> for Supervisor {
         }
     }
 
-    fn finished(&mut self, ctx: &mut Context<Self>) {
+    fn finished(&mut self, _: &mut Context<Self>) {
         self.keeper.reap();
         if let Some(verdict) = self.verdict.take() {
             return self.dialect.do_send(Heard::Exited(verdict));
         }
-        let fault = Fault::new(ErrorCode::Internal, "the keeper process died");
-        self.dialect.do_send(Heard::Fact(Observation::Failed(fault.clone())));
-        ctx.run_later(GRACE_WITHOUT_KEEPER, |this, _| {
-            this.agent.into_iter().for_each(keeper::kill_group);
-            this.dialect.do_send(Heard::Exited(Err(fault)));
-        });
+        self.stop_without_keeper();
     }
 }
 
@@ -103,8 +126,10 @@ impl Handler<Order> for Supervisor {
     fn handle(&mut self, order: Order, ctx: &mut Context<Self>) {
         self.orders.do_send(Write::Bytes(order.line()));
         self.keeper.wake();
-        if let Order::Stop { grace, .. } = order {
-            ctx.run_later(grace + KEEPER_PATIENCE, |this, _| this.keeper.reap());
+        match order {
+            Order::Stop { grace, .. } => _ = ctx.run_later(grace + KEEPER_PATIENCE, |this, _| this.keeper.reap()),
+            Order::Mark(marker) => self.descendants.add_marker(marker),
+            Order::Start(_) | Order::Scan => {}
         }
     }
 }

@@ -23,7 +23,6 @@ pub use request::{ForRun, ForSession, Request};
 pub use run::{Progress, RunStream};
 pub use session::{Session, Turn};
 pub(crate) use start::Tenancy;
-use tempfile::TempDir;
 pub use verdict::{RunError, RunErrorKind, Verdict};
 
 use crate::{
@@ -31,6 +30,7 @@ use crate::{
     dialects::{Options, Provider},
     env::{Credential, Environment, Isolated},
     messages::{ErrorCode, Fault},
+    sys::temporary_home::TemporaryHome,
 };
 
 /// One agent, and how to run it. Cheap to clone.
@@ -47,7 +47,7 @@ pub struct Driver {
     program: PathBuf,
     env: Environment,
     credential: Option<Credential>,
-    _home: Option<Arc<TempDir>>,
+    _home: Option<Arc<TemporaryHome>>,
     runtime: Runtime,
     helper_program: Option<PathBuf>,
 }

@@ -3,9 +3,9 @@
 use std::{ffi::OsString, io, path::PathBuf, sync::Arc};
 
 use secrecy::{ExposeSecret, SecretString};
-use tempfile::TempDir;
 
 use super::Environment;
+use crate::sys::temporary_home::TemporaryHome;
 
 /// What an isolated agent inherits. No variable that names a credential, a host, a proxy or a profile is here.
 const ALLOWED: [&str; 10] = ["PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "TMPDIR", "SHELL", "USER", "LOGNAME"];
@@ -75,8 +75,8 @@ impl Isolated {
     }
 
     /// The agent's environment, and the temporary home if one was made.
-    pub(crate) fn environment(&self, host: &Environment) -> io::Result<(Environment, Option<Arc<TempDir>>)> {
-        use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+    pub(crate) fn environment(&self, host: &Environment) -> io::Result<(Environment, Option<Arc<TemporaryHome>>)> {
+        use std::os::unix::fs::DirBuilderExt;
 
         let (home, temporary) = match &self.home {
             Some(named) => {
@@ -84,8 +84,7 @@ impl Isolated {
                 (named.canonicalize()?, None)
             }
             None => {
-                let private = std::fs::Permissions::from_mode(0o700);
-                let made = tempfile::Builder::new().prefix("turnwise-home-").permissions(private).tempdir()?;
+                let made = TemporaryHome::create()?;
                 (made.path().to_owned(), Some(Arc::new(made)))
             }
         };

@@ -11,29 +11,23 @@ use std::{
     ffi::OsString,
     io::{self, Write},
     process::ExitCode,
-    sync::mpsc,
     thread,
-    time::Duration,
 };
 
 use futures::{StreamExt, executor::block_on};
-use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGTERM},
-    iterator::Signals,
-};
 
 use self::arguments::{Agent, Invocation, Parsed};
 use crate::{
     Claude, Codex, Driver, Events, Session, Shutdown,
+    dialects::History,
     env::Environment,
     messages::{ErrorCode, Event, EventKind, Fault},
+    stdio::{Signals, Stdout},
 };
 
 const HELP: &str = include_str!("help.txt");
 const INTERNAL_FAILURE: u8 = 1;
 const STARTUP_FAILURE: u8 = 2;
-/// After a signal, how long a client that has stopped reading may keep us from exiting.
-const LAST_WRITE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Runs the proxy with these arguments, the program's name not among them.
 ///
@@ -48,8 +42,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         }
         Err(fault) => Err(fault),
     };
-    let signals =
-        Signals::new([SIGTERM, SIGINT, SIGHUP]).map_err(|error| Fault::new(ErrorCode::Startup, error.to_string()));
+    let signals = Signals::listen().map_err(|error| Fault::new(ErrorCode::Startup, error.to_string()));
     match signals.and_then(|signals| Ok((signals, start(*invocation?)?))) {
         Ok((signals, (session, events))) => serve(&session, events, signals),
         Err(fault) => {
@@ -63,6 +56,9 @@ fn start(invocation: Invocation) -> Result<(Session, Events), Fault> {
     let Invocation { agent, mut options } = invocation;
     let mut env = Environment::ambient();
     log::install(&env)?;
+    if options.history != History::New {
+        log::withhold_content("a resumed conversation may hold answers");
+    }
     variables::apply(&env, agent, &mut options)?;
     let driver = match agent {
         Agent::Claude | Agent::ClaudeHeadless => {
@@ -86,26 +82,27 @@ fn naming_variable(fault: Fault, variable: &str) -> Fault {
     Fault::new(fault.code, format!("{fault} in {variable}"))
 }
 
-fn serve(session: &Session, events: Events, mut signals: Signals) -> ExitCode {
-    // Neither thread is joined: a read of stdin cannot be cancelled.
+fn serve(session: &Session, events: Events, signals: Signals) -> ExitCode {
+    signals.close_session(session.clone(), 0);
+    Stdout::end_with_reader(session);
+    // The thread is not joined, since a read of stdin cannot be cancelled.
     let client = session.clone();
     thread::spawn(move || {
         wire::read_commands(&client);
-        client.shutdown(Shutdown::Finish);
-    });
-    let (signalled, (_writing, written)) = (session.clone(), mpsc::channel::<()>());
-    thread::spawn(move || {
-        signals.forever().next();
-        signalled.shutdown(Shutdown::Now("interrupted by signal".to_owned()));
-        _ = block_on(signalled.close());
-        if written.recv_timeout(LAST_WRITE_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
-            std::process::exit(0);
+        // A client that dies closes both, which is no request to finish.
+        if !Stdout::has_lost_reader() {
+            client.shutdown(Shutdown::Finish);
         }
     });
 
-    // A closed stdout means that the client has gone, which is a clean end.
-    let could_write = wire::write_events(events.map(in_the_proxys_words))
-        .map_or_else(|error| error.kind() == io::ErrorKind::BrokenPipe, |()| true);
+    let written = wire::write_events(events.map(in_the_proxys_words));
+    if written.is_err() {
+        Stdout::give_up(session);
+    }
+    // A client that has gone is no failure of the proxy's.
+    let has_gone =
+        |error: io::Error| matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset);
+    let could_write = written.map_or_else(has_gone, |()| true);
     match (block_on(session.close()), block_on(session.ready())) {
         (Err(_), Err(_)) => STARTUP_FAILURE.into(),
         (Ok(()) | Err(Fault { code: ErrorCode::AgentExited, .. }), _) if could_write => ExitCode::SUCCESS,

@@ -4,9 +4,11 @@ use std::io::{self, Read, Write};
 
 use futures::{FutureExt, Stream, StreamExt, executor::block_on};
 
+use super::log;
 use crate::{
     Session,
-    messages::{Command, Envelope, ErrorCode, Event, EventKind, Fault},
+    messages::{Answer, Command, Envelope, ErrorCode, Event, EventKind, Fault, Reply},
+    stdio::Stdout,
     sys::{
         blocking::Blocking,
         lines::{self, Frame, Framer, READ_SIZE},
@@ -34,12 +36,7 @@ fn send(frame: Frame, session: &Session) {
             let Some(envelope) = Envelope::parse(line) else {
                 return last;
             };
-            // An answer may be a secret, and so may a line that failed to be one.
-            match &envelope.command {
-                Ok(command @ Command::Answer { .. }) => tracing::trace!(source = "stdin", ?command),
-                Err(fault) => tracing::trace!(source = "stdin", %fault),
-                Ok(_) => tracing::trace!(source = "stdin", text = %String::from_utf8_lossy(line)),
-            }
+            log_command(&envelope.command, line);
             // One reply can be far larger than its command, so each of these is waited for.
             if envelope.command == Ok(Command::Status) {
                 wait_for(Some(session.send(envelope)), session);
@@ -55,6 +52,20 @@ fn send(frame: Frame, session: &Session) {
     wait_for(last, session);
 }
 
+/// An answer may be a secret, and so may a line that failed to be one.
+fn log_command(command: &Result<Command, Fault>, line: &[u8]) {
+    match command {
+        Ok(Command::Answer { request, reply }) => {
+            tracing::debug!(source = "stdin", "an answer to {request}");
+            if matches!(reply, Reply::Answers(answers) if answers.values().any(|it| matches!(it, Answer::Text(_)))) {
+                log::withhold_content("it may repeat an answer");
+            }
+        }
+        Err(fault) => log::line("stdin", fault.message.as_bytes()),
+        Ok(_) => log::line("stdin", line),
+    }
+}
+
 fn wait_for(reply: Option<impl Future>, session: &Session) {
     _ = reply.map(block_on);
     block_on(session.credits().room_for_replies());
@@ -62,14 +73,13 @@ fn wait_for(reply: Option<impl Future>, session: &Session) {
 
 /// Prints each event. Stdout is flushed whenever no further event is waiting.
 pub(crate) fn write_events(mut events: impl Stream<Item = Event> + Unpin) -> io::Result<()> {
-    let (mut stdout, mut pending) = (Blocking(io::stdout()), Vec::new());
-    let mut flush = |pending: &mut Vec<u8>| {
-        stdout.write_all(pending)?;
+    let mut pending = Vec::new();
+    let flush = |pending: &mut Vec<u8>| {
+        Stdout.write_all(pending)?;
         pending.clear();
         pending.shrink_to(2 * READ_SIZE);
         io::Result::Ok(())
     };
-    let mut may_hold_secret = false;
     loop {
         let next = match events.next().now_or_never() {
             Some(next) => next,
@@ -80,13 +90,11 @@ pub(crate) fn write_events(mut events: impl Stream<Item = Event> + Unpin) -> io:
         };
         let start = pending.len();
         serde_json::to_writer(&mut pending, &event)?;
-        match may_hold_secret {
-            true => tracing::trace!(source = "stdout", event.seq),
-            false => tracing::trace!(source = "stdout", text = %String::from_utf8_lossy(&pending[start..])),
+        log::line("stdout", &pending[start..]);
+        // An approval's answer is yes or no, which the events show anyway.
+        if matches!(&event.kind, EventKind::InputRequest { request, .. } if request.approval().is_none()) {
+            log::withhold_content("it may repeat the answer to that question");
         }
-        // Once the model has been told a secret, any text or tool call can repeat it.
-        may_hold_secret |= matches!(&event.kind, EventKind::InputRequest { request, .. }
-            if request.questions.iter().any(|question| question.secret));
         pending.push(b'\n');
         if pending.len() >= READ_SIZE {
             flush(&mut pending)?;

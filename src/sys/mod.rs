@@ -8,6 +8,13 @@ pub(crate) mod helper;
 pub(crate) mod keeper;
 pub(crate) mod lines;
 pub(crate) mod lock;
+mod process_table;
+pub(crate) mod program;
+#[cfg(feature = "cli")]
+pub(crate) mod reader;
 pub(crate) mod scratch;
+#[cfg(feature = "cli")]
+pub(crate) mod signals;
 pub(crate) mod stdio;
+pub(crate) mod temporary_home;
 pub(crate) mod watch;

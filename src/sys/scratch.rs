@@ -19,8 +19,7 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub(crate) fn new() -> Self {
-        let usable = |dir: &PathBuf| dir.is_absolute() && dir.as_os_str().len() <= LONGEST_PARENT;
-        let parent = Some(std::env::temp_dir()).filter(usable).unwrap_or_else(|| "/tmp".into());
+        let parent = Some(std::env::temp_dir()).filter(|parent| is_usable(parent)).unwrap_or_else(|| "/tmp".into());
         Self { path: parent.join(format!("turnwise-{}", uuid::Uuid::new_v4().simple())), made: false }
     }
 
@@ -32,9 +31,21 @@ impl Scratch {
         self.path.join("calls")
     }
 
+    /// Where the keeper links its own program, for the agent's hooks and editor.
+    pub(crate) fn helper_link(&self) -> PathBuf {
+        self.path.join("helper")
+    }
+
+    pub(crate) fn is_made(&self) -> bool {
+        self.made
+    }
+
     pub(crate) fn make(&mut self) -> io::Result<()> {
         if !self.made {
-            DirBuilder::new().mode(0o700).create(&self.path)?;
+            DirBuilder::new().mode(0o700).create(&self.path).map_err(|error| {
+                let parent = self.path.parent().unwrap_or(&self.path).display();
+                io::Error::new(error.kind(), format!("cannot make a folder in {parent}: {error}; check TMPDIR"))
+            })?;
             self.made = true;
         }
         Ok(())
@@ -44,6 +55,11 @@ impl Scratch {
         self.make()?;
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(self.path.join(name))?.write_all(contents)
     }
+}
+
+/// The helpers' commands hold this path as text, and `env` would take a word with `=` for a variable.
+fn is_usable(parent: &Path) -> bool {
+    parent.is_absolute() && parent.to_str().is_some_and(|text| text.len() <= LONGEST_PARENT && !text.contains('='))
 }
 
 impl Drop for Scratch {

@@ -5,6 +5,7 @@ mod endings;
 #[path = "../proxy/harness/mod.rs"]
 mod harness;
 mod inputs;
+mod leftovers;
 mod options;
 mod pty;
 mod setup;

@@ -18,13 +18,16 @@ macro_rules! at_both_speeds {
 
 mod arguments;
 mod claude_input;
+mod clients;
 mod codex;
 mod commands;
+mod descendants;
 mod every_agent;
 mod extensions;
 mod fallbacks;
 mod harness;
 mod local_commands;
+mod logged_answers;
 mod machine;
 mod odd_json;
 mod processes;

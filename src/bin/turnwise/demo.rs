@@ -48,7 +48,7 @@ async fn demo() -> Result<(), Box<dyn Error>> {
     ]);
     let request = testbed.driver(Claude::on_path())?.session().cwd(testbed.project()).allow("Bash(sh check.sh)");
     let (session, mut events) = request.timeout(Duration::from_secs(60)).open().await?;
-    crate::signals::close_on_signal(crate::signals::listen()?, session.clone());
+    turnwise::stdio::Signals::listen()?.close_session(session.clone(), crate::run::Exit::Interrupted as u8);
     session.submit(PROMPT).await?;
 
     writeln!(out, "{}", style(format!("{:<12} {:<62} still open", "event", "")).dim())?;

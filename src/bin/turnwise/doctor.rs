@@ -134,8 +134,8 @@ fn codex_sandbox(program: &Path) -> Finding {
 fn containment() -> Finding {
     match Containment::CURRENT {
         Containment::Tree => Good("tree: every process that an agent starts is stopped with its session".to_owned()),
-        Containment::Group => {
-            Problem("group: a daemon can outlive its session".to_owned(), "use Linux for full containment".to_owned())
+        Containment::Marked => {
+            Good("marked: an agent's processes are stopped, unless one detaches and drops its environment".to_owned())
         }
     }
 }

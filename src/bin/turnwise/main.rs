@@ -6,7 +6,6 @@ mod doctor;
 mod install;
 mod replay;
 mod run;
-mod signals;
 mod terminal;
 mod text;
 

@@ -16,11 +16,13 @@ use rustix::{
     process::{Pid, Signal},
 };
 
-use super::{Order, ROLE};
+use super::{Order, ROLE, detach::NO_SUBREAPER, marker::SESSIONS};
 use crate::sys::entry::MARKER;
 
-/// What a dynamically linked host may need in order to start at all. The keeper gets nothing else.
+/// What a dynamically linked host may need in order to start at all.
 const LOADER_VARIABLES: [&str; 3] = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"];
+/// What the keeper reads itself. It gets no other variables.
+const KEEPER_VARIABLES: [&str; 2] = [SESSIONS, NO_SUBREAPER];
 
 /// A running keeper. Closing its socket makes it stop everything; dropping this reaps it.
 #[derive(Debug)]
@@ -37,15 +39,17 @@ impl Keeper {
         rustix::net::sendmsg(&socket, &[IoSlice::new(b"\n")], &mut rights, SendFlags::empty())?;
         socket.set_nonblocking(true)?;
 
+        let inherited = LOADER_VARIABLES.into_iter().chain(KEEPER_VARIABLES);
         let child = Command::new(program)
             .arg0("turnwise-keeper")
             .env_clear()
-            .envs(LOADER_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(inherited.filter_map(|name| Some((name, std::env::var_os(name)?))))
             .env(MARKER, ROLE)
             .stdin(OwnedFd::from(keepers_end))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            .spawn()?;
+            .spawn()
+            .map_err(|error| naming_program(error, program))?;
         Ok((Self(Some(child)), socket))
     }
 
@@ -74,10 +78,13 @@ impl Drop for Keeper {
     }
 }
 
-/// The last resort when the keeper itself was killed.
-pub(crate) fn kill_group(leader: u32) {
-    if let Some(leader) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
-        _ = rustix::process::kill_process_group(leader, Signal::KILL);
+/// Other errors keep their number, by which the caller may know a cure.
+fn naming_program(error: io::Error, program: &Path) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => {
+            io::Error::new(error.kind(), format!("cannot run the helper program {}: {error}", program.display()))
+        }
+        _ => error,
     }
 }
 

@@ -1,10 +1,15 @@
 //! The keeper: one small process between the host and each agent.
 //!
-//! It is the subreaper of the agent's tree, so every process that loses its parent becomes the keeper's child.
-//! It reports those, and when its socket to the host closes, for whatever reason, it stops them all.
-//! It signals only its own unreaped children, so a reused pid cannot misdirect a kill.
+//! It reports the agent's processes that lose their parent. When its socket to the host closes, for whatever reason,
+//! it stops them all.
+//!
+//! On Linux it is the subreaper of the agent's tree, so those processes become its children, and a reused pid cannot
+//! misdirect a kill. Elsewhere it finds them in the process table, as the host does if the keeper is killed.
 
+mod descendants;
+mod detach;
 mod host;
+mod marker;
 mod process;
 mod tree;
 
@@ -12,24 +17,29 @@ use std::{ffi::OsString, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::host::{Keeper, kill_group};
 pub(super) use self::process::main;
+pub(crate) use self::{descendants::Descendants, host::Keeper, marker::Marker};
+use super::process_table::Identity;
 use crate::messages::{OrphanEnd, Process};
 
 pub(super) const ROLE: &str = "keeper";
+/// Between SIGTERM and SIGKILL when the host or the agent has died. Both agents exit well within it.
+pub(crate) const SHORT_GRACE: Duration = Duration::from_millis(200);
+const STOPPING_TICK: Duration = Duration::from_millis(10);
 
-/// How much of an agent's tree can be stopped on this platform.
+/// How an agent's processes are found on this platform.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Containment {
-    /// Every descendant, daemons included, and orphans are reported. Linux.
+    /// The kernel hands over every descendant, daemons included. Linux.
     Tree,
-    /// The agent's process group only. Untested.
-    Group,
+    /// They are looked up in the process table, by ancestry and by a variable that they inherit. A daemon that also
+    /// drops its environment can escape. macOS.
+    Marked,
 }
 
 impl Containment {
     /// The level in force.
-    pub const CURRENT: Self = if cfg!(target_os = "linux") { Self::Tree } else { Self::Group };
+    pub const CURRENT: Self = if cfg!(target_os = "linux") { Self::Tree } else { Self::Marked };
 }
 
 /// The agent's process. Its stdio has been passed already.
@@ -42,6 +52,10 @@ pub(crate) struct Spawn {
     pub(crate) terminal: bool,
     /// Removed when the keeper ends, since a killed host cannot.
     pub(crate) scratch: OsString,
+    /// Where to make a link that runs the keeper's own program.
+    pub(crate) helper_link: Option<OsString>,
+    /// Added to the environment.
+    pub(crate) marker: Marker,
 }
 
 /// Each line from the host.
@@ -51,7 +65,9 @@ pub(crate) enum Order {
     Start(Box<Spawn>),
     /// Look for orphans now, and reply [`Report::Scanned`].
     Scan,
-    /// SIGTERM, then SIGKILL after the grace; then the keeper exits.
+    /// Processes with this marker are the agent's too.
+    Mark(Marker),
+    /// SIGTERM, then SIGKILL after the grace; then the keeper exits. A second one can only be stricter.
     Stop { grace: Duration, keep_orphans: bool },
 }
 
@@ -64,6 +80,8 @@ pub(crate) enum Report {
     NotStarted {
         error: String,
     },
+    /// The agent, and then each orphan, so that the host can find them if the keeper is killed.
+    Identified(Identity),
     OrphanStarted(Process),
     OrphanEnded(OrphanEnd),
     Scanned,

@@ -23,21 +23,26 @@ use rustix::{
 use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
-use super::{Order, Report, Spawn, tree::Tree};
+use super::{
+    Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, Spawn, detach::detach, marker::SESSIONS, tree::Tree,
+};
+use crate::sys::{entry, temporary_home::HomeInUse};
 
-/// Between SIGTERM and SIGKILL when the host or the agent has died. Both agents exit well within it.
-const SHORT_GRACE: Duration = Duration::from_millis(200);
 /// Adoption raises no signal, so we look for it: often after any activity, then less and less.
 const FIRST_TICK: Duration = Duration::from_millis(100);
 const SLOWEST_TICK: Duration = Duration::from_secs(20);
-const STOPPING_TICK: Duration = Duration::from_millis(10);
+/// Without a subreaper an orphan's end raises no signal either, and only a look records who descends from whom.
+const SLOWEST_TICK_WITHOUT_SUBREAPER: Duration = Duration::from_secs(2);
+/// What outlasts both this much SIGKILL and this many rounds of it may not be signalled, such as a child of `sudo`.
+const KILL_PATIENCE: Duration = Duration::from_secs(1);
+const LEAST_KILL_ROUNDS: u32 = 20;
 
 pub(in crate::sys) fn main() -> i32 {
     i32::from(run().is_err())
 }
 
 fn run() -> io::Result<()> {
-    detach()?;
+    let is_subreaper = detach()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let signals = Signals::listen()?;
     let stdio = receive_stdio(&socket)?;
@@ -46,35 +51,21 @@ fn run() -> io::Result<()> {
         return io::Write::write_all(&mut &socket, &super::line(&Report::Finished { wait_status: 0 }));
     };
 
-    let last_report = match start_agent(&spawn, stdio) {
+    let home = spawn.env.iter().find(|(name, _)| name == "HOME").and_then(|(_, home)| HomeInUse::hold(home.as_ref()));
+    let last_report = match start_agent(&spawn, stdio, is_subreaper) {
         Ok(pid) => {
-            let mut tree = Tree::new(pid, &socket);
-            let (grace, keep_orphans) = serve(&mut tree, &mut orders, &signals);
-            stop(&mut tree, grace, keep_orphans, &signals);
+            let descendants = (!is_subreaper).then(|| Descendants::marked_by(spawn.marker.clone()));
+            let slowest_tick = if is_subreaper { SLOWEST_TICK } else { SLOWEST_TICK_WITHOUT_SUBREAPER };
+            let mut tree = Tree::new(pid, descendants, &socket);
+            let terms = serve(&mut tree, &mut orders, &signals, slowest_tick);
+            stop(&mut tree, terms, &mut orders, &signals);
             Report::Finished { wait_status: tree.agent_status().unwrap_or_default() }
         }
         Err(error) => Report::NotStarted { error: error.to_string() },
     };
     _ = std::fs::remove_dir_all(&spawn.scratch);
+    drop(home);
     io::Write::write_all(&mut &socket, &super::line(&last_report))
-}
-
-/// Leaves the host's session, so that its Ctrl-C misses us, and drops whatever it leaked to us.
-fn detach() -> io::Result<()> {
-    rustix::process::setsid()?;
-    let names = std::fs::read_dir("/dev/fd")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    for fd in names.filter(|fd| *fd > 2).collect::<Vec<i32>>() {
-        // SAFETY: nothing in this process owns a descriptor yet.
-        unsafe { libc::close(fd) };
-    }
-    #[cfg(target_os = "linux")]
-    {
-        rustix::thread::set_name(c"turnwise-keeper")?;
-        // A keeper that was stopped must still see the host's death.
-        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::CONT))?;
-        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    }
-    Ok(())
 }
 
 fn receive_stdio(socket: &UnixStream) -> io::Result<[OwnedFd; 3]> {
@@ -95,9 +86,13 @@ fn read_line<T: DeserializeOwned>(orders: &mut impl BufRead) -> io::Result<T> {
     Ok(serde_json::from_str(&line)?)
 }
 
-fn start_agent(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<u32> {
+fn start_agent(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3], is_subreaper: bool) -> io::Result<u32> {
+    if let Some(link) = &spawn.helper_link {
+        std::os::unix::fs::symlink(entry::own_program()?, link)?;
+    }
     let mut command = Command::new(&spawn.program);
     command.args(&spawn.args).env_clear().envs(spawn.env.iter().cloned()).current_dir(&spawn.cwd);
+    command.env(SESSIONS, spawn.marker.added_to(std::env::var_os(SESSIONS).as_deref()));
     command.stdin(stdin).stdout(stdout).stderr(stderr);
     let terminal = spawn.terminal;
     // SAFETY: the closure makes only system calls, which are safe between fork and exec.
@@ -108,40 +103,88 @@ fn start_agent(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Resu
                 rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
             }
             // If we are killed, this gives the agent the chance to stop its tools.
-            #[cfg(target_os = "linux")]
-            rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?;
+            if is_subreaper {
+                #[cfg(target_os = "linux")]
+                rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?;
+            }
             Ok(())
         });
     }
     Ok(command.spawn()?.id())
 }
 
-/// Runs until there is a reason to stop, and returns how: the grace, and whether orphans are kept.
-fn serve(tree: &mut Tree, orders: &mut BufReader<&UnixStream>, signals: &Signals) -> (Duration, bool) {
+/// How the tree is stopped.
+struct Terms {
+    kill_at: Instant,
+    keep_orphans: bool,
+}
+
+impl Terms {
+    fn new(grace: Duration, keep_orphans: bool) -> Self {
+        Self { kill_at: Instant::now() + grace, keep_orphans }
+    }
+
+    fn after_a_death() -> Self {
+        Self::new(SHORT_GRACE, false)
+    }
+
+    fn tighten(&mut self, other: &Self) {
+        self.kill_at = self.kill_at.min(other.kill_at);
+        self.keep_orphans &= other.keep_orphans;
+    }
+}
+
+type Orders<'a> = BufReader<&'a UnixStream>;
+
+/// Runs until there is a reason to stop.
+fn serve(tree: &mut Tree, orders: &mut Orders, signals: &Signals, slowest_tick: Duration) -> Terms {
     let mut tick = FIRST_TICK;
     loop {
-        let has_order = !orders.buffer().is_empty() || signals.wait(Some(orders.get_ref()), tick);
-        tick = if has_order { FIRST_TICK } else { (tick * 2).min(SLOWEST_TICK) };
+        let has_order = wait_for_order(orders, signals, tick);
+        tick = if has_order { FIRST_TICK } else { (tick * 2).min(slowest_tick) };
         tree.scan();
         if tree.agent_status().is_some() || signals.terminate.load(Ordering::Relaxed) {
-            return (SHORT_GRACE, false);
+            return Terms::after_a_death();
         }
         match has_order.then(|| read_line(orders)) {
             None | Some(Ok(Order::Start(_))) => {}
             Some(Ok(Order::Scan)) => tree.report(&Report::Scanned),
-            Some(Ok(Order::Stop { grace, keep_orphans })) => return (grace, keep_orphans),
-            Some(Err(_)) => return (SHORT_GRACE, false),
+            Some(Ok(Order::Mark(marker))) => tree.add_marker(marker),
+            Some(Ok(Order::Stop { grace, keep_orphans })) => return Terms::new(grace, keep_orphans),
+            Some(Err(_)) => return Terms::after_a_death(),
         }
     }
 }
 
-fn stop(tree: &mut Tree, grace: Duration, keep_orphans: bool, signals: &Signals) {
-    let begun = Instant::now();
-    // Past this only what we may not signal is left, such as a child of `sudo`.
-    let patience = grace + Duration::from_secs(1);
-    while tree.signal_children(begun.elapsed() >= grace, keep_orphans) && begun.elapsed() < patience {
-        signals.wait(None, STOPPING_TICK);
+/// The host is still heard, since it or its client may die before the agent has stopped.
+fn stop(tree: &mut Tree, mut terms: Terms, orders: &mut Orders, signals: &Signals) {
+    let mut host_is_alive = true;
+    let mut kill_rounds = 0;
+    while kill_rounds < LEAST_KILL_ROUNDS || terms.kill_at.elapsed() < KILL_PATIENCE {
+        let grace_is_over = Instant::now() >= terms.kill_at;
+        kill_rounds += u32::from(grace_is_over);
+        if !tree.signal_children(grace_is_over, terms.keep_orphans) {
+            return;
+        }
+        if !host_is_alive {
+            signals.wait(None, STOPPING_TICK);
+        } else if wait_for_order(orders, signals, STOPPING_TICK) {
+            match read_line(orders) {
+                Ok(Order::Start(_) | Order::Scan) => {}
+                Ok(Order::Mark(marker)) => tree.add_marker(marker),
+                Ok(Order::Stop { grace, keep_orphans }) => terms.tighten(&Terms::new(grace, keep_orphans)),
+                Err(_) => {
+                    host_is_alive = false;
+                    terms.tighten(&Terms::after_a_death());
+                }
+            }
+        }
     }
+}
+
+/// Returns whether an order can be read. It returns early on a signal.
+fn wait_for_order(orders: &Orders, signals: &Signals, timeout: Duration) -> bool {
+    !orders.buffer().is_empty() || signals.wait(Some(orders.get_ref()), timeout)
 }
 
 struct Signals {

@@ -1,16 +1,14 @@
-//! The keeper's children: the agent, and the orphans that it has adopted.
+//! The top of an agent's tree: the agent, and the orphans. A subreaper has these as its children.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fs,
-    io::Write,
-    os::unix::net::UnixStream,
+use std::{collections::HashMap, io::Write, os::unix::net::UnixStream};
+
+use rustix::process::{Signal, WaitOptions};
+
+use super::{Descendants, Marker, Report};
+use crate::{
+    messages::{OrphanEnd, OrphanStatus, Process},
+    sys::process_table,
 };
-
-use rustix::process::{Pid, Signal, WaitOptions};
-
-use super::Report;
-use crate::messages::{OrphanEnd, OrphanStatus, Process};
 
 const COMMAND_CHARS: usize = 256;
 
@@ -19,15 +17,26 @@ pub(super) struct Tree<'a> {
     agent_status: Option<i32>,
     /// The orphans that the host knows of.
     orphans: HashMap<u32, Process>,
-    terminated: HashSet<u32>,
+    /// The last signal that each process was sent.
+    signalled: HashMap<u32, Signal>,
+    /// Present if we are no subreaper.
+    descendants: Option<Descendants>,
     host: &'a UnixStream,
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn new(agent: u32, host: &'a UnixStream) -> Self {
-        let tree = Self { agent, agent_status: None, orphans: HashMap::new(), terminated: HashSet::new(), host };
+    pub(super) fn new(agent: u32, descendants: Option<Descendants>, host: &'a UnixStream) -> Self {
+        let mut tree =
+            Self { agent, agent_status: None, orphans: HashMap::new(), signalled: HashMap::new(), descendants, host };
         tree.report(&Report::Started { pid: agent });
+        tree.identify(agent);
         tree
+    }
+
+    pub(super) fn add_marker(&mut self, marker: Marker) {
+        if let Some(descendants) = &mut self.descendants {
+            descendants.add_marker(marker);
+        }
     }
 
     pub(super) fn agent_status(&self) -> Option<i32> {
@@ -56,20 +65,13 @@ impl<'a> Tree<'a> {
         self.reap(false);
         let mut targets = self.children();
         targets.retain(|pid| !(keep_orphans && self.orphans.contains_key(pid)));
-        for &target in &targets {
-            let Some(pid) = i32::try_from(target).ok().and_then(Pid::from_raw) else {
-                continue;
-            };
-            // Without a subreaper, the agent's group is all that can be reached.
-            let send = if cfg!(target_os = "linux") {
-                rustix::process::kill_process
-            } else {
-                rustix::process::kill_process_group
-            };
+        for &pid in &targets {
             if grace_is_over {
-                _ = send(pid, Signal::KILL);
-            } else if self.terminated.insert(target) {
-                _ = send(pid, Signal::TERM).and_then(|()| send(pid, Signal::CONT));
+                self.signalled.insert(pid, Signal::KILL);
+                process_table::signal(pid, Signal::KILL);
+            } else if self.signalled.insert(pid, Signal::TERM).is_none() {
+                process_table::signal(pid, Signal::TERM);
+                process_table::signal(pid, Signal::CONT);
             }
         }
         !targets.is_empty()
@@ -77,9 +79,19 @@ impl<'a> Tree<'a> {
 
     fn announce(&mut self, pid: u32) {
         if pid != self.agent && !self.orphans.contains_key(&pid) {
+            self.identify(pid);
             let process = Process { pid, command: command_line(pid) };
             self.report(&Report::OrphanStarted(process.clone()));
             self.orphans.insert(pid, process);
+        }
+    }
+
+    fn identify(&mut self, pid: u32) {
+        if let Some(identity) = process_table::identify(pid) {
+            self.report(&Report::Identified(identity));
+            if let Some(descendants) = &mut self.descendants {
+                descendants.add(identity);
+            }
         }
     }
 
@@ -99,30 +111,33 @@ impl<'a> Tree<'a> {
         }
     }
 
-    fn children(&self) -> Vec<u32> {
-        let mut children = match fs::read_to_string("/proc/thread-self/children") {
-            Ok(listed) => listed.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
-            Err(_) => children_by_parent_pid(),
+    fn children(&mut self) -> Vec<u32> {
+        let mut children = match &mut self.descendants {
+            None => process_table::children(),
+            Some(descendants) => {
+                let roots = descendants.roots();
+                self.report_vanished_orphans(&roots);
+                roots
+            }
         };
         if self.agent_status.is_none() && !children.contains(&self.agent) {
             children.push(self.agent);
         }
         children
     }
-}
 
-/// For kernels built without the list of children.
-fn children_by_parent_pid() -> Vec<u32> {
-    let parent_line = format!("\nPPid:\t{}\n", std::process::id());
-    let pids =
-        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    pids.filter(|pid| {
-        fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| status.contains(&parent_line))
-    })
-    .collect()
+    /// Only a parent learns how a process ended, so all that we know is whether we signalled it.
+    fn report_vanished_orphans(&mut self, alive: &[u32]) {
+        let vanished: Vec<_> = self.orphans.extract_if(|pid, _| !alive.contains(pid)).collect();
+        for (pid, process) in vanished {
+            let signal = self.signalled.get(&pid).map(|signal| signal.as_raw());
+            let status = if signal.is_some() { OrphanStatus::Killed } else { OrphanStatus::Exited };
+            self.report(&Report::OrphanEnded(OrphanEnd { process, status, exit_code: None, signal }));
+        }
+    }
 }
 
 fn command_line(pid: u32) -> Option<String> {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).ok().filter(|line| !line.is_empty())?;
+    let line = Some(process_table::arguments(pid)).filter(|line| !line.is_empty())?;
     Some(String::from_utf8_lossy(&line).trim_end_matches('\0').replace('\0', " ").chars().take(COMMAND_CHARS).collect())
 }

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, io, thread};
 
 use futures::executor::block_on;
 use turnwise::{
-    Event, EventKind, Progress, Reply, RunStream,
+    Event, EventKind, Progress, Reply, RunStream, Session,
     messages::{InputRequest, RequestId},
 };
 
@@ -21,8 +21,8 @@ impl Feed {
         Self { stream, held: VecDeque::new() }
     }
 
-    pub fn cancel(&self) {
-        self.stream.cancel();
+    pub fn session(&self) -> &Session {
+        self.stream.session()
     }
 
     /// Returns when the request is resolved. That may be without the person: it can expire, or the run can end.

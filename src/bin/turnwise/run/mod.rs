@@ -12,14 +12,15 @@ use std::{
 };
 
 use futures::executor::block_on;
-use turnwise::{Driver, Event, EventKind, Fault, Progress, RunError, RunErrorKind, Verdict, messages::ErrorCode};
-
-pub use self::args::Args;
-use self::{args::Agent, feed::Feed, report::Exit};
-use crate::{
-    signals,
-    terminal::{self, Person, ProgressDisplay},
+use turnwise::{
+    Driver, Event, EventKind, Fault, Progress, RunError, RunErrorKind, Verdict,
+    messages::ErrorCode,
+    stdio::{Signals, Stdout},
 };
+
+use self::{args::Agent, feed::Feed};
+pub use self::{args::Args, report::Exit};
+use crate::terminal::{self, Person, ProgressDisplay};
 
 pub fn main(args: &Args) -> Exit {
     match Run::start(args) {
@@ -54,9 +55,12 @@ impl<'a> Run<'a> {
         let person = (is_watched && may_ask).then(Person::at_terminal).flatten();
         options.takes_input = person.is_some();
 
-        let signals = signals::listen().map_err(|it| Fault::new(ErrorCode::Startup, it.to_string()))?;
+        let signals = Signals::listen().map_err(|it| Fault::new(ErrorCode::Startup, it.to_string()))?;
         let stream = block_on(driver.run(prompt).options(options).stream()).map_err(as_fault)?;
-        signals::close_on_signal(signals, stream.session().clone());
+        signals.close_session(stream.session().clone(), Exit::Interrupted as u8);
+        if args.output.json {
+            Stdout::end_with_reader(stream.session());
+        }
         let display = (is_watched && !args.output.quiet && !args.output.json).then(ProgressDisplay::start);
         Ok(Self { args, driver, feed: Feed::new(stream), person, display, denied: BTreeSet::new(), written: Ok(()) })
     }
@@ -73,7 +77,10 @@ impl<'a> Run<'a> {
 
     fn take(&mut self, event: &Event) {
         if self.args.output.json && self.written.is_ok() {
-            self.written = stdout::event(event).inspect_err(|_| self.feed.cancel());
+            self.written = stdout::event(event);
+            if self.written.is_err() {
+                Stdout::give_up(self.feed.session());
+            }
         }
         if let Some(display) = &mut self.display {
             display.show(event);

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use turnwise::{Event, Verdict};
+use turnwise::{Event, Verdict, stdio::Stdout};
 
 use crate::terminal::inert;
 
@@ -21,10 +21,9 @@ pub fn event(event: &Event) -> io::Result<()> {
 
 /// A pipe or a file gets the text as it is.
 fn line(text: String) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    let mut text = if stdout.is_terminal() { inert(&text) } else { text };
+    let mut text = if io::stdout().is_terminal() { inert(&text) } else { text };
     if !text.ends_with('\n') {
         text.push('\n');
     }
-    stdout.write_all(text.as_bytes())
+    Stdout.write_all(text.as_bytes())
 }

@@ -1,0 +1,25 @@
+//! Ends a session whose client has died, as its keeper would if the host had.
+
+use actix::prelude::*;
+
+use super::{message, tracker::TrackerActor};
+use crate::{
+    sys::keeper::{Order, SHORT_GRACE},
+    tracker::Shutdown,
+};
+
+/// Nobody is left to look after an orphan, so none is kept, even if the session had begun to close cleanly.
+pub(crate) struct Abandon;
+message!(Abandon);
+
+impl Handler<Abandon> for TrackerActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Abandon, ctx: &mut Context<Self>) {
+        self.keep_orphans = false;
+        self.handle(Shutdown::Now("stdout is no longer read".to_owned()), ctx);
+        if let Some(agent) = &self.agent {
+            agent.dialect.do_send(Order::Stop { grace: SHORT_GRACE, keep_orphans: false });
+        }
+    }
+}
