@@ -55,11 +55,14 @@ const CODEX_APP_SERVER: Voice = Voice {
     opening: || {
         let turn = json!({"id": "U", "status": "inProgress"});
         vec![
-            Act::Await("thread/start".into()),
+            Act::Await("configRequirements/read".into()),
             line(&json!({"id": 1, "result": {}})),
-            line(&json!({"id": 2, "result": {"thread": {"id": "T"}, "model": "m"}})),
+            line(&json!({"id": 2, "result": {"config": {}}})),
+            line(&json!({"id": 3, "result": {}})),
+            Act::Await("thread/start".into()),
+            line(&json!({"id": 4, "result": {"thread": {"id": "T"}, "model": "m"}})),
             Act::Await("turn/start".into()),
-            line(&json!({"id": 3, "result": {"turn": turn}})),
+            line(&json!({"id": 5, "result": {"turn": turn}})),
             line(&notification("turn/started", "turn", &turn)),
         ]
     },

@@ -48,7 +48,8 @@ impl ModelResolver for Common {
             ("sol", "gpt-6.2-sol"),
             ("terra", "gpt-6.1-terra"),
             ("luna", "gpt-6-luna"),
-            ("mini", "gpt-5.4-mini"),
+            // The last model of that name is retired, and Codex moves its users to this one.
+            ("mini", "gpt-6-luna"),
         ]
     }
 }
@@ -71,7 +72,7 @@ impl ConcurrencyLimiter for Codex {
             return None;
         }
         let profile = Profile::locate(self, site).ok()?;
-        let covers_startup = profile.refreshable_login()?.is_due_for_refresh();
+        let covers_startup = profile.refreshable_login()?.may_be_due_for_refresh();
         // Not `auth.json`, which a new login replaces.
         Some(ConcurrencyLimit { lock: profile.directory, covers_startup })
     }

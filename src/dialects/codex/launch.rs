@@ -8,7 +8,7 @@ use super::{
     profile::{HOME, Profile},
 };
 use crate::{
-    dialects::{Exit, History, Launch, Options, Sandbox, Site},
+    dialects::{Exit, History, Launch, Options, Site},
     env::suggests_secret,
     messages::{ErrorCode, Fault},
 };
@@ -68,14 +68,6 @@ fn check(options: &Options) -> Result<(), Fault> {
     }
 }
 
-pub(super) fn sandbox(options: &Options) -> Sandbox {
-    options.sandbox.unwrap_or(if options.bypass_permissions { Sandbox::DangerFullAccess } else { Sandbox::ReadOnly })
-}
-
-pub(super) fn approval_policy(options: &Options) -> &'static str {
-    if options.bypass_permissions { "never" } else { "on-request" }
-}
-
 /// The arguments that override one setting for the whole process. A later override of the same key wins.
 pub(super) fn config_override(key: &str, value: &Value) -> [String; 2] {
     ["-c".to_owned(), format!("{key}={}", toml(value))]
@@ -88,6 +80,7 @@ fn toml(value: &Value) -> String {
             let pairs = table.iter().map(|(key, value)| format!("{}={}", toml(&key.as_str().into()), toml(value)));
             format!("{{{}}}", Vec::from_iter(pairs).join(","))
         }
+        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(toml)).join(",")),
         other => other.to_string().replace('\x7f', r"\u007f"),
     }
 }

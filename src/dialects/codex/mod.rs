@@ -2,21 +2,26 @@
 
 mod app_server;
 mod capabilities;
+mod enumerations;
+mod errors;
 mod exec;
 mod launch;
+mod layers;
 mod mcp;
 mod outcome;
+mod permissions;
 mod profile;
 mod project;
 #[cfg(feature = "install")]
 mod release;
+mod skills;
 pub(crate) mod strict;
 mod tools;
 
 use std::path::PathBuf;
 
 use super::{
-    BlockReporter, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, Options, Plan, Provider, Resumer,
+    BlockReporter, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, Options, Plan, Provider, Resumer, Sandbox,
     SchemaConstrainer, Sharer, Site, TaskStopper,
     binary::{Binary, runs_binary},
 };
@@ -28,6 +33,8 @@ pub struct Codex {
     binary: Binary,
     config_dir: Option<PathBuf>,
     chatgpt_login_only: bool,
+    /// The widest sandbox that a caller gets who states none. The user's settings can narrow it.
+    default_sandbox: Sandbox,
 }
 
 /// Codex through `codex exec --json`, its stable interface. It serves runs only.
@@ -48,7 +55,7 @@ impl Codex {
     }
 
     fn running(binary: Binary) -> Self {
-        Self { binary, config_dir: None, chatgpt_login_only: false }
+        Self { binary, config_dir: None, chatgpt_login_only: false, default_sandbox: Sandbox::ReadOnly }
     }
 
     /// Takes the settings, the login and the history from this directory, in place of `CODEX_HOME` or `~/.codex`.

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::enumerations::{Delivery, Open, Phase};
 use crate::messages::{Basis, Ending, Outcome, Usage};
 
 pub(super) const COMPLETED: Basis = Basis("codex:completed");
@@ -19,35 +20,52 @@ pub(super) fn is_routine(warning: &str) -> bool {
 #[derive(Deserialize)]
 pub(super) struct AgentMessage {
     pub(super) text: String,
-    phase: Option<String>,
-    delivery: Option<String>,
+    /// Some model providers state none.
+    phase: Option<Open<Phase>>,
+    delivery: Option<Open<Delivery>>,
 }
 
 /// The running turn's answer so far.
 #[derive(Default)]
 pub(super) struct Answer {
     has_schema: bool,
-    text: Option<String>,
+    /// The messages that the model has marked as parts of its answer.
+    parts: Vec<String>,
+    /// The newest other message that can be an answer.
+    last: Option<String>,
 }
 
 impl Answer {
     pub(super) fn new(has_schema: bool) -> Self {
-        Self { has_schema, text: None }
+        Self { has_schema, ..Self::default() }
     }
 
     /// Commentary is no answer, nor is a question or a message that the model sends while it works.
     pub(super) fn note(&mut self, message: &AgentMessage) {
-        let is_aside = message.phase.as_deref() == Some("commentary") || message.delivery.as_deref() == Some("async");
-        if !is_aside && !message.text.is_empty() {
-            self.text = Some(message.text.clone());
+        if message.text.trim().is_empty() || message.delivery == Some(Open::Known(Delivery::Async)) {
+            return;
+        }
+        match message.phase {
+            Some(Open::Known(Phase::Commentary)) => {}
+            Some(Open::Known(Phase::PartialAnswer)) => {
+                self.parts.push(message.text.clone());
+                self.last = None;
+            }
+            Some(Open::Known(Phase::FinalAnswer) | Open::Unknown(_)) | None => self.last = Some(message.text.clone()),
         }
     }
 
     /// Adds it to the ending of a turn that has succeeded, and begins anew.
     pub(super) fn conclude(&mut self, ending: Ending) -> Ending {
-        let text = self.text.take().filter(|_| ending.0.outcome == Outcome::Success);
-        let structured = text.as_deref().filter(|_| self.has_schema).and_then(|text| serde_json::from_str(text).ok());
-        ending.answer(text).structured(structured)
+        let mut parts = std::mem::take(&mut self.parts);
+        parts.extend(self.last.take());
+        let Some(last) = parts.last().filter(|_| ending.0.outcome == Outcome::Success) else {
+            return ending;
+        };
+        // Each message is held to the schema by itself, so the last one is the whole value.
+        let structured = self.has_schema.then(|| serde_json::from_str(last).ok()).flatten();
+        let text = if structured.is_some() { last.clone() } else { parts.join("\n\n") };
+        ending.answer(Some(text)).structured(structured)
     }
 }
 

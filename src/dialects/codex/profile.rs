@@ -48,14 +48,29 @@ struct ModelProvider {
 }
 
 impl Settings {
-    fn uses_login_file(&self) -> bool {
-        let takes_login = match self.model_provider.as_deref() {
+    fn takes_login(&self) -> bool {
+        match self.model_provider.as_deref() {
             None | Some("openai") => true,
             Some(name) => {
                 self.model_providers.get(name).is_some_and(|it| it.requires_openai_auth && it.env_key.is_none())
             }
-        };
-        takes_login && !matches!(self.cli_auth_credentials_store.as_deref(), Some("ephemeral" | "keyring"))
+        }
+    }
+}
+
+/// A saved login that may have a single-use refresh token.
+pub(super) enum RefreshableLogin {
+    File(Login),
+    /// We do not read the system's keyring, so its login is taken for a ChatGPT one.
+    Keyring,
+}
+
+impl RefreshableLogin {
+    pub(super) fn may_be_due_for_refresh(&self) -> bool {
+        match self {
+            Self::File(login) => login.is_due_for_refresh(),
+            Self::Keyring => true,
+        }
     }
 }
 
@@ -76,7 +91,7 @@ struct LoginTokens {
 
 impl Login {
     /// Whether Codex would refresh it as it starts.
-    pub(super) fn is_due_for_refresh(&self) -> bool {
+    fn is_due_for_refresh(&self) -> bool {
         let by_age = || Some(self.last_refresh.as_ref()?.parse::<Timestamp>().ok()?.as_second() + OPAQUE_TOKEN_SECONDS);
         let expiry = claims(&self.tokens.access_token).and_then(|claims| claims["exp"].as_i64()).or_else(by_age);
         expiry.is_none_or(|expiry| expiry <= Timestamp::now().as_second() + REFRESH_MARGIN_SECONDS)
@@ -108,11 +123,20 @@ impl Profile {
         text.ok().and_then(|text| toml::from_str(&text).ok()).unwrap_or_default()
     }
 
-    /// The saved login, if it is in use and is a ChatGPT one with a refresh token.
-    pub(super) fn refreshable_login(&self) -> Option<Login> {
-        let login: Login = serde_json::from_slice(&fs::read(self.directory.join("auth.json")).ok()?).ok()?;
+    /// The saved login, if it is in use and may be a ChatGPT one with a refresh token.
+    pub(super) fn refreshable_login(&self) -> Option<RefreshableLogin> {
+        let settings = Some(self.settings()).filter(Settings::takes_login)?;
+        let file = self.directory.join("auth.json");
+        match settings.cli_auth_credentials_store.as_deref() {
+            Some("ephemeral") => return None,
+            Some("keyring") => return Some(RefreshableLogin::Keyring),
+            // Codex removes the file once it has saved the login in a keyring.
+            Some("auto") if !file.exists() => return Some(RefreshableLogin::Keyring),
+            _ => {}
+        }
+        let login: Login = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
         let is_chatgpt = login.auth_mode.as_ref().map_or(login.api_key.is_none(), |mode| mode == "chatgpt");
-        (is_chatgpt && !login.tokens.refresh_token.is_empty() && self.settings().uses_login_file()).then_some(login)
+        (is_chatgpt && !login.tokens.refresh_token.is_empty()).then_some(RefreshableLogin::File(login))
     }
 
     /// What a thread has used so far, if its history says.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::enumerations::{Open, ToolStatus};
 use crate::{
     dialects::Effects,
     messages::{
@@ -15,6 +16,7 @@ use crate::{
 pub(super) const COMMAND: &str = "commandExecution";
 pub(super) const FILE_CHANGE: &str = "fileChange";
 pub(super) const MCP_CALL: &str = "mcpToolCall";
+const IMAGE_GENERATION: &str = "imageGeneration";
 const IDENTITY_FIELDS: [&str; 2] = ["id", "type"];
 const RESULT_FIELDS: [&str; 8] =
     ["status", "aggregatedOutput", "exitCode", "durationMs", "result", "error", "startedAtMs", "completedAtMs"];
@@ -45,7 +47,8 @@ pub(super) enum Shown {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Finish {
-    status: Option<String>,
+    /// Tools that cannot fail have none.
+    status: Option<Open<ToolStatus>>,
     exit_code: Option<i32>,
     aggregated_output: Option<String>,
 }
@@ -113,8 +116,14 @@ impl Tools {
             return;
         };
         let Finish { status, exit_code, aggregated_output } = Finish::deserialize(&item).unwrap_or_default();
-        let declined = status.as_deref() == Some("declined");
-        let failed = declined || status.as_deref() == Some("failed") || exit_code.is_some_and(|code| code != 0);
+        let declined = status == Some(Open::Known(ToolStatus::Declined));
+        let failed = match status {
+            None | Some(Open::Known(ToolStatus::Completed)) => exit_code.is_some_and(|code| code != 0),
+            Some(Open::Known(ToolStatus::Failed | ToolStatus::Declined | ToolStatus::Interrupted)) => true,
+            // Its status is the service's own word, so the image is the evidence.
+            Some(_) if call.tool() == IMAGE_GENERATION => item["result"].as_str().is_none_or(str::is_empty),
+            Some(Open::Known(ToolStatus::InProgress) | Open::Unknown(_)) => true,
+        };
         match call.shown {
             Shown::Tool => {
                 if declined && !call.asked {

@@ -29,6 +29,9 @@ async fn only_a_login_in_use_has_a_limit(bed: Bed) {
     assert_eq!(limit(&[]), None);
     let _held = hold_lock(&bed);
     succeed(bed.run("hi")).await;
+
+    bed.configure(|settings| "cli_auth_credentials_store = \"keyring\"\n".to_owned() + &settings);
+    assert_eq!(limit(&[]), Some(1));
 }
 
 async fn until_waiting(stream: &mut RunStream) -> Vec<Event> {

@@ -1,9 +1,12 @@
 //! What holds only with Codex, through both of its providers, on the real binary.
 
 mod credentials;
+mod endings;
 mod hooks;
 mod lock;
 mod options;
+mod permissions;
+mod requirements;
 mod sharing;
 mod stopping;
 mod trust;

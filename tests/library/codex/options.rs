@@ -109,9 +109,9 @@ async fn what_codex_lacks_is_refused(bed: Bed) {
     }
 }
 
-#[tokio::test]
-async fn a_run_attaches_the_skill_that_it_names_only_when_asked_to() {
-    let bed = Bed::new(Interface::AppServer);
+on_both!(a_run_attaches_the_skill_that_it_names_only_when_asked_to);
+
+async fn a_run_attaches_the_skill_that_it_names_only_when_asked_to(bed: Bed) {
     let skill = bed.project().join(".agents/skills/demo");
     fs::create_dir_all(&skill).unwrap();
     fs::write(skill.join("SKILL.md"), "---\nname: demo\ndescription: A demo.\n---\nTHE SKILL").unwrap();
@@ -133,5 +133,5 @@ fn each_family_alias_is_the_newest_that_the_cli_lists() {
         let version = |slug: &&str| Vec::from_iter(slug.split(['-', '.']).filter_map(|part| part.parse::<u32>().ok()));
         assert_eq!(Some(driver.resolve_model(family)), slugs.filter(|slug| slug.ends_with(family)).max_by_key(version));
     }
-    assert_eq!(["mini", "gpt-6-sol"].map(|name| driver.resolve_model(name)), ["gpt-5.4-mini", "gpt-6-sol"]);
+    assert_eq!(["mini", "gpt-6-sol"].map(|name| driver.resolve_model(name)), ["gpt-6-luna", "gpt-6-sol"]);
 }

@@ -26,16 +26,19 @@ fn say(text: &str) -> Act {
 fn accept() -> [Act; 3] {
     [
         Act::Await("turn/start".into()),
-        line(json!({"id": 4, "result": {"turn": {"id": "U"}}})),
+        line(json!({"id": 6, "result": {"turn": {"id": "U"}}})),
         turn("turn/started", "inProgress"),
     ]
 }
 
 /// A proxy whose server opens the thread `T` and then does this. The rest must outlive the proxy.
 fn faked(acts: impl IntoIterator<Item = Act>) -> (Proxy, FakeAgent, Testbed) {
-    let results = [json!({}), json!({"requiresOpenaiAuth": false}), json!({"thread": {"id": "T"}, "model": "m"})];
-    let opening = results.into_iter().zip(1..).map(|(result, id)| line(json!({"id": id, "result": result})));
-    let acts = [Act::Await("thread/start".into())].into_iter().chain(opening).chain(acts).chain([Act::AwaitEof]);
+    let results = [json!({}), json!({"requiresOpenaiAuth": false}), json!({"config": {}}), json!({})];
+    let mut opening = vec![Act::Await("configRequirements/read".into())];
+    opening.extend(results.into_iter().zip(1..).map(|(result, id)| line(json!({"id": id, "result": result}))));
+    opening.push(Act::Await("thread/start".into()));
+    opening.push(line(json!({"id": 5, "result": {"thread": {"id": "T"}, "model": "m"}})));
+    let acts = opening.into_iter().chain(acts).chain([Act::AwaitEof]);
     let (bed, agent) = (Testbed::new().unwrap(), FakeAgent::new(acts).unwrap());
     (Proxy::start(codex(&bed).env("AGENTPROXY_CODEX_BIN", agent.program())), agent, bed)
 }
@@ -76,6 +79,46 @@ fn a_turn_of_the_servers_own_is_unowned_and_an_unasked_interrupt_is_an_error() {
 }
 
 #[test]
+fn an_ending_without_evidence_of_success_is_an_error_that_quotes_it() {
+    let failed = json!({"id": "U", "status": "failed", "error": {"message": "no", "codexErrorInfo": "newReason"}});
+    for (acts, quoted) in [
+        (vec![say("done"), turn("turn/completed", "paused")], "'paused'"),
+        (vec![say("done"), turn("turn/completed", "inProgress")], "'inProgress'"),
+        (vec![notify("turn/completed", json!({"turn": failed}))], "newReason"),
+        (vec![turn("turn/completed", "completed")], "without a reply"),
+    ] {
+        let (mut proxy, _agent, _bed) = faked(accept().into_iter().chain(acts));
+        let end = proxy.run("hi").only("turn_end").clone();
+        assert!(end["failure"] == "api" && text(&end["error"]).contains(quoted), "{end}");
+    }
+}
+
+#[test]
+fn a_prompt_that_a_hook_refuses_after_a_compaction_is_undelivered() {
+    let refusal = json!({"eventName": "userPromptSubmit", "status": "blocked", "entries": []});
+    let (mut proxy, _agent, _bed) = faked(accept().into_iter().chain([
+        notify("thread/tokenUsage/updated", json!({"tokenUsage": {"total": {}, "last": {}}})),
+        notify("item/completed", json!({"item": {"type": "contextCompaction", "id": "c"}})),
+        notify("hook/completed", json!({"run": refusal})),
+        turn("turn/completed", "completed"),
+    ]));
+    proxy.run("hi").assert_end(json!({"failure": "undelivered"}));
+}
+
+#[test]
+fn a_subagent_that_dies_before_its_turn_is_not_counted_for_ever() {
+    let call = |tool, state| {
+        let states = json!({"kid": {"status": state}});
+        let item = json!({"type": "collabAgentToolCall", "id": tool, "tool": tool, "receiverThreadIds": ["kid"], "agentsStates": states});
+        notify("item/completed", json!({"item": item}))
+    };
+    let acts = [call("spawnAgent", "pendingInit"), call("wait", "errored"), turn("turn/completed", "completed")];
+    let (mut proxy, _agent, _bed) = faked(accept().into_iter().chain(acts));
+    proxy.run("hi").assert_end(json!({"outcome": "success", "outstanding": {"agent": 0}}));
+    assert_has(proxy.stream.only("task_end"), json!({"status": "failed"}));
+}
+
+#[test]
 fn a_command_that_survives_a_cancel_is_counted() {
     let (mut proxy, _agent, _bed) = faked(accept().into_iter().chain([
         notify("item/started", json!({"item": {"type": "commandExecution", "id": "c"}})),
@@ -99,8 +142,11 @@ fn every_request_gets_a_reply_and_no_wider_grant_is_relayed() {
     let requests = asked.iter().flat_map(|(method, params, _)| {
         [line(json!({"id": method, "method": method, "params": params})), Act::AwaitLine]
     });
-    let acts =
-        accept().into_iter().chain([Act::AwaitLine]).chain(requests).chain([turn("turn/completed", "completed")]);
+    let acts = accept()
+        .into_iter()
+        .chain([Act::AwaitLine])
+        .chain(requests)
+        .chain([say("done"), turn("turn/completed", "completed")]);
     let (mut proxy, agent, _bed) = faked(acts);
     proxy
         .run("hi")

@@ -150,7 +150,7 @@ async fn the_library_refuses_the_options_that_codex_would_ignore() {
 }
 
 /// Stands in for the service that Codex asks about a ChatGPT account. Gives its URL.
-fn account_service() -> String {
+fn account_service(status: &'static str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let origin = format!("https://{address}");
@@ -160,14 +160,18 @@ fn account_service() -> String {
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
-            _ = write!(client, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+            _ = write!(
+                client,
+                "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            );
         }
     });
     format!("http://{address}")
 }
 
 #[test]
-fn takes_a_chatgpt_login() {
+fn takes_a_chatgpt_login_even_while_the_account_service_is_down() {
     // Unsigned. Its claims are an expiry in 2100, the plan `plus`, the account `acct-1` and the user `user-1`.
     const TOKEN: &str = "eyJhbGciOiJub25lIn0.eyJleHAiOjQxMDI0NDQ4MDAsImh0dHBzOi8vYXBpLm9wZW5haS5jb20vYXV0aCI6eyJjaG\
         F0Z3B0X3BsYW5fdHlwZSI6InBsdXMiLCJjaGF0Z3B0X2FjY291bnRfaWQiOiJhY2N0LTEiLCJjaGF0Z3B0X3VzZXJf\
@@ -176,6 +180,9 @@ fn takes_a_chatgpt_login() {
     configure(&bed, "requires_openai_auth = true");
     let tokens = json!({"id_token": TOKEN, "access_token": TOKEN, "refresh_token": "x", "account_id": "acct-1"});
     log_in(&bed, json!({"auth_mode": "chatgpt", "last_refresh": "2099-01-01T00:00:00Z", "tokens": tokens}));
-    let proxy = Proxy::start(codex(&bed).args(["-c", &format!("chatgpt_base_url={}/backend-api", account_service())]));
-    assert_has(proxy.ready(), json!({"agent": "codex"}));
+    for status in ["200 OK", "503 Service Unavailable"] {
+        let service = format!("chatgpt_base_url={}/backend-api", account_service(status));
+        let proxy = Proxy::start(codex(&bed).args(["-c", &service]));
+        assert_has(proxy.ready(), json!({"agent": "codex"}));
+    }
 }

@@ -3,11 +3,17 @@
 use serde::Deserialize;
 
 use crate::{
-    dialects::Effects,
+    dialects::{
+        Effects,
+        codex::{
+            enumerations::{HookEvent, HookStatus, Open},
+            tools::Tools,
+        },
+    },
     messages::{Basis, Ending, Failure, NoticeKind, Observation},
 };
 
-/// Codex does not say which call a hook has refused.
+/// Codex names no tool for a call that a hook has refused before it began.
 const UNNAMED_TOOL: &str = "unknown";
 
 #[derive(Deserialize)]
@@ -21,8 +27,11 @@ pub(super) struct HookNews<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct HookRun {
-    event_name: String,
-    status: String,
+    /// For a hook about a tool, it ends with the id of the call.
+    #[serde(default)]
+    id: String,
+    event_name: Open<HookEvent>,
+    status: Open<HookStatus>,
     entries: Vec<Entry>,
 }
 
@@ -34,27 +43,52 @@ struct Entry {
 
 impl HookRun {
     /// Passes on what it said. Gives the turn's ending, if it has stopped the turn.
-    pub(super) fn report(self, model_has_answered: bool, effects: &mut Effects) -> Option<Ending> {
+    pub(super) fn report(self, is_delivered: bool, tools: &mut Tools, effects: &mut Effects) -> Option<Ending> {
+        let mut account = format!("a {} hook ({})", self.event_name, self.status);
         // Context is for the model alone.
-        let said = Vec::from_iter(self.entries.iter().filter(|it| it.kind != "context").map(|it| it.text.as_str()));
-        let account =
-            [&[format!("a {} hook ({})", self.event_name, self.status).as_str()], &said[..]].concat().join(": ");
-        let objects = matches!(self.status.as_str(), "blocked" | "stopped");
-        let stopped = |failure| Some(Ending::failed(Basis::BLOCKED, failure, &account));
-        match self.event_name.as_str() {
-            "userPromptSubmit" | "sessionStart" if objects && !model_has_answered => {
-                return stopped(Failure::Undelivered);
-            }
-            "sessionStart" | "preCompact" | "postCompact" if objects => return stopped(Failure::Halted),
-            "preToolUse" | "permissionRequest" if objects => {
-                effects.observe(Observation::Denied(UNNAMED_TOOL.to_owned()))
-            }
-            _ => {}
+        let said = Vec::from_iter(self.entries.iter().filter(|entry| entry.kind != "context"));
+        for entry in &said {
+            account += &format!(": {}", entry.text);
         }
-        match objects || !said.is_empty() {
+        let objects = match self.status {
+            Open::Known(HookStatus::Blocked | HookStatus::Stopped) => true,
+            // A hook that fails stops nothing.
+            Open::Known(HookStatus::Running | HookStatus::Completed | HookStatus::Failed) | Open::Unknown(_) => false,
+        };
+        if objects && let Some(failure) = self.objected(is_delivered, tools, effects) {
+            return Some(Ending::failed(Basis::BLOCKED, failure, account));
+        }
+        match objects || !said.is_empty() || matches!(self.status, Open::Unknown(_)) {
             true => effects.notice(NoticeKind::Warning, account),
             false => effects.observe(Observation::Activity),
         }
         None
+    }
+
+    /// Gives the failure, if an objection at this point ends the turn.
+    fn objected(&self, is_delivered: bool, tools: &mut Tools, effects: &mut Effects) -> Option<Failure> {
+        let Open::Known(event) = self.event_name else {
+            return Some(Failure::Halted);
+        };
+        match event {
+            HookEvent::UserPromptSubmit
+            | HookEvent::SessionStart
+            | HookEvent::PreCompact
+            | HookEvent::PostCompact
+            | HookEvent::PreModelRequest
+            | HookEvent::PostModelRequest => Some(if is_delivered { Failure::Halted } else { Failure::Undelivered }),
+            HookEvent::PreToolUse | HookEvent::PermissionRequest => {
+                let call = self.id.rsplit(':').next().and_then(|id| tools.get_mut(id));
+                effects.observe(Observation::Denied(call.map_or(UNNAMED_TOOL, |call| call.tool()).to_owned()));
+                None
+            }
+            // The model goes on after these, or has answered already.
+            HookEvent::PostToolUse
+            | HookEvent::SubagentStart
+            | HookEvent::SubagentStop
+            | HookEvent::Stop
+            | HookEvent::Interrupt
+            | HookEvent::SessionEnd => None,
+        }
     }
 }

@@ -1,12 +1,18 @@
 //! What the app-server writes. Only the fields that we use are named, so that a newer Codex can add others.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
 use super::report::{Limits, TurnError, TurnReport};
-use crate::{dialects::codex::outcome::Tokens, messages::json};
+use crate::{
+    dialects::codex::{
+        enumerations::{Open, SubagentActivity, SubagentState},
+        outcome::Tokens,
+    },
+    messages::json,
+};
 
 /// A response has no `method`, and a notification no `id`.
 #[derive(Deserialize)]
@@ -81,19 +87,16 @@ pub(super) enum Method {
 }
 
 impl Method {
-    /// The notifications that the server need not send.
-    pub(super) fn unwanted(deltas: bool) -> Vec<&'static str> {
-        // A thread's status adds nothing to its turns': `systemError` comes with every failed one, and passes.
-        const UNREAD: [&str; 5] = [
-            "item/commandExecution/outputDelta",
-            "turn/diff/updated",
-            "thread/started",
-            "thread/status/changed",
-            "remoteControl/status/changed",
-        ];
-        let pieces = [Self::TextDelta, Self::SummaryDelta, Self::ReasoningDelta].map(<&str>::from);
-        pieces.into_iter().filter(|_| !deltas).chain(UNREAD).collect()
-    }
+    /// The notifications that the server need not send. Deltas are not among them, since they are a sign of life.
+    ///
+    /// A thread's status adds nothing to its turns': `systemError` comes with every failed one, and passes.
+    pub(super) const UNWANTED: [&str; 5] = [
+        "item/commandExecution/outputDelta",
+        "turn/diff/updated",
+        "thread/started",
+        "thread/status/changed",
+        "remoteControl/status/changed",
+    ];
 }
 
 /// Parameters that belong to a thread, and most of them to a turn.
@@ -132,18 +135,26 @@ pub(super) struct ItemNews<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Launch {
-    kind: Value,
+    kind: Open<SubagentActivity>,
     tool: Value,
     agent_thread_id: Option<String>,
     pub(super) agent_path: Option<String>,
     receiver_thread_ids: Vec<String>,
+    /// By thread.
+    pub(super) agents_states: BTreeMap<String, SubagentNews>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct SubagentNews {
+    pub(super) status: Open<SubagentState>,
 }
 
 impl Launch {
     /// Their threads. Older models launch by a tool, with no activity item.
     pub(super) fn subagents(&self) -> impl Iterator<Item = String> {
         let by_tool = self.receiver_thread_ids.iter().filter(|_| self.tool == "spawnAgent");
-        self.agent_thread_id.iter().filter(|_| self.kind == "started").chain(by_tool).cloned()
+        let has_started = self.kind == Open::Known(SubagentActivity::Started);
+        self.agent_thread_id.iter().filter(move |_| has_started).chain(by_tool).cloned()
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod hooks;
 mod incoming;
+mod login;
 mod opening;
 mod outgoing;
 mod report;
@@ -25,6 +26,7 @@ use self::{
     },
     opening::Opening,
     outgoing::{Purpose, Request, Rpc, Step},
+    report::Evidence,
     requests::Requests,
     threads::Threads,
 };
@@ -35,7 +37,7 @@ use super::{
     project::Project,
 };
 use crate::{
-    dialects::{Dialect, Effects, Input, Options, Plan, Site, Trust},
+    dialects::{Dialect, Effects, History, Input, Options, Plan, Site, Trust},
     messages::{
         Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt, Ticket, json,
     },
@@ -117,6 +119,7 @@ impl AppServer {
         let (deltas, schema) = (options.deltas, options.schema.as_deref().cloned());
         let mut dialect = Self { opening: Some(opening), deltas, schema, ..Self::default() };
         dialect.threads.answer = Answer::new(options.schema.is_some());
+        dialect.threads.has_history = options.history != History::New;
         Box::new(dialect)
     }
 
@@ -237,6 +240,11 @@ impl AppServer {
         };
         match response.result() {
             Ok(StartedTurn { turn }) => self.sent = Some(Sent { turn: Some(turn.id), ..sent }),
+            // The turn may be running, and nothing could tell which one it is.
+            Err(why) if response.error.is_none() => {
+                let fault = Fault::new(ErrorCode::AgentExited, format!("codex took the prompt, but {why}"));
+                effects.observe(Observation::Failed(fault));
+            }
             Err(why) => {
                 let ending =
                     Ending::failed(Basis::ERROR, Failure::Undelivered, format!("codex refused the prompt: {why}"));
@@ -278,7 +286,8 @@ impl AppServer {
                 let TurnNews { thread_id, turn } = message.body()?;
                 match self.redeem(&turn.id) {
                     Some(Sent { ticket, .. }) => {
-                        effects.observe(Observation::PromptRefused(ticket, turn.ending(false, &self.threads.limits)))
+                        let ending = turn.ending(Evidence::default(), &self.threads.limits);
+                        effects.observe(Observation::PromptRefused(ticket, ending));
                     }
                     None => self.threads.turn_completed(thread_id, turn, now, &mut self.rpc, effects),
                 }

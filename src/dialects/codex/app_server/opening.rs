@@ -1,8 +1,8 @@
 //! Start-up, from the first request to an open thread. Every request goes out as soon as its parameters are known.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    path::PathBuf,
+    collections::HashMap,
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, de::IgnoredAny};
@@ -10,20 +10,23 @@ use serde_json::{Map, Value, json};
 
 use super::{
     incoming::{Message, Named, Page},
+    login::{Login, secret},
     outgoing::{self, PastThread, Purpose, Request, Rpc, Secret, Step, ThreadSettings},
 };
 use crate::{
     dialects::{
-        Effect, Effects, History, Options, Site, Trust,
+        Effect, Effects, History, Options, Sandbox, Site, Trust,
         codex::{
             Codex, launch,
+            layers::{Layers, Requirements},
             mcp::McpServers,
-            profile,
+            permissions::{Confinement, NEVER_ASK, Permissions},
+            profile::Profile,
             project::{Project, SavedTrust, unnameable},
+            skills,
         },
     },
-    env::Credential,
-    messages::{ErrorCode, Fault, Observation},
+    messages::{self, ErrorCode, Fault, NoticeKind, Observation},
 };
 
 pub(super) struct Opening {
@@ -37,6 +40,8 @@ pub(super) struct Opening {
     pub(super) is_guest: bool,
     secret: Option<Secret>,
     saved: SavedConfig,
+    layers: Layers,
+    default_sandbox: Sandbox,
     /// Known once the thread has been asked for.
     settings: Option<ThreadSettings>,
     /// Known once it is open.
@@ -44,60 +49,41 @@ pub(super) struct Opening {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct OpenThread {
     pub(super) thread: Named,
     pub(super) model: String,
+    /// This and the sandbox are what holds, whatever was asked for.
+    #[serde(default)]
+    approval_policy: Value,
+    #[serde(default)]
+    sandbox: Value,
+}
+
+impl OpenThread {
+    fn sandbox(&self) -> Option<Sandbox> {
+        match self.sandbox["type"].as_str()? {
+            "readOnly" => Some(Sandbox::ReadOnly),
+            "workspaceWrite" => Some(Sandbox::WorkspaceWrite),
+            "dangerFullAccess" => Some(Sandbox::DangerFullAccess),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
 struct ReadConfig {
-    config: SavedConfig,
+    config: Value,
+}
+
+#[derive(Deserialize)]
+struct ReadRequirements {
+    requirements: Option<Requirements>,
 }
 
 #[derive(Default, Deserialize)]
 struct SavedConfig {
     projects: Option<HashMap<PathBuf, SavedTrust>>,
-    developer_instructions: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Login {
-    account: Option<Account>,
-    requires_openai_auth: bool,
-}
-
-#[derive(Deserialize)]
-struct Account {
-    #[serde(rename = "type")]
-    kind: String,
-}
-
-impl Login {
-    fn require_chatgpt(self) -> Result<(), Fault> {
-        let found = match self.account {
-            _ if !self.requires_openai_auth => return Ok(()),
-            Some(Account { kind }) if kind == "chatgpt" => return Ok(()),
-            Some(Account { kind }) => format!("its login is of type '{kind}'"),
-            None => "it is not logged in".to_owned(),
-        };
-        Err(Fault::new(ErrorCode::Startup, format!("codex needs a ChatGPT login here, but {found}; run `codex login`")))
-    }
-}
-
-fn secret(credential: &Credential) -> Result<Secret, Fault> {
-    let text = credential.expose().to_owned();
-    if let Credential::ApiKey(_) = credential {
-        return Ok(Secret::ApiKey { api_key: text });
-    }
-    let claims = profile::claims(&text).unwrap_or_default();
-    match claims["https://api.openai.com/auth"]["chatgpt_account_id"].as_str() {
-        Some(account) => Ok(Secret::ChatgptAuthTokens { access_token: text, chatgpt_account_id: account.to_owned() }),
-        None => Err(Fault::new(
-            ErrorCode::BadOptions,
-            "Codex needs an OAuth token to be a JWT that names a ChatGPT account",
-        )),
-    }
 }
 
 /// The caller's settings, with the options that Codex takes only as settings.
@@ -105,14 +91,9 @@ fn thread_config(options: &Options, servers: &McpServers) -> Map<String, Value> 
     let mut config = options.settings.clone();
     config.extend(options.effort.iter().map(|effort| (launch::EFFORT.to_owned(), json!(effort))));
     servers.add_to(&mut config);
-    // Codex attaches the skill that a prompt names as `$name`, unless that skill is off.
-    let literal = options.single_prompt.iter().filter(|_| !options.interpret_prompts);
-    let mentions = literal.flat_map(|prompt| prompt.text.split('$').skip(1));
-    let names =
-        mentions.filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && !"_-:".contains(c)).next());
-    for name in BTreeSet::from_iter(names.filter(|name| !name.is_empty())) {
-        if let Value::Array(rules) = config.entry("skills.config").or_insert(json!([])) {
-            rules.push(json!({ "name": name, "enabled": false }));
+    for name in skills::mentioned(options) {
+        if let Value::Array(rules) = config.entry(skills::SETTING).or_insert(json!([])) {
+            rules.push(skills::turned_off(name));
         }
     }
     config
@@ -132,6 +113,8 @@ impl Opening {
             chatgpt_login_only: codex.chatgpt_login_only,
             is_guest: false,
             saved: SavedConfig::default(),
+            layers: Layers::read(&Profile::locate(codex, site)?, site.cwd, options),
+            default_sandbox: codex.default_sandbox,
             settings: None,
             thread: None,
         })
@@ -141,11 +124,7 @@ impl Opening {
         for secret in launch::secrets_in(&self.options, &self.mcp_servers) {
             effects.request(Effect::Conceal(secret));
         }
-        rpc.send(
-            Request::initialize(self.options.deltas || self.is_guest),
-            Purpose::Opening(Step::Initialize),
-            effects,
-        );
+        rpc.send(Request::initialize(), Purpose::Opening(Step::Initialize), effects);
         outgoing::write(&json!({ "method": "initialized" }), effects);
         match self.secret.take() {
             Some(secret) => rpc.send(Request::LogIn(&secret), Purpose::Opening(Step::Credential), effects),
@@ -155,14 +134,12 @@ impl Opening {
     }
 
     fn inquire(&self, rpc: &mut Rpc, effects: &mut Effects) {
-        let Options { trust, history, append_system_prompt, .. } = &self.options;
         if self.chatgpt_login_only {
             rpc.send(Request::ReadAccount {}, Purpose::Opening(Step::Account), effects);
         }
-        if *trust == Trust::AsSaved || append_system_prompt.is_some() || self.project_instructions.is_some() {
-            rpc.send(Request::ReadConfig {}, Purpose::Opening(Step::Config), effects);
-        }
-        if *history == History::Latest {
+        rpc.send(Request::ReadConfig {}, Purpose::Opening(Step::Config), effects);
+        rpc.send(Request::ReadRequirements(()), Purpose::Opening(Step::Requirements), effects);
+        if self.options.history == History::Latest {
             rpc.send(Request::latest_thread(&self.project.cwd), Purpose::Opening(Step::Latest), effects);
         }
     }
@@ -182,14 +159,28 @@ impl Opening {
                 response.result::<IgnoredAny>().map_err(failed)?;
                 self.inquire(rpc, effects);
             }
-            Step::Account => response.result::<Login>().map_err(failed)?.require_chatgpt()?,
-            Step::Config => self.saved = response.result::<ReadConfig>().map_err(failed)?.config,
+            // For a ChatGPT login Codex looks the account up, and that service can be down while the model's is not.
+            Step::Account if response.error.is_some() => {
+                rpc.send(Request::ReadLoginKind {}, Purpose::Opening(Step::LoginKind), effects);
+            }
+            Step::Account | Step::LoginKind => response.result::<Login>().map_err(failed)?.require_chatgpt()?,
+            Step::Config => {
+                let ReadConfig { config } = response.result().map_err(failed)?;
+                self.saved = SavedConfig::deserialize(&config).unwrap_or_default();
+                self.layers.add_reported_settings(config);
+            }
+            Step::Requirements => {
+                if let ReadRequirements { requirements: Some(reported) } = response.result().map_err(failed)? {
+                    self.layers.add_reported_requirements(reported);
+                }
+            }
             Step::Latest => {
                 let newest = response.result::<Page<Named>>().map_err(failed)?.data.into_iter().next();
                 self.options.history = newest.map_or(History::New, |thread| History::Resume(thread.id));
             }
             Step::Thread => {
                 let opened: OpenThread = response.result().map_err(failed)?;
+                self.report_permissions(&opened, effects)?;
                 self.thread_opened(&opened.thread.id, rpc, effects);
                 return Ok(Some(opened));
             }
@@ -210,8 +201,9 @@ impl Opening {
     }
 
     fn ask_for_thread(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
-        let is_needed =
-            |purpose: &Purpose| matches!(purpose, Purpose::Opening(Step::Credential | Step::Config | Step::Latest));
+        let is_needed = |purpose: &Purpose| {
+            matches!(purpose, Purpose::Opening(Step::Credential | Step::Config | Step::Requirements | Step::Latest))
+        };
         if self.settings.is_some() || rpc.awaits(is_needed) {
             return;
         }
@@ -226,31 +218,59 @@ impl Opening {
         self.settings = Some(settings);
     }
 
+    fn permissions(&self) -> Permissions {
+        let cwd = Path::new(&self.project.cwd);
+        Permissions::choose(&self.options, self.default_sandbox, cwd, &self.layers, self.is_trusted())
+    }
+
+    fn report_permissions(&self, opened: &OpenThread, effects: &mut Effects) -> Result<(), Fault> {
+        let permissions = self.permissions();
+        if let Some(notice) = permissions.check(opened.sandbox())? {
+            effects.notice(NoticeKind::Warning, notice);
+        }
+        let holds = opened.approval_policy == NEVER_ASK && opened.sandbox() == Some(permissions.wanted);
+        effects.observe(Observation::Permissions(messages::Permissions { bypass: permissions.bypass && holds }));
+        Ok(())
+    }
+
     fn thread_settings(&self) -> ThreadSettings {
         let (options, trusted) = (&self.options, self.is_trusted());
         let mut config = thread_config(options, &self.mcp_servers);
         config.extend(self.project.trust_override(options.trust, trusted).map(|table| ("projects".to_owned(), table)));
         let roots = [PathBuf::from(&self.project.cwd)].into_iter().chain(options.extra_dirs.iter().cloned());
-        ThreadSettings {
+        let Permissions { confinement, approval_policy, .. } = self.permissions();
+        let mut settings = ThreadSettings {
             cwd: (self.is_guest || options.history != History::New).then(|| self.project.cwd.clone()),
             model: options.model.clone(),
-            sandbox: launch::sandbox(options).into(),
-            approval_policy: launch::approval_policy(options),
+            sandbox: None,
+            permissions: None,
+            approval_policy,
             approvals_reviewer: "user",
             base_instructions: options.system_prompt.clone(),
             runtime_workspace_roots: (!options.extra_dirs.is_empty()).then(|| roots.collect()),
             developer_instructions: self.instructions(trusted),
             config,
+        };
+        match confinement {
+            Confinement::Mode(sandbox) => settings.sandbox = Some(sandbox.into()),
+            Confinement::Profile { name, changes } => {
+                settings.permissions = Some(name);
+                if let Some(changes) = changes {
+                    // Codex applies these keys in no fixed order, and the changes hold the caller's own already.
+                    settings.config.retain(|key, _| !key.starts_with("permissions."));
+                    settings.config.insert("permissions".to_owned(), changes);
+                }
+            }
         }
+        settings
     }
 
     /// The parameter replaces the user's own `developer_instructions`, so ours are added to those.
     fn instructions(&self, trusted: bool) -> Option<String> {
         let project = self.project_instructions.as_deref().filter(|_| !trusted);
         let ours = Vec::from_iter(self.options.append_system_prompt.as_deref().into_iter().chain(project));
-        let set = self.options.settings.get("developer_instructions").and_then(|text| text.as_str());
-        let theirs = set.or(self.saved.developer_instructions.as_deref());
-        (!ours.is_empty()).then(|| Vec::from_iter(theirs.into_iter().chain(ours)).join("\n\n"))
+        let theirs = self.layers.merged(trusted).developer_instructions;
+        (!ours.is_empty()).then(|| Vec::from_iter(theirs.as_deref().into_iter().chain(ours)).join("\n\n"))
     }
 
     fn thread_opened(&mut self, id: &str, rpc: &mut Rpc, effects: &mut Effects) {

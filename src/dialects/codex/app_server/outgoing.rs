@@ -21,6 +21,11 @@ pub(super) enum Request<'a> {
     LogIn(&'a Secret),
     #[serde(rename = "account/read")]
     ReadAccount {},
+    /// An older call that the schema no longer lists. It needs no network.
+    #[serde(rename = "getAuthStatus")]
+    ReadLoginKind {},
+    #[serde(rename = "configRequirements/read")]
+    ReadRequirements(()),
     #[serde(rename = "config/read")]
     ReadConfig {},
     #[serde(rename = "thread/list")]
@@ -54,7 +59,7 @@ pub(super) struct ClientInfo {
 pub(super) struct Capabilities {
     /// Questions, and stopping a command, are behind it.
     experimental_api: bool,
-    opt_out_notification_methods: Vec<&'static str>,
+    opt_out_notification_methods: &'static [&'static str],
 }
 
 #[derive(Serialize)]
@@ -64,8 +69,10 @@ pub(super) struct ThreadSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) cwd: Option<String>,
     pub(super) model: Option<String>,
-    pub(super) sandbox: &'static str,
-    pub(super) approval_policy: &'static str,
+    pub(super) sandbox: Option<&'static str>,
+    /// A permission profile, in place of a sandbox.
+    pub(super) permissions: Option<String>,
+    pub(super) approval_policy: Value,
     pub(super) approvals_reviewer: &'static str,
     pub(super) base_instructions: Option<String>,
     pub(super) runtime_workspace_roots: Option<Vec<PathBuf>>,
@@ -97,10 +104,9 @@ pub(super) enum Secret {
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn initialize(deltas: bool) -> Self {
+    pub(super) fn initialize() -> Self {
         let client_info = ClientInfo { name: env!("CARGO_PKG_NAME"), version: env!("CARGO_PKG_VERSION") };
-        let capabilities =
-            Capabilities { experimental_api: true, opt_out_notification_methods: Method::unwanted(deltas) };
+        let capabilities = Capabilities { experimental_api: true, opt_out_notification_methods: &Method::UNWANTED };
         Self::Initialize { client_info, capabilities }
     }
 
@@ -147,6 +153,10 @@ pub(super) enum Step {
     Credential,
     #[strum(to_string = "check its login")]
     Account,
+    #[strum(to_string = "check its login")]
+    LoginKind,
+    #[strum(to_string = "read its requirements")]
+    Requirements,
     #[strum(to_string = "read its settings")]
     Config,
     #[strum(to_string = "list its threads")]

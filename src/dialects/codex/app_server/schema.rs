@@ -1,5 +1,6 @@
 //! Holds what we send and handle to the schema that the pinned Codex generates.
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use strum::{EnumCount, VariantArray, VariantNames};
 
@@ -10,6 +11,10 @@ use super::{
 };
 use crate::{
     Image, Prompt, Sandbox,
+    dialects::codex::enumerations::{
+        Delivery, ErrorInfo, HookEvent, HookStatus, ItemKind, Phase, SubagentActivity, SubagentState, ToolStatus,
+        TurnStatus,
+    },
     testkit::{Cli, Testbed},
 };
 
@@ -82,8 +87,9 @@ fn our_requests_fit() {
     let settings = ThreadSettings {
         cwd: Some("/project".to_owned()),
         model: Some("model".into()),
-        sandbox: Sandbox::WorkspaceWrite.into(),
-        approval_policy: "on-request",
+        sandbox: Some(Sandbox::WorkspaceWrite.into()),
+        permissions: Some("profile".into()),
+        approval_policy: "on-request".into(),
         approvals_reviewer: "user",
         base_instructions: Some("text".into()),
         runtime_workspace_roots: Some(vec!["/folder".into()]),
@@ -95,8 +101,10 @@ fn our_requests_fit() {
     let prompt = Prompt::from("text").image(Image::new(b"GIF89a".to_vec()).unwrap());
     let answer = json!({ "type": "object" });
     let secret = Secret::ChatgptAuthTokens { access_token: "token".into(), chatgpt_account_id: "account".into() };
-    let requests: [_; Request::COUNT] = [
-        Request::initialize(false),
+    // The schema does not list `ReadLoginKind`, and `ReadRequirements` has no parameters.
+    params(&file, json!(Request::ReadRequirements(()))["method"].as_str().unwrap());
+    let requests: [_; Request::COUNT - 2] = [
+        Request::initialize(),
         Request::LogIn(&secret),
         Request::ReadAccount {},
         Request::ReadConfig {},
@@ -137,7 +145,44 @@ fn our_replies_fit() {
 #[test]
 fn the_notifications_that_we_name_exist() {
     let file = Schemas::generate().file("ServerNotification");
-    for method in Method::VARIANTS.iter().chain(&Method::unwanted(false)) {
+    for method in Method::VARIANTS.iter().chain(&Method::UNWANTED) {
         assert!(params(&file, method).is_object(), "{method}");
+    }
+}
+
+/// An example of each value that an enumeration lists. A variant with details is an object with one key.
+fn values(schema: &Value) -> Vec<Value> {
+    if let Some(names) = schema.get("enum").or(schema.pointer("/properties/type/enum")) {
+        return list(names).to_vec();
+    }
+    if let [Value::String(name)] = list(&schema["required"]) {
+        return vec![json!({ name: {} })];
+    }
+    list(&schema["oneOf"]).iter().chain(list(&schema["anyOf"])).flat_map(values).collect()
+}
+
+#[track_caller]
+fn assert_all_known<T: DeserializeOwned>(file: &Value, name: &str) {
+    let values = values(&file["definitions"][name]);
+    assert!(!values.is_empty(), "{name} is not in the schema");
+    for value in values {
+        assert!(T::deserialize(&value).is_ok(), "{name} has the new value {value}");
+    }
+}
+
+#[test]
+fn we_know_every_value_of_the_enumerations() {
+    let file = Schemas::generate().file("ServerNotification");
+    assert_all_known::<TurnStatus>(&file, "TurnStatus");
+    assert_all_known::<ErrorInfo>(&file, "CodexErrorInfo");
+    assert_all_known::<ItemKind>(&file, "ThreadItem");
+    assert_all_known::<Phase>(&file, "MessagePhase");
+    assert_all_known::<Delivery>(&file, "AgentMessageDelivery");
+    assert_all_known::<HookStatus>(&file, "HookRunStatus");
+    assert_all_known::<HookEvent>(&file, "HookEventName");
+    assert_all_known::<SubagentActivity>(&file, "SubAgentActivityKind");
+    assert_all_known::<SubagentState>(&file, "CollabAgentStatus");
+    for tool in ["CommandExecution", "PatchApply", "McpToolCall", "DynamicToolCall", "CollabAgentToolCall"] {
+        assert_all_known::<ToolStatus>(&file, &format!("{tool}Status"));
     }
 }

@@ -11,17 +11,18 @@ use super::{
     hooks::HookNews,
     incoming::{ItemNews, Launch, Rerouted, Terminal, UsageNews},
     outgoing::{Purpose, Request, Rpc},
-    report::{Limits, Status, TurnReport},
+    report::{Evidence, Limits, TurnReport},
 };
 use crate::{
     dialects::{
         Effects,
         codex::{
+            enumerations::{ItemKind, Open, SubagentState, TurnStatus},
             outcome::{AgentMessage, Answer, Tokens},
             tools::{COMMAND, Shown, Tools},
         },
     },
-    messages::{Content, Ending, NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart, Usage},
+    messages::{Content, Ending, NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart, TaskStatus, Usage},
 };
 
 /// How long an interrupted turn waits for its commands to die. Any that live on are then counted as tasks.
@@ -32,6 +33,8 @@ pub(super) struct Threads {
     /// Ours. Empty until it is open.
     pub(super) root: String,
     pub(super) model: String,
+    /// Whether it was resumed or forked.
+    pub(super) has_history: bool,
     pub(super) limits: Limits,
     pub(super) tools: Tools,
     pub(super) answer: Answer,
@@ -48,6 +51,10 @@ struct Turn {
     /// A subagent counts from its launch, before its turn has an id.
     id: Option<String>,
     interrupted: bool,
+    /// Codex has put the prompt into the conversation.
+    has_prompt: bool,
+    /// The model has replied since then. What came before was a compaction.
+    has_reply: bool,
     answered_by: Option<String>,
     /// How it ends, if a hook has stopped it.
     halt: Option<Ending>,
@@ -62,21 +69,15 @@ struct Sweep {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
-enum Item {
-    UserMessage {},
-    HookPrompt {},
-    ContextCompaction {},
-    AgentMessage(AgentMessage),
-    Reasoning {
-        #[serde(default)]
-        summary: Vec<String>,
-        #[serde(default)]
-        content: Vec<String>,
-    },
-    SubAgentActivity {},
-    #[serde(other)]
-    Tool,
+struct Reasoning {
+    #[serde(default)]
+    summary: Vec<String>,
+    #[serde(default)]
+    content: Vec<String>,
+}
+
+fn subagent_ended(thread: String, status: TaskStatus) -> Observation {
+    Observation::TaskEnded { id: TaskId(thread), status, exit_code: None, output: None, wakes: false }
 }
 
 impl Threads {
@@ -136,7 +137,7 @@ impl Threads {
         else {
             return;
         };
-        if report.status == Status::Interrupted {
+        if report.status == Open::Known(TurnStatus::Interrupted) {
             turn.sweep = Some(Sweep { report, deadline: now + SWEEP_PATIENCE, listed: false });
             rpc.send(
                 Request::ListTerminals { thread_id: thread },
@@ -196,17 +197,17 @@ impl Threads {
         let Some(turn) = self.turns.remove(thread) else {
             return;
         };
-        let report = report.or(turn.sweep.map(|sweep| sweep.report)).unwrap_or_default();
+        let report = report.or(turn.sweep.map(|sweep| sweep.report)).unwrap_or_else(TurnReport::missing);
         self.tools.turn_ended(thread, effects);
         if thread == self.root {
             turn.answered_by.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
             effects.observe(Observation::Used(Usage { duration_ms: report.duration_ms, ..Usage::default() }));
             let halt = turn.halt.filter(|_| !turn.interrupted);
-            let ending = halt.unwrap_or_else(|| report.ending(turn.interrupted, &self.limits));
+            let evidence = Evidence { we_interrupted: turn.interrupted, model_replied: turn.has_reply };
+            let ending = halt.unwrap_or_else(|| report.ending(evidence, &self.limits));
             effects.observe(Observation::TurnEnded(self.answer.conclude(ending)));
         } else {
-            let (id, status) = (TaskId(thread.to_owned()), report.task_status());
-            effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes: false });
+            effects.observe(subagent_ended(thread.to_owned(), report.task_status()));
         }
     }
 
@@ -217,33 +218,83 @@ impl Threads {
         effects: &mut Effects,
     ) -> serde_json::Result<()> {
         let ItemNews { thread_id: thread, turn_id, item: fields } = news;
-        let (item, is_current) = (Item::deserialize(&fields)?, self.is_current(turn_id));
+        // An item of a new kind is most likely a tool, and the client gets it as it is.
+        let kind = match Open::deserialize(&fields["type"])? {
+            Open::Known(kind) => kind,
+            Open::Unknown(_) => ItemKind::DynamicToolCall,
+        };
+        let is_current = self.is_current(turn_id);
         if is_current {
             effects.observe(Observation::Activity);
-            if !matches!(item, Item::UserMessage {} | Item::HookPrompt {}) {
-                self.model_answered();
+            match kind {
+                ItemKind::UserMessage => self.prompt_recorded(),
+                ItemKind::HookPrompt | ItemKind::ContextCompaction => {}
+                _ => self.model_answered(),
             }
         }
-        let launch = Launch::deserialize(&fields).unwrap_or_default();
-        launch.subagents().for_each(|child| self.subagent_launched(child, launch.agent_path.clone(), effects));
+        self.note_subagents(Launch::deserialize(&fields).unwrap_or_default(), effects);
+        let is_shown = completed && is_current;
         let mut say = |kind: fn(String) -> Content, text: String| {
-            if completed && is_current && !text.is_empty() {
+            if !text.is_empty() {
                 effects.observe(Observation::Content(kind(text)));
             }
         };
-        match item {
-            Item::AgentMessage(message) if completed && is_current => {
+        match kind {
+            ItemKind::AgentMessage if is_shown => {
+                let message = AgentMessage::deserialize(&fields)?;
                 self.answer.note(&message);
                 say(Content::Text, message.text);
             }
-            Item::Reasoning { summary, content } => say(Content::Thinking, [summary, content].concat().join("\n")),
-            Item::ContextCompaction {} if completed && is_current => {
+            ItemKind::Reasoning if is_shown => {
+                let Reasoning { summary, content } = Reasoning::deserialize(&fields)?;
+                say(Content::Thinking, [summary, content].concat().join("\n"));
+            }
+            ItemKind::ContextCompaction if is_shown => {
                 effects.notice(NoticeKind::Compacted, "Codex compacted the conversation");
             }
-            Item::Tool => self.tool(ItemNews { thread_id: thread, turn_id, item: fields }, completed, effects),
-            _ => {}
+            ItemKind::AgentMessage
+            | ItemKind::Reasoning
+            | ItemKind::ContextCompaction
+            | ItemKind::UserMessage
+            | ItemKind::HookPrompt
+            | ItemKind::SubAgentActivity => {}
+            ItemKind::CommandExecution
+            | ItemKind::FileChange
+            | ItemKind::McpToolCall
+            | ItemKind::DynamicToolCall
+            | ItemKind::CollabAgentToolCall
+            | ItemKind::FunctionCallOutput
+            | ItemKind::Plan
+            | ItemKind::WebSearch
+            | ItemKind::ImageView
+            | ItemKind::ImageGeneration
+            | ItemKind::Sleep
+            | ItemKind::EnteredReviewMode
+            | ItemKind::ExitedReviewMode => {
+                self.tool(ItemNews { thread_id: thread, turn_id, item: fields }, completed, effects);
+            }
         }
         Ok(())
+    }
+
+    fn note_subagents(&mut self, launch: Launch, effects: &mut Effects) {
+        for thread in launch.subagents() {
+            self.subagent_launched(thread, launch.agent_path.clone(), effects);
+        }
+        // A subagent that dies before its turn starts has no turn to report its end.
+        for (thread, news) in launch.agents_states {
+            let status = match news.status {
+                Open::Known(SubagentState::Errored | SubagentState::NotFound) => TaskStatus::Failed,
+                Open::Known(SubagentState::Shutdown) => TaskStatus::Stopped,
+                Open::Known(SubagentState::PendingInit | SubagentState::Running)
+                | Open::Known(SubagentState::Interrupted | SubagentState::Completed)
+                | Open::Unknown(_) => continue,
+            };
+            if self.turns.get(&thread).is_some_and(|turn| turn.id.is_none()) {
+                self.turns.remove(&thread);
+                effects.observe(subagent_ended(thread, status));
+            }
+        }
     }
 
     fn tool(&mut self, news: ItemNews<'_>, completed: bool, effects: &mut Effects) {
@@ -286,12 +337,22 @@ impl Threads {
         let is_new = match self.total_tokens.insert(news.thread_id.to_owned(), news.token_usage.total) {
             Some(earlier) => earlier != news.token_usage.total,
             // The first figures of a resumed thread are an earlier session's, unless the model has answered since.
-            None => !is_ours || self.turns.get(&self.root).is_some_and(|turn| turn.answered_by.is_some()),
+            None => {
+                !is_ours
+                    || !self.has_history
+                    || self.turns.get(&self.root).is_some_and(|turn| turn.answered_by.is_some())
+            }
         };
+        // A reply without any item shows only here.
+        if self.is_current(news.turn_id)
+            && let Some(turn) = self.turns.get_mut(&self.root)
+        {
+            turn.has_reply |= turn.has_prompt;
+        }
         // A subagent's tokens go to the turn that is running, and its replies are not that turn's.
         if is_new && self.is_running(news.thread_id, news.turn_id) {
-            if is_ours {
-                self.model_answered();
+            if let Some(turn) = self.turns.get_mut(&self.root).filter(|_| is_ours) {
+                turn.answered_by.get_or_insert_with(|| self.model.clone());
             }
             effects.observe(Observation::Used(Usage { model_turns: is_ours.into(), ..news.token_usage.last.into() }));
         }
@@ -299,7 +360,8 @@ impl Threads {
 
     pub(super) fn hook_ran(&mut self, HookNews { turn_id, run }: HookNews<'_>, effects: &mut Effects) {
         if let Some(turn) = self.turns.get_mut(&self.root).filter(|turn| turn.id.as_deref() == turn_id) {
-            turn.halt = run.report(turn.answered_by.is_some(), effects).or(turn.halt.take());
+            let is_delivered = turn.has_prompt || turn.has_reply;
+            turn.halt = run.report(is_delivered, &mut self.tools, effects).or(turn.halt.take());
         }
     }
 
@@ -313,8 +375,15 @@ impl Threads {
         }
     }
 
+    fn prompt_recorded(&mut self) {
+        if let Some(turn) = self.turns.get_mut(&self.root) {
+            turn.has_prompt = true;
+        }
+    }
+
     fn model_answered(&mut self) {
         if let Some(turn) = self.turns.get_mut(&self.root) {
+            turn.has_reply = true;
             turn.answered_by.get_or_insert_with(|| self.model.clone());
         }
     }

@@ -3,21 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    dialects::codex::outcome::{AgentMessage, Tokens},
-    messages::Failure,
-};
-
-/// How the errors that mean a block begin.
-const BLOCKS: [(&str, Failure); 7] = [
-    ("unexpected status 401", Failure::Rejected),
-    ("Your access token could not be refreshed", Failure::Rejected),
-    ("unexpected status 402", Failure::Exhausted),
-    ("exceeded retry limit, last status: 429", Failure::Exhausted),
-    ("rate limit exceeded", Failure::Exhausted),
-    ("You’ve hit your usage limit", Failure::Exhausted),
-    ("Quota exceeded", Failure::Exhausted),
-];
+use crate::dialects::codex::outcome::{AgentMessage, Tokens};
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
@@ -72,14 +58,6 @@ impl Said {
     /// The model that answers in place of another, if that is what this says.
     pub(super) fn rerouted_to(&self) -> Option<&str> {
         self.message.strip_prefix("model rerouted: ")?.split_once(" -> ")?.1.split(' ').next()
-    }
-}
-
-pub(super) fn failure(error: &str) -> Failure {
-    match BLOCKS.iter().find(|(opening, _)| error.starts_with(opening)) {
-        Some((_, block)) => *block,
-        None if error.starts_with("Your ") && error.contains("spend limit") => Failure::Exhausted,
-        None => Failure::Api,
     }
 }
 

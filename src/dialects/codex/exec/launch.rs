@@ -10,6 +10,7 @@ use crate::{
             Codex,
             launch::{self, config_override},
             mcp::McpServers,
+            permissions::{ALWAYS_ASK, Confinement, Permissions},
             profile::API_KEY,
         },
     },
@@ -45,10 +46,10 @@ pub(super) fn add_options(
     options: &Options,
     prompt: &Prompt,
     servers: &McpServers,
+    permissions: &Permissions,
     site: &Site<'_>,
 ) -> Result<(), Fault> {
-    launch.args(["--json", "--skip-git-repo-check", "--sandbox", launch::sandbox(options).into()]);
-    launch.args(config_override("approval_policy", &json!(launch::approval_policy(options))));
+    launch.args(["--json", "--skip-git-repo-check"]);
     launch.args(config_override("approvals_reviewer", &json!("user")));
     if let Some(model) = &options.model {
         launch.args(["--model", model]);
@@ -75,6 +76,7 @@ pub(super) fn add_options(
         hide_from_tools(launch, API_KEY);
     }
     launch.args(&options.extra_args);
+    add_permissions(launch, permissions);
     if let History::Resume(id) = &options.history {
         launch.args([if options.fork { "fork" } else { "resume" }, id]);
     }
@@ -85,6 +87,21 @@ pub(super) fn add_options(
     }
     launch.args(["--", "-"]);
     Ok(())
+}
+
+/// These follow the caller's own overrides, which they have taken into account.
+fn add_permissions(launch: &mut Launch, permissions: &Permissions) {
+    // No setting may name this policy. It is the default in a folder that we mark as untrusted.
+    if permissions.approval_policy != ALWAYS_ASK {
+        launch.args(config_override("approval_policy", &permissions.approval_policy));
+    }
+    match &permissions.confinement {
+        Confinement::Mode(sandbox) => _ = launch.args(["--sandbox", sandbox.into()]),
+        Confinement::Profile { name, changes } => {
+            launch.args(config_override("default_permissions", &json!(name)));
+            launch.args(changes.iter().flat_map(|changes| config_override("permissions", changes)));
+        }
+    }
 }
 
 /// Blanks it, since a list of exclusions would replace the user's own. A snapshot would put it on disk.

@@ -11,18 +11,28 @@ use serde_json::Value;
 
 use self::incoming::{Item, Line, Said};
 use super::{
-    Codex,
+    Codex, errors,
     launch::{self as common, config_override},
+    layers::Layers,
     mcp::McpServers,
     outcome::{self, Answer, COMPLETED, FAILED, Tokens},
+    permissions::Permissions,
     profile::Profile,
     project::Project,
+    skills,
     tools::{COMMAND, FILE_CHANGE, MCP_CALL, Shown, Tools},
 };
 use crate::{
-    dialects::{Dialect, Effect, Effects, History, Input, Options, Plan, Sandbox, Site, Trust},
-    messages::{Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Ticket, json},
+    dialects::{Dialect, Effect, Effects, Exit, History, Input, Options, Plan, Sandbox, Site, Trust},
+    messages::{
+        self, Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Ticket, json,
+    },
 };
+
+/// What Codex writes on stderr when it exits because it has refused the prompt.
+const PROMPT_REFUSED: &str = "turn/start failed: ";
+/// In a warning, it means that a sandbox or an approval policy is not the one that we asked for.
+const OVERRULED: &str = "is disallowed by requirements";
 
 pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
     let prompt = launch::check(codex, options, &site)?;
@@ -34,12 +44,20 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
         launch.args(config_override("projects", &table));
     }
     let servers = McpServers::new(options, &site)?;
-    launch::add_options(&mut launch, options, prompt, &servers, &site)?;
+    let layers = Layers::read(&profile, site.cwd, options);
+    let permissions = Permissions::choose(options, codex.default_sandbox, site.cwd, &layers, trusted);
+    let skills = skills::mentioned_and_installed(options, &profile, &site);
+    if !skills.is_empty() {
+        launch.args(config_override(skills::SETTING, &skills.into_iter().map(skills::turned_off).collect()));
+    }
+    launch::add_options(&mut launch, options, prompt, &servers, &permissions, &site)?;
     let dialect = Exec {
         trusted,
         instructions: (!trusted).then(|| project.instructions()).flatten(),
         secrets: common::secrets_in(options, &servers),
-        is_sandboxed: common::sandbox(options) != Sandbox::DangerFullAccess,
+        is_sandboxed: permissions.wanted != Sandbox::DangerFullAccess,
+        bypass: permissions.bypass,
+        overruled: permissions.check(None)?,
         model: options.model.clone(),
         earlier_tokens: match &options.history {
             History::Resume(id) => profile.tokens_used_by(id),
@@ -58,6 +76,10 @@ struct Exec {
     instructions: Option<String>,
     secrets: Vec<String>,
     is_sandboxed: bool,
+    bypass: bool,
+    /// A notice that the sandbox is an administrator's choice.
+    overruled: Option<String>,
+    is_ready: bool,
     /// Codex names a model only when it reroutes.
     model: Option<String>,
     /// What the thread had used before. Without that the turn's own usage cannot be told.
@@ -79,9 +101,7 @@ impl Dialect for Exec {
                     effects.notice(NoticeKind::UnreadableLine, format!("a line from codex: {error}"));
                 }
             }
-            Input::Exited(exit) => {
-                effects.observe(Observation::Failed(common::exited("exec", exit, self.thread.is_some())));
-            }
+            Input::Exited(exit) => self.exited(exit, effects),
             _ => {}
         }
     }
@@ -106,15 +126,26 @@ impl Dialect for Exec {
     }
 }
 
+/// The ending of a prompt that got no turn, if stderr says why.
+fn refusal(stderr: &str) -> Option<Ending> {
+    if let Some((_, why)) = stderr.split_once(PROMPT_REFUSED) {
+        return Some(Ending::failed(Basis::ERROR, Failure::Undelivered, format!("codex refused the prompt: {why}")));
+    }
+    stderr.lines().map(|line| line.trim_start_matches("Error: ")).find_map(|line| {
+        let failure = errors::failure_of_text(line);
+        (failure != Failure::Api).then(|| Ending::failed(Basis::ERROR, failure, line))
+    })
+}
+
 impl Exec {
     fn line(&mut self, line: Line, effects: &mut Effects) -> serde_json::Result<()> {
         match line {
-            Line::ThreadStarted { thread_id } => {
-                self.thread = Some(thread_id.clone());
-                effects.observe(Observation::Ready { session_id: thread_id, project_trusted: self.trusted });
-            }
+            Line::ThreadStarted { thread_id } => self.thread = Some(thread_id),
             Line::TurnStarted {} => {
-                self.ticket.into_iter().for_each(|it| effects.observe(Observation::PromptAccepted(it)))
+                self.become_ready(effects);
+                if let Some(ticket) = self.ticket {
+                    effects.observe(Observation::PromptAccepted(ticket));
+                }
             }
             Line::ItemStarted { item } => self.item(item, false, effects)?,
             Line::ItemCompleted { item } => self.item(item, true, effects)?,
@@ -124,6 +155,11 @@ impl Exec {
             {
                 let why = "the prompt did not reach the model; a hook may have refused it";
                 self.end(Ending::failed(Basis::BLOCKED, Failure::Undelivered, why), effects);
+            }
+            // The tokens may all be those of earlier turns.
+            Line::TurnCompleted { .. } if !self.has_output && self.earlier_tokens.is_none() => {
+                let why = "codex ended the turn without a reply from the model";
+                self.end(Ending::failed(FAILED, Failure::Api, why), effects);
             }
             Line::TurnCompleted { usage } => {
                 if let Some(earlier) = self.earlier_tokens {
@@ -136,13 +172,41 @@ impl Exec {
             // An error that is final comes again with the end of the turn.
             Line::Error(error) => match error.retry_cause() {
                 // Codex has tried to refresh the credential by now.
-                Some(cause) if incoming::failure(cause) == Failure::Rejected => self.fail(cause, effects),
+                Some(cause) if errors::failure_of_text(cause) == Failure::Rejected => self.fail(cause, effects),
                 Some(_) => effects.notice(NoticeKind::Retry, error.message),
                 None => {}
             },
             Line::Other => effects.observe(Observation::Activity),
         }
         Ok(())
+    }
+
+    /// It waits for the turn, since the warnings before it tell whether the permissions hold.
+    fn become_ready(&mut self, effects: &mut Effects) {
+        if std::mem::replace(&mut self.is_ready, true) {
+            return;
+        }
+        effects.observe(Observation::Permissions(messages::Permissions { bypass: self.bypass }));
+        let session_id = self.thread.clone().unwrap_or_default();
+        effects.observe(Observation::Ready { session_id, project_trusted: self.trusted });
+        if let Some(notice) = self.overruled.take() {
+            effects.notice(NoticeKind::Warning, notice);
+        }
+    }
+
+    fn exited(&mut self, exit: &Exit, effects: &mut Effects) {
+        if !self.is_ready
+            && let Some(ticket) = self.ticket
+            && let Some(ending) = refusal(&strip_ansi_escapes::strip_str(&exit.stderr))
+        {
+            self.become_ready(effects);
+            effects.observe(Observation::PromptRefused(ticket, ending));
+            return effects.observe(Observation::Finished);
+        }
+        if self.thread.is_some() {
+            self.become_ready(effects);
+        }
+        effects.observe(Observation::Failed(common::exited("exec", exit, self.is_ready)));
     }
 
     fn item(&mut self, fields: Value, completed: bool, effects: &mut Effects) -> serde_json::Result<()> {
@@ -162,6 +226,9 @@ impl Exec {
     }
 
     fn warn(&mut self, warning: Said, effects: &mut Effects) {
+        if warning.message.contains(OVERRULED) && !warning.message.contains("`approvals_reviewer`") {
+            self.bypass = false;
+        }
         if let Some(model) = warning.rerouted_to() {
             self.model = Some(model.to_owned());
             effects.notice(NoticeKind::ModelFallback, warning.message);
@@ -195,10 +262,11 @@ impl Exec {
     }
 
     fn fail(&mut self, error: &str, effects: &mut Effects) {
-        self.end(Ending::failed(FAILED, incoming::failure(error), error), effects);
+        self.end(Ending::failed(FAILED, errors::failure_of_text(error), errors::readable(error)), effects);
     }
 
     fn end(&mut self, ending: Ending, effects: &mut Effects) {
+        self.become_ready(effects);
         // Its commands die with it, so none becomes a task.
         self.tools.abort(self.thread.as_deref().unwrap_or_default(), |_| false, effects);
         effects.observe(Observation::TurnEnded(self.answer.conclude(ending)));

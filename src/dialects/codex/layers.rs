@@ -1,0 +1,186 @@
+//! The settings that Codex will run with, merged in its own order, and the limits that an administrator has set.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::profile::Profile;
+use crate::dialects::{Options, Trust};
+
+const SYSTEM_SETTINGS: &str = "/etc/codex/config.toml";
+const MANAGED_SETTINGS: &str = "/etc/codex/managed_config.toml";
+const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
+
+/// A later layer overrides an earlier one.
+#[derive(Default)]
+pub(super) struct Layers {
+    /// The system's and the user's, with the `--profile` that the caller names.
+    saved: Value,
+    /// The folder's own, which count only if it is trusted.
+    project: Value,
+    /// The caller's `-c` arguments and `settings`.
+    pub(super) callers: Value,
+    managed: Value,
+    pub(super) requirements: Requirements,
+    /// Whether the user has marked the folder as untrusted. Codex then asks before every command.
+    pub(super) is_marked_untrusted: bool,
+}
+
+/// The merged settings, as far as ours could displace them.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Merged {
+    pub(super) sandbox_mode: Option<String>,
+    pub(super) sandbox_workspace_write: WorkspaceWrite,
+    pub(super) default_permissions: Option<String>,
+    /// The permission profiles, by name.
+    pub(super) permissions: Map<String, Value>,
+    pub(super) approval_policy: Option<Value>,
+    pub(super) developer_instructions: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct WorkspaceWrite {
+    pub(super) writable_roots: Vec<String>,
+    pub(super) network_access: bool,
+    pub(super) exclude_slash_tmp: bool,
+    pub(super) exclude_tmpdir_env_var: bool,
+}
+
+/// What `requirements.toml` says. The app-server spells the same in camel case.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Requirements {
+    #[serde(alias = "allowedSandboxModes")]
+    pub(super) allowed_sandbox_modes: Option<Vec<String>>,
+    #[serde(alias = "allowedPermissionProfiles")]
+    pub(super) allowed_permission_profiles: Option<BTreeMap<String, bool>>,
+    #[serde(alias = "defaultPermissions")]
+    pub(super) default_permissions: Option<String>,
+    permissions: Value,
+}
+
+impl Requirements {
+    /// Whether some files may never be read, which rules out running without a sandbox.
+    pub(super) fn hides_files(&self) -> bool {
+        self.permissions["filesystem"]["deny_read"].as_array().is_some_and(|paths| !paths.is_empty())
+    }
+}
+
+impl Layers {
+    /// A file that cannot be read counts as empty. Codex itself says what is wrong with it.
+    pub(super) fn read(profile: &Profile, cwd: &Path, options: &Options) -> Self {
+        let mut layers = Self {
+            saved: read_toml(Path::new(SYSTEM_SETTINGS)),
+            managed: read_toml(Path::new(MANAGED_SETTINGS)),
+            requirements: Requirements::deserialize(read_toml(Path::new(REQUIREMENTS))).unwrap_or_default(),
+            ..Self::default()
+        };
+        if !options.extra_args.iter().any(|arg| arg == "--ignore-user-config") {
+            merge(&mut layers.saved, read_toml(&profile.directory.join("config.toml")));
+        }
+        for name in flag_values(&options.extra_args, "-p", "--profile") {
+            merge(&mut layers.saved, read_toml(&profile.directory.join(format!("{name}.config.toml"))));
+        }
+        let folders = up_to_repository_root(cwd);
+        if options.trust != Trust::No {
+            for folder in folders.iter().rev() {
+                merge(&mut layers.project, read_toml(&folder.join(".codex/config.toml")));
+            }
+        }
+        for pair in flag_values(&options.extra_args, "-c", "--config") {
+            if let Some((key, text)) = pair.split_once('=') {
+                merge(&mut layers.callers, nested(key.trim(), override_value(text.trim())));
+            }
+        }
+        for (key, value) in &options.settings {
+            merge(&mut layers.callers, nested(key, value.clone()));
+        }
+        let level = |folder: &PathBuf| layers.saved["projects"][folder.to_str()?]["trust_level"].as_str();
+        layers.is_marked_untrusted = folders.iter().find_map(level) == Some("untrusted");
+        layers
+    }
+
+    /// Adds what the app-server has read. It also knows the layers that come from the cloud or from device management.
+    pub(super) fn add_reported_settings(&mut self, settings: Value) {
+        merge(&mut self.saved, settings);
+    }
+
+    /// The app-server does not report the hidden files, so those stay as they were read.
+    pub(super) fn add_reported_requirements(&mut self, reported: Requirements) {
+        self.requirements = Requirements { permissions: self.requirements.permissions.take(), ..reported };
+    }
+
+    pub(super) fn merged(&self, trusted: bool) -> Merged {
+        let mut merged = self.saved.clone();
+        if trusted {
+            merge(&mut merged, self.project.clone());
+        }
+        merge(&mut merged, self.callers.clone());
+        merge(&mut merged, self.managed.clone());
+        Merged::deserialize(merged).unwrap_or_default()
+    }
+}
+
+/// Tables are merged key by key, and any other value replaces the earlier one. Null stands for a setting that is absent.
+pub(super) fn merge(earlier: &mut Value, later: Value) {
+    match later {
+        Value::Null => {}
+        Value::Object(table) => {
+            if !earlier.is_object() {
+                *earlier = json!({});
+            }
+            for (key, value) in table.into_iter().filter(|(_, value)| !value.is_null()) {
+                merge(&mut earlier[key], value);
+            }
+        }
+        other => *earlier = other,
+    }
+}
+
+/// The folder and its parents within its repository, or the folder alone if it is in none.
+pub(super) fn up_to_repository_root(cwd: &Path) -> Vec<PathBuf> {
+    let depth = cwd.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    cwd.ancestors().take(depth + 1).map(Path::to_owned).collect()
+}
+
+fn read_toml(file: &Path) -> Value {
+    // Reading a named pipe would never end.
+    if !file.is_file() {
+        return Value::Null;
+    }
+    toml::from_str(&fs::read_to_string(file).unwrap_or_default()).unwrap_or_default()
+}
+
+/// Codex takes the value of a `-c` as TOML if it can, and otherwise as a string.
+fn override_value(text: &str) -> Value {
+    match toml::from_str::<Value>(&format!("value = {text}")) {
+        Ok(mut table) => table["value"].take(),
+        Err(_) => text.trim_matches(['"', '\'']).into(),
+    }
+}
+
+fn nested(dotted_key: &str, value: Value) -> Value {
+    dotted_key.rsplit('.').fold(value, |inner, key| json!({ key: inner }))
+}
+
+/// The values of one flag, whether each is joined to it or is the next argument.
+fn flag_values<'a>(args: &'a [OsString], short: &str, long: &str) -> Vec<&'a str> {
+    let mut args = args.iter().filter_map(|arg| arg.to_str());
+    let mut values = Vec::new();
+    while let Some(arg) = args.next() {
+        match arg.strip_prefix(long).or_else(|| arg.strip_prefix(short)) {
+            Some("") => values.extend(args.next()),
+            Some(joined) => values.push(joined.trim_start_matches('=')),
+            None => {}
+        }
+    }
+    values
+}

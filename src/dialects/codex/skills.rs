@@ -1,0 +1,68 @@
+//! Codex attaches the skill that a prompt names as `$name`, unless that skill is off. A literal prompt turns it off.
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    fs::{self, File},
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Value, json};
+
+use super::{layers::up_to_repository_root, profile::Profile};
+use crate::dialects::{Options, Site};
+
+pub(super) const SETTING: &str = "skills.config";
+/// Links can make a search endless.
+const MOST_FOLDERS: usize = 4096;
+const FRONT_MATTER_BYTES: u64 = 8 << 10;
+
+/// The words in a run's literal prompt that Codex could take for the name of a skill.
+pub(super) fn mentioned(options: &Options) -> BTreeSet<&str> {
+    let literal = options.single_prompt.iter().filter(|_| !options.interpret_prompts);
+    let mentions = literal.flat_map(|prompt| prompt.text.split('$').skip(1));
+    let ends_name = |c: char| !c.is_ascii_alphanumeric() && !"_-:".contains(c);
+    mentions.filter_map(|rest| rest.split(ends_name).next()).filter(|name| !name.is_empty()).collect()
+}
+
+pub(super) fn turned_off(name: &str) -> Value {
+    json!({ "name": name, "enabled": false })
+}
+
+/// Those of the mentioned words that do name a skill. No other word of a prompt may go into argv.
+pub(super) fn mentioned_and_installed<'a>(options: &'a Options, profile: &Profile, site: &Site<'_>) -> Vec<&'a str> {
+    let mentioned = mentioned(options);
+    if mentioned.is_empty() {
+        return Vec::new();
+    }
+    let mut folders = VecDeque::from([profile.directory.join("skills"), PathBuf::from("/etc/codex/skills")]);
+    for base in up_to_repository_root(site.cwd).into_iter().chain(site.env.path("HOME")) {
+        folders.extend([base.join(".agents/skills"), base.join(".codex/skills")]);
+    }
+    folders.push_back(profile.directory.join("plugins"));
+    let installed = names_under(folders);
+    // A plugin's skill is named `plugin:skill`.
+    let is_installed = |name: &&str| name.rsplit(':').next().is_some_and(|skill| installed.contains(skill));
+    mentioned.into_iter().filter(is_installed).collect()
+}
+
+fn names_under(mut folders: VecDeque<PathBuf>) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for _ in 0..MOST_FOLDERS {
+        let Some(folder) = folders.pop_front() else {
+            break;
+        };
+        let file = folder.join("SKILL.md");
+        if file.is_file() {
+            names.extend(stated_name(&file).or_else(|| Some(folder.file_name()?.to_str()?.to_owned())));
+        }
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        folders.extend(entries.filter(|entry| entry.is_dir()).take(MOST_FOLDERS.saturating_sub(folders.len())));
+    }
+    names
+}
+
+fn stated_name(file: &Path) -> Option<String> {
+    let mut lines = BufReader::new(File::open(file).ok()?.take(FRONT_MATTER_BYTES)).lines().map_while(Result::ok);
+    lines.find_map(|line| Some(line.strip_prefix("name:")?.trim().trim_matches(['"', '\'']).to_owned()))
+}
