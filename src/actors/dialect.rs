@@ -35,6 +35,8 @@ use crate::{
 const STDERR_BYTES: usize = 2 << 10;
 /// Enough for the 256 characters that a `task_end` carries.
 const TASK_OUTPUT_BYTES: u64 = 2 << 10;
+/// What [`Effect::ReadEnd`] gives.
+const FILE_END_BYTES: u64 = 4 << 20;
 /// How long a stop waits for an interrupted turn's ending. With the default grace, the agent is gone in half a second.
 const ENDING_PATIENCE: Duration = Duration::from_millis(150);
 
@@ -309,6 +311,13 @@ impl DialectActor {
             Effect::Watch(path) => {
                 let start = || crew.start("tailer", Tailer::snapshots(ctx.address()));
                 self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
+            }
+            Effect::ReadEnd(path) => {
+                let address = ctx.address();
+                tokio::task::spawn_blocking(move || {
+                    let end = stdio::end_of_file(&path, FILE_END_BYTES).unwrap_or_default();
+                    address.do_send(Heard::Snapshot(end.into_bytes()));
+                });
             }
             Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
         }

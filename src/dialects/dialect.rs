@@ -37,7 +37,7 @@ pub enum Input<'a> {
     Line(&'a [u8]),
     /// Bytes from its terminal, cut anywhere.
     Terminal(&'a [u8]),
-    /// The new contents of the file given to [`Effect::Watch`]. It may be half written.
+    /// The new contents of the file given to [`Effect::Watch`], or what [`Effect::ReadEnd`] asked for. It may be half written.
     Snapshot(&'a [u8]),
     /// It ran one of the [`Helpers`](super::Helpers), which now waits for [`Effect::Reply`].
     Call(CallId, &'a Call),
@@ -97,6 +97,8 @@ pub enum Effect {
     Follow(PathBuf, u64),
     /// Give this file's contents whenever they change. It need not exist yet.
     Watch(PathBuf),
+    /// Give the last 4 MiB of this file once, as [`Input::Snapshot`]. That is empty if the file cannot be read.
+    ReadEnd(PathBuf),
     /// Answer a call, or refuse it with `None`.
     Reply(CallId, Option<String>),
     /// From now on, take this secret out of errors, notices and traces.

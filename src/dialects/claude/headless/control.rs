@@ -4,14 +4,15 @@ use serde_json::{Value, json};
 
 use super::{
     Headless,
-    line::{Asking, ControlRequest, Response},
+    hooks::LISTING,
+    line::{Answer, Asking, ControlRequest, Response},
 };
 use crate::{
     dialects::{
-        Effects,
+        Effect, Effects,
         claude::requests::{self, DISMISSAL, QUESTION_TOOL},
     },
-    messages::{Asked, Decision, ErrorCode, Fault, Observation, Resolution, TaskId},
+    messages::{Asked, Decision, ErrorCode, Fault, Observation, Permissions, Resolution, TaskId},
 };
 
 const INITIALIZE: &str = "initialize";
@@ -19,10 +20,9 @@ const INITIALIZE: &str = "initialize";
 const STATIC_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 
 pub(super) fn initialize(effects: &mut Effects) {
-    send(
-        &json!({ "type": "control_request", "request_id": INITIALIZE, "request": { "subtype": INITIALIZE } }),
-        effects,
-    );
+    // A client can stop each task by itself. Unless Claude is told so, an interrupt also stops every subagent.
+    let request = json!({ "subtype": INITIALIZE, "perTaskStopAffordance": true });
+    send(&json!({ "type": "control_request", "request_id": INITIALIZE, "request": request }), effects);
 }
 
 pub(super) fn send(message: &Value, effects: &mut Effects) {
@@ -47,6 +47,7 @@ impl Headless {
         if let Some(turn) = &mut self.turn {
             turn.is_interrupted = true;
             self.request(json!({ "subtype": "interrupt" }), effects);
+            effects.request(Effect::AwaitEnding);
         }
     }
 
@@ -92,16 +93,21 @@ impl Headless {
                 )));
             }
             (INITIALIZE, None) => {
-                let account = response.unwrap_or_default().account;
+                let Answer { account, current_permission_mode, .. } = response.unwrap_or_default();
                 let is_in_use = |source: &&str| account["tokenSource"] == *source || account["apiKeySource"] == *source;
                 self.key_is_static |= STATIC_SOURCES.iter().any(is_in_use);
                 self.is_ready = true;
                 self.schedule.report(effects);
+                // A managed policy can overrule the mode that was asked for.
+                if let Some(mode) = current_permission_mode {
+                    effects.observe(Observation::Permissions(Permissions { bypass: mode == "bypassPermissions" }));
+                }
                 effects.observe(Observation::Ready {
                     session_id: self.session_id.clone(),
                     project_trusted: self.project_trusted,
                 });
             }
+            (LISTING, _) => self.hooks.listed(&response.unwrap_or_default().hooks),
             // Our own replies are echoed too, under Claude's ids.
             (ours, Some(error)) if ours.parse::<u64>().is_ok() => {
                 effects.observe(Observation::Error(Fault::new(

@@ -52,6 +52,8 @@ pub(super) struct Line<'a> {
     pub(super) error: Option<&'a RawValue>,
     #[serde(borrow)]
     pub(super) tool_use_result: Option<&'a RawValue>,
+    pub(super) api_error_params: Option<Box<Value>>,
+    pub(super) local_command_run: Option<Box<Value>>,
     pub(super) local_command_outcome: Option<CommandOutcome>,
 }
 
@@ -127,10 +129,8 @@ pub(super) enum System {
         #[serde(rename = "permissionMode")]
         permission_mode: Option<String>,
     },
-    HookResponse {
-        #[serde(default)]
-        stdout: String,
-    },
+    HookStarted(HookNews),
+    HookResponse(HookNews),
     SessionStateChanged {
         state: String,
     },
@@ -144,6 +144,17 @@ pub(super) enum System {
     },
     #[serde(other)]
     Other,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct HookNews {
+    pub(super) hook_id: String,
+    pub(super) hook_name: String,
+    pub(super) hook_event: String,
+    pub(super) stdout: String,
+    pub(super) exit_code: Option<i32>,
+    pub(super) outcome: String,
 }
 
 /// What a hook prints to stop the turn.
@@ -168,6 +179,13 @@ pub(super) struct Retry {
     pub(super) max_retries: u32,
     pub(super) error_status: Option<u16>,
     pub(super) error: String,
+    /// Present when the retry waits for this limit to reset.
+    pub(super) usage_limit: Option<UsageLimit>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct UsageLimit {
+    pub(super) resets_at: Option<u64>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -184,7 +202,8 @@ pub(super) struct TaskNews {
     pub(super) summary: String,
     pub(super) summary_is_report: bool,
     pub(super) output_file: Option<String>,
-    ambient: bool,
+    /// Claude's own housekeeping, which is no work of the session's.
+    pub(super) ambient: bool,
 }
 
 impl TaskNews {
@@ -235,13 +254,16 @@ pub(super) struct ControlResponse {
 pub(super) struct Response {
     pub(super) request_id: String,
     pub(super) error: Option<String>,
-    pub(super) response: Option<Initialized>,
+    pub(super) response: Option<Answer>,
 }
 
+/// What is read of the answers to `initialize` and `get_hooks_listing`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Initialized {
+pub(super) struct Answer {
     pub(super) account: Value,
+    pub(super) current_permission_mode: Option<String>,
+    pub(super) hooks: Value,
 }
 
 /// The `result` line, which ends a turn.
@@ -251,9 +273,12 @@ pub(super) struct Summary {
     pub(super) subtype: String,
     pub(super) is_error: bool,
     pub(super) terminal_reason: Option<String>,
+    pub(super) stop_reason: Option<String>,
     pub(super) result: Option<String>,
     pub(super) errors: Vec<String>,
     pub(super) api_error_status: Option<u16>,
+    pub(super) api_error: Option<String>,
+    pub(super) deferred_tool_use: Value,
     pub(super) structured_output: Option<Value>,
     pub(super) permission_denials: Vec<Asking>,
     pub(super) local_command: Option<String>,
@@ -280,8 +305,9 @@ struct ModelUsage {
 impl Summary {
     /// This turn's own use. `earlier_cost` is the running total before it, where that is known.
     pub(super) fn usage(&self, earlier_cost: Option<f64>) -> Usage {
-        let mut total =
-            Usage { duration_ms: self.duration_ms, model_turns: self.num_turns.unwrap_or(0), ..Usage::default() };
+        // In a turn that was cut short, Claude also counts steps that got no reply.
+        let model_turns = self.num_turns.filter(|_| !self.is_error).unwrap_or(0);
+        let mut total = Usage { duration_ms: self.duration_ms, model_turns, ..Usage::default() };
         let Some(by_model) = &self.model_usage_since_last_result else {
             total += self.usage.usage();
             total.cost_usd = self.total_cost_usd.zip(earlier_cost).map(|(now, earlier)| (now - earlier).max(0.0));

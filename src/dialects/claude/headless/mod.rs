@@ -4,14 +4,21 @@
 //! into a running turn, so turns are tied to prompts by uuid.
 
 mod control;
+mod goal;
+mod hooks;
 mod launch;
 mod line;
 mod prompts;
+mod results;
+#[cfg(all(test, feature = "testkit"))]
+mod sdk_types;
 mod tasks;
 mod turn;
+mod values;
 
 use std::{
     collections::{HashMap, HashSet},
+    path::PathBuf,
     time::Instant,
 };
 
@@ -19,11 +26,16 @@ use serde_json::{Value, json};
 
 pub(super) use self::launch::plan;
 use self::{
-    line::{ControlRequest, ControlResponse, HookOutput, Kind, Line, RateLimitEvent, Retry, Summary, System},
+    goal::Goal,
+    hooks::Hooks,
+    line::{ControlRequest, ControlResponse, HookOutput, Kind, Line, RateLimitEvent, Retry, System},
+    results::HeldLines,
     tasks::Tasks,
     turn::Turn,
+    values::{LimitStatus, SessionState},
 };
 use super::{
+    api_error::ApiError,
     content::note_continuation,
     launch::startup_failure,
     notification::{Notification, Origin},
@@ -31,7 +43,10 @@ use super::{
 };
 use crate::{
     dialects::{Dialect, Effects, Exit, Input},
-    messages::{Action, Content, ErrorCode, Fault, NoticeKind, Observation, Resolution, TaskId, Ticket, json},
+    messages::{
+        Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Resolution, TaskId, Ticket,
+        json,
+    },
 };
 
 /// A login or a key helper gets this many tries. Claude would go on for three minutes.
@@ -41,6 +56,8 @@ const TRIES_TO_REFRESH: u32 = 3;
 struct Headless {
     session_id: String,
     cwd: String,
+    /// The folder that holds the conversation's transcript.
+    transcripts: PathBuf,
     project_trusted: bool,
     is_literal: bool,
     has_history: bool,
@@ -55,6 +72,13 @@ struct Headless {
     withdrawn: HashSet<String>,
     turn: Option<Turn>,
     tasks: Tasks,
+    hooks: Hooks,
+    goal: Goal,
+    held: Option<HeldLines>,
+    /// Whether Claude's last word on its state is that it is running.
+    is_running: bool,
+    /// What the tracker was last told.
+    is_busy: bool,
     schedule: Schedule,
     /// The tool and its input, by the id of the request.
     requests: HashMap<String, (String, Value)>,
@@ -65,17 +89,23 @@ struct Headless {
 }
 
 impl Dialect for Headless {
-    fn handle_input(&mut self, input: Input<'_>, _: Instant, effects: &mut Effects) {
+    fn handle_input(&mut self, input: Input<'_>, now: Instant, effects: &mut Effects) {
         match input {
             Input::Started { .. } => control::initialize(effects),
-            Input::Line(line) => {
-                if let Err(error) = json::read(line, |line| self.line(line, effects)) {
-                    effects.notice(NoticeKind::UnreadableLine, format!("a line from claude: {error}"));
-                }
+            Input::Line(line) => self.read(line, now, effects),
+            Input::Snapshot(transcript) => self.goal.read(transcript),
+            Input::Timeout => self.stop_waiting(now, effects),
+            Input::Exited(exit) => {
+                self.stop_waiting(now, effects);
+                return effects.observe(Observation::Failed(self.exited(exit)));
             }
-            Input::Exited(exit) => effects.observe(Observation::Failed(self.exited(exit))),
             _ => {}
         }
+        self.release(now, effects);
+        if self.is_ready && self.turn.is_none() {
+            self.hooks.count(&mut self.tasks, effects);
+        }
+        self.report_busy(effects);
     }
 
     fn handle_action(&mut self, action: Action, _: Instant, effects: &mut Effects) {
@@ -87,11 +117,36 @@ impl Dialect for Headless {
             Action::StopTask(TaskId(id)) => self.request(json!({ "subtype": "stop_task", "task_id": id }), effects),
         }
     }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.held.as_ref().map(|held| held.until)
+    }
 }
 
 impl Headless {
-    fn line(&mut self, bytes: &[u8], effects: &mut Effects) -> serde_json::Result<()> {
+    fn read(&mut self, line: &[u8], now: Instant, effects: &mut Effects) {
+        if let Err(error) = json::read(line, |line| self.line(line, now, effects)) {
+            effects.notice(NoticeKind::UnreadableLine, format!("a line from claude: {error}"));
+        }
+    }
+
+    /// Tells the tracker whether Claude is on its way to being ready, or to a turn.
+    fn report_busy(&mut self, effects: &mut Effects) {
+        let is_busy = match self.is_ready {
+            false => self.hooks.any_running(),
+            // Claude is also running while any subagent is.
+            true => self.is_running && self.turn.is_none() && !self.tasks.has_subagent(),
+        };
+        if std::mem::replace(&mut self.is_busy, is_busy) != is_busy {
+            effects.observe(Observation::Busy(is_busy));
+        }
+    }
+
+    fn line(&mut self, bytes: &[u8], now: Instant, effects: &mut Effects) -> serde_json::Result<()> {
         let line = Line::parse(bytes)?;
+        if self.hold(line.kind, bytes, now, effects) {
+            return Ok(());
+        }
         if self.prompt.as_ref().is_some_and(|(_, uuid)| line.user_message_uuids.contains(uuid)) {
             self.accept(effects);
         }
@@ -119,7 +174,9 @@ impl Headless {
             }
             Kind::RateLimitEvent => {
                 let RateLimitEvent { rate_limit_info } = serde_json::from_slice(bytes)?;
-                if let Some(turn) = self.turn.as_mut().filter(|_| rate_limit_info.status == "rejected") {
+                if let Some(turn) =
+                    self.turn.as_mut().filter(|_| rate_limit_info.status.parse() == Ok(LimitStatus::Rejected))
+                {
                     turn.resets_at = rate_limit_info.resets_at;
                 }
             }
@@ -139,10 +196,17 @@ impl Headless {
         }
         if line.kind == Kind::Assistant && !is_subagents {
             self.open_turn(effects);
+            if line.local_command_run.as_ref().is_some_and(|run| run["command"] == "goal") {
+                self.goal.command_printed(message.content.first_text());
+            }
             match &mut self.turn {
                 // Claude's own words for the error, which the result repeats.
                 Some(turn) if line.is_api_error_message => {
                     turn.error_kind = line.error.and_then(|kind| serde_json::from_str(kind.get()).ok());
+                    // Claude sends a `rate_limit_event` only when the limit changes.
+                    let resets_at =
+                        line.api_error_params.and_then(|params| params["rate_limit_info"]["resetsAt"].as_u64());
+                    turn.resets_at = resets_at.or(turn.resets_at);
                     return;
                 }
                 Some(turn) if line.local_command_outcome.is_some_and(|outcome| outcome.is_failure()) => {
@@ -181,6 +245,7 @@ impl Headless {
                 }
                 if let Some(id) = session_id.filter(|id| *id != self.session_id) {
                     self.session_id.clone_from(&id);
+                    self.goal = Goal::None;
                     effects.observe(Observation::SessionChanged(id));
                 }
             }
@@ -202,59 +267,85 @@ impl Headless {
             System::Status { compact_error: error @ Some(_), .. } => {
                 self.turn.iter_mut().for_each(|turn| turn.command_error.clone_from(&error));
             }
-            System::HookResponse { stdout } => {
+            System::HookStarted(news) => {
+                // It runs before any other sign of a turn that Claude begins by itself, and may take long.
+                if news.hook_event == "UserPromptSubmit" {
+                    self.open_turn(effects);
+                }
+                self.hooks.started(news);
+                effects.observe(Observation::Activity);
+            }
+            System::HookResponse(news) => {
                 if let Some(turn) = &mut self.turn
-                    && let Ok(HookOutput { r#continue: false, stop_reason }) = json::parse(stdout.as_bytes())
+                    && let Ok(HookOutput { r#continue: false, stop_reason }) = json::parse(news.stdout.as_bytes())
                 {
                     turn.stop_reason = stop_reason;
                 }
+                self.hooks.ended(&news, &mut self.tasks, effects);
                 effects.observe(Observation::Activity);
             }
-            System::SessionStateChanged { state } if state == "idle" => self.tasks.all_heard(effects),
+            System::SessionStateChanged { state } => self.state_changed(&state, effects),
             System::TaskStarted(news) => self.tasks.started(news, effects),
-            System::TaskUpdated(news) if news.patch["is_backgrounded"] == true => {
-                self.tasks.backgrounded(&news.task_id, effects)
-            }
+            System::TaskUpdated(news) => self.tasks.updated(&news, effects),
             System::TaskNotification(news) => {
                 self.turn.iter_mut().for_each(|turn| turn.fork_failed |= news.is_failed_fork());
                 self.tasks.ended(news, effects);
             }
             System::BackgroundTasksChanged { tasks, waiting_task_ids } => {
-                let listed = || tasks.iter().map(|task| &task.task_id).chain(&waiting_task_ids);
-                self.tasks.listed(|id| listed().any(|listed| listed == id), effects);
+                self.tasks.listed(&tasks, &waiting_task_ids, effects)
             }
             _ => effects.observe(Observation::Activity),
         }
     }
 
+    fn state_changed(&mut self, state: &str, effects: &mut Effects) {
+        match state.parse() {
+            Ok(SessionState::Running | SessionState::RequiresAction) => self.is_running = true,
+            Ok(SessionState::Idle) => {
+                self.is_running = false;
+                self.tasks.all_heard(effects);
+                if let Some(turn) = self.turn.take() {
+                    let ending = match turn.is_interrupted {
+                        true => Ending::cancelled(Basis::INTERRUPTED),
+                        false => Ending::failed(
+                            Basis("fallback:idle"),
+                            Failure::Stalled,
+                            "Claude went idle without a result",
+                        ),
+                    };
+                    effects.observe(Observation::TurnEnded(ending));
+                }
+            }
+            Err(_) => {}
+        }
+        effects.observe(Observation::Activity);
+    }
+
     fn retry(&mut self, retry: &Retry, effects: &mut Effects) {
-        let Retry { attempt, max_retries, error_status, error } = retry;
-        let is_hopeless = *error_status == Some(401) && (self.key_is_static || *attempt >= TRIES_TO_REFRESH);
-        if let Some(turn) = self.turn.as_mut().filter(|turn| is_hopeless && !turn.is_interrupted) {
-            turn.is_rejected = true;
+        let Retry { attempt, max_retries, error_status, error, .. } = retry;
+        if let Some(ending) = self.account_block(retry)
+            && let Some(turn) = self.turn.as_mut().filter(|turn| !turn.is_interrupted)
+        {
+            turn.account_block = Some(ending);
             return self.interrupt(effects);
         }
         let status = error_status.map(|status| format!(" ({status})")).unwrap_or_default();
         effects.notice(NoticeKind::Retry, format!("{error}{status}; retry {attempt} of {max_retries}"));
     }
 
-    fn result(&mut self, line: &Line<'_>, summary: Summary, effects: &mut Effects) {
-        let earlier_cost =
-            std::mem::replace(&mut self.total_cost, summary.total_cost_usd).or((!self.has_history).then_some(0.0));
-        // A start-up failure has a result too, and its exit says the same.
-        if !self.is_ready {
-            return;
+    /// The ending for a retry that is not worth waiting for, since the account is blocked.
+    fn account_block(&self, retry: &Retry) -> Option<Ending> {
+        let error = ApiError { status: retry.error_status, kind: Some(&retry.error), ..ApiError::default() };
+        if let Some(limit) = &retry.usage_limit {
+            // Claude would wait for the reset, in silence and for hours.
+            let text = "the account's usage limit has been reached";
+            return Some(
+                ApiError { cause: Some("usage_limit_reached"), text, resets_at: limit.resets_at, ..error }.ending(),
+            );
         }
-        let is_anonymous = line.origin.is_none() && line.user_message_uuids.is_empty();
-        if is_anonymous && !self.reports_lifecycle {
-            self.accept(effects);
-        }
-        let is_anothers = |turn: &Turn| {
-            !is_anonymous && turn.uuid.as_ref().is_some_and(|uuid| !line.user_message_uuids.contains(uuid))
-        };
-        if let Some(turn) = self.turn.take_if(|turn| !is_anothers(turn)) {
-            turn.end(summary, earlier_cost, effects);
-        }
+        let is_hopeless = retry.error_status == Some(401) && (self.key_is_static || retry.attempt >= TRIES_TO_REFRESH);
+        let text = "the model's API refused the credential (401); check the key, or sign in again";
+        is_hopeless.then(|| ApiError { text, ..error }.ending())
     }
 
     fn exited(&self, exit: &Exit) -> Fault {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Headless, control::send, line::Lifecycle, turn::Turn};
+use super::{Headless, control::send, line::Lifecycle, turn::Turn, values::LifecycleState};
 use crate::{
     dialects::{Effects, claude::schedule::WakeSource},
     messages::{Basis, Ending, Failure, Observation, Prompt, Ticket},
@@ -60,20 +60,36 @@ impl Headless {
 
     pub(super) fn lifecycle(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
         self.reports_lifecycle = true;
-        match news.state.as_ref() {
-            "queued" => {}
-            "started" => self.started(news, effects),
-            _ => _ = self.withdrawn.remove(news.command_uuid.as_ref()),
-        }
-        match (&self.prompt, news.state.as_ref()) {
-            (Some((_, uuid)), _) if *uuid != news.command_uuid => {}
-            (Some(_), "started") => self.accept(effects),
-            (Some((ticket, _)), state @ ("cancelled" | "discarded" | "refused")) => {
-                let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, format!("Claude {state} the prompt"));
-                effects.observe(Observation::PromptRefused(*ticket, ending));
-                self.prompt = None;
+        let ours = self.prompt.as_ref().filter(|(_, uuid)| *uuid == news.command_uuid).map(|(ticket, _)| *ticket);
+        match news.state.parse() {
+            Ok(LifecycleState::Started) => {
+                self.started(news, effects);
+                if ours.is_some() {
+                    self.accept(effects);
+                }
             }
-            _ => {}
+            Ok(LifecycleState::Cancelled | LifecycleState::Discarded | LifecycleState::Refused) => {
+                self.withdrawn.remove(news.command_uuid.as_ref());
+                if let Some(ticket) = ours {
+                    let ending =
+                        Ending::failed(Basis::ERROR, Failure::Undelivered, format!("Claude {} the prompt", news.state));
+                    effects.observe(Observation::PromptRefused(ticket, ending));
+                    self.prompt = None;
+                }
+            }
+            Ok(LifecycleState::Completed) => {
+                self.withdrawn.remove(news.command_uuid.as_ref());
+                // A turn has taken it in, so it must not be left to time out as undelivered.
+                if let Some(ticket) = ours {
+                    let message = "Claude completed the prompt without showing a turn for it";
+                    effects.observe(Observation::PromptRefused(
+                        ticket,
+                        Ending::failed(Basis::ERROR, Failure::Api, message),
+                    ));
+                    self.prompt = None;
+                }
+            }
+            Ok(LifecycleState::Queued) | Err(_) => effects.observe(Observation::Activity),
         }
     }
 

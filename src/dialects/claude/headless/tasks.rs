@@ -1,8 +1,11 @@
 //! Background tasks, and which of their endings Claude has yet to react to.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::line::TaskNews;
+use super::{
+    line::TaskNews,
+    values::{TaskState, TaskType},
+};
 use crate::{
     dialects::{
         Effects,
@@ -13,11 +16,21 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub(super) struct Tasks {
-    /// The calls that could still become tasks, by their ids: the tool, and its command.
-    calls: HashMap<String, (String, Option<String>)>,
+    /// The calls that could still become tasks, by their ids.
+    calls: HashMap<String, Call>,
     live: HashMap<String, Task>,
     /// Oldest first. Each wakes a turn, unless the running one takes it in.
     unheard: VecDeque<Notification>,
+    /// The ids in Claude's last list of background tasks.
+    listed: HashSet<String>,
+}
+
+#[derive(Debug, Default)]
+struct Call {
+    tool: String,
+    command: Option<String>,
+    /// The model waits for its result, rather than having asked for the background.
+    is_awaited: bool,
 }
 
 #[derive(Debug)]
@@ -28,6 +41,63 @@ struct Task {
     parent: Option<String>,
     /// A subagent that has stopped only until its own tasks end.
     is_paused: bool,
+    /// Claude's own housekeeping, which is not counted.
+    is_ambient: bool,
+    /// Claude has suspended it, and lists it again when it goes on.
+    is_suspended: bool,
+    is_awaited: bool,
+    /// Whether the tracker knows of it.
+    is_announced: bool,
+    /// Its last state that Claude has told, if that is an ending.
+    ended_as: Option<TaskStatus>,
+}
+
+impl Task {
+    fn new(start: TaskStart) -> Self {
+        Self {
+            start,
+            is_in_background: false,
+            parent: None,
+            is_paused: false,
+            is_ambient: false,
+            is_suspended: false,
+            is_awaited: false,
+            is_announced: false,
+            ended_as: None,
+        }
+    }
+
+    /// Tells the tracker of it, once it is work in the background.
+    fn announce(&mut self, effects: &mut Effects) {
+        if self.is_in_background && !self.is_ambient && !self.is_announced {
+            self.is_announced = true;
+            effects.observe(Observation::TaskStarted(self.start.clone()));
+            if self.is_awaited {
+                effects.observe(Observation::TaskAwaited(self.start.task.id.clone()));
+            }
+        }
+    }
+}
+
+fn kind_of(task_type: &str) -> TaskKind {
+    match task_type.parse() {
+        Ok(TaskType::LocalBash) => TaskKind::Shell,
+        Ok(TaskType::LocalAgent | TaskType::RemoteAgent | TaskType::LocalWorkflow) => TaskKind::Agent,
+        Ok(TaskType::MonitorMcp | TaskType::MonitorWs) => TaskKind::Monitor,
+        // A teammate lives on when it is idle, so it must not hold a run as a subagent does.
+        Ok(TaskType::InProcessTeammate | TaskType::McpTask | TaskType::Dream) | Err(_) => TaskKind::Unknown,
+    }
+}
+
+/// `None` for a state that is no ending.
+fn ending_status(state: &str) -> Option<TaskStatus> {
+    match state.parse().ok()? {
+        TaskState::Pending | TaskState::Running | TaskState::Paused => None,
+        TaskState::Completed => Some(TaskStatus::Completed),
+        TaskState::Failed => Some(TaskStatus::Failed),
+        TaskState::Killed => Some(TaskStatus::Killed),
+        TaskState::Stopped => Some(TaskStatus::Stopped),
+    }
 }
 
 impl Tasks {
@@ -35,40 +105,96 @@ impl Tasks {
         self.live.is_empty() && self.unheard.is_empty()
     }
 
+    /// Whether a task is live that may keep Claude in its running state.
+    pub(super) fn has_subagent(&self) -> bool {
+        self.live.values().any(|task| matches!(task.start.task.kind, TaskKind::Agent | TaskKind::Unknown))
+    }
+
     pub(super) fn called(&mut self, call: &ToolUse) {
         let command = call.input["command"].as_str().map(str::to_owned);
-        self.calls.insert(call.tool_use_id.clone(), (call.tool.clone(), command));
+        let background = &call.input["run_in_background"];
+        let is_awaited = *background != true && *background != "true";
+        self.calls.insert(call.tool_use_id.clone(), Call { tool: call.tool.clone(), command, is_awaited });
     }
 
     /// Gives the call's tool, unless it has become a task.
     pub(super) fn returned(&mut self, tool_use_id: &str) -> Option<String> {
-        self.calls.remove(tool_use_id).map(|(tool, _)| tool)
+        self.calls.remove(tool_use_id).map(|call| call.tool)
     }
 
     pub(super) fn started(&mut self, news: TaskNews, effects: &mut Effects) {
         // A subagent can be sent back to work before its last ending has been heard.
         self.heard(&TaskId(news.task_id.clone()), effects);
-        let (tool, command) = news.tool_use_id.and_then(|id| self.calls.remove(&id)).unwrap_or_default();
-        let kind = match news.task_type.as_str() {
-            _ if tool == "Monitor" => TaskKind::Monitor,
-            "local_bash" => TaskKind::Shell,
-            other if other.ends_with("_agent") || other.ends_with("_workflow") => TaskKind::Agent,
-            _ => TaskKind::Unknown,
+        let call = news.tool_use_id.and_then(|id| self.calls.remove(&id)).unwrap_or_default();
+        let kind = if call.tool == "Monitor" { TaskKind::Monitor } else { kind_of(&news.task_type) };
+        let is_one_call = kind == TaskKind::Shell || news.task_type.parse() == Ok(TaskType::McpTask);
+        let reference = TaskRef { id: TaskId(news.task_id.clone()), kind };
+        let mut task = Task {
+            is_in_background: news.is_backgrounded != Some(false),
+            is_ambient: news.ambient,
+            // A subagent waits for its own calls, and is counted meanwhile.
+            is_awaited: call.is_awaited && is_one_call && news.parent_task_id.is_none(),
+            parent: news.parent_task_id,
+            ..Task::new(TaskStart { task: reference, summary: news.description, command: call.command })
         };
-        let start =
-            TaskStart { task: TaskRef { id: TaskId(news.task_id.clone()), kind }, summary: news.description, command };
-        let task = Task { start, is_in_background: false, parent: news.parent_task_id, is_paused: false };
-        self.live.insert(news.task_id.clone(), task);
-        if news.is_backgrounded != Some(false) {
-            self.backgrounded(&news.task_id, effects);
+        task.announce(effects);
+        self.live.insert(news.task_id, task);
+    }
+
+    pub(super) fn updated(&mut self, news: &TaskNews, effects: &mut Effects) {
+        effects.observe(Observation::Activity);
+        if let Some(task) = self.live.get_mut(&news.task_id) {
+            task.is_in_background |= news.patch["is_backgrounded"] == true;
+            if let Some(state) = news.patch["status"].as_str() {
+                task.ended_as = ending_status(state);
+                task.is_suspended = state.parse() == Ok(TaskState::Paused);
+            }
+            task.announce(effects);
         }
     }
 
-    pub(super) fn backgrounded(&mut self, id: &str, effects: &mut Effects) {
-        if let Some(task) = self.live.get_mut(id).filter(|task| !task.is_in_background) {
-            task.is_in_background = true;
-            effects.observe(Observation::TaskStarted(task.start.clone()));
+    /// Counts a hook that runs in the background.
+    pub(super) fn hook_started(&mut self, id: &str, name: &str, is_awaited: bool, effects: &mut Effects) {
+        let reference = TaskRef { id: id.into(), kind: TaskKind::Shell };
+        let start = TaskStart { task: reference, summary: Some(format!("the {name} hook")), command: None };
+        let mut task = Task { is_in_background: true, is_awaited, ..Task::new(start) };
+        task.announce(effects);
+        self.live.insert(id.to_owned(), task);
+    }
+
+    pub(super) fn hook_ended(
+        &mut self,
+        id: &str,
+        status: TaskStatus,
+        exit_code: Option<i32>,
+        wakes: bool,
+        effects: &mut Effects,
+    ) {
+        if self.live.remove(id).is_some() {
+            self.report(
+                Notification { task: id.into(), status: Some(status), exit_code, output_file: None },
+                wakes,
+                effects,
+            );
         }
+    }
+
+    /// Says that Claude waits for all its background work. Returns whether it has any.
+    pub(super) fn await_all(&self, effects: &mut Effects) -> bool {
+        let live = self.live.values().filter(|task| task.is_announced).map(|task| &task.start.task.id);
+        let mut has_any = false;
+        for id in live.chain(self.unheard.iter().map(|notification| &notification.task)) {
+            effects.observe(Observation::TaskAwaited(id.clone()));
+            has_any = true;
+        }
+        has_any
+    }
+
+    fn report(&mut self, notification: Notification, wakes: bool, effects: &mut Effects) {
+        if let Some(ending) = notification.ending(wakes) {
+            effects.observe(ending);
+        }
+        self.unheard.extend(wakes.then_some(notification));
     }
 
     pub(super) fn ended(&mut self, news: TaskNews, effects: &mut Effects) {
@@ -76,7 +202,7 @@ impl Tasks {
         let Some(task) = self.live.get_mut(&news.task_id) else {
             return;
         };
-        let status = Notification::status(&news.status).unwrap_or(TaskStatus::Failed);
+        let status = ending_status(&news.status).unwrap_or(TaskStatus::Failed);
         task.is_paused = has_children && status == TaskStatus::Completed && !news.summary_is_report;
         let notification = Notification {
             task: TaskId(news.task_id.clone()),
@@ -86,25 +212,36 @@ impl Tasks {
         };
         // A subagent's own task wakes that subagent, which is still counted.
         let is_told = status != TaskStatus::Stopped || task.start.task.kind == TaskKind::Agent;
-        let wakes = task.is_in_background && task.parent.is_none() && is_told;
-        if let Some(ending) = notification.ending(wakes) {
+        let wakes = task.is_announced && task.parent.is_none() && is_told;
+        if !task.is_paused {
             self.live.remove(&news.task_id);
-            effects.observe(ending);
         }
-        self.unheard.extend(wakes.then_some(notification));
+        self.report(notification, wakes, effects);
     }
 
-    /// A paused subagent that Claude no longer lists will not report again.
-    pub(super) fn listed(&mut self, is_listed: impl Fn(&str) -> bool, effects: &mut Effects) {
-        for (id, _) in self.live.extract_if(|id, task| task.is_paused && !is_listed(id)) {
-            let status = TaskStatus::Completed;
-            effects.observe(Observation::TaskEnded {
-                id: TaskId(id),
-                status,
-                exit_code: None,
-                output: None,
-                wakes: false,
-            });
+    /// Takes Claude's list of background tasks. A task leaves it after its notification, if it has one at all.
+    pub(super) fn listed(&mut self, tasks: &[TaskNews], waiting: &[String], effects: &mut Effects) {
+        for news in tasks {
+            if let Some(task) = self.live.get_mut(&news.task_id) {
+                task.is_ambient = news.ambient;
+                task.announce(effects);
+            }
+        }
+        let listed = HashSet::from_iter(tasks.iter().map(|news| &news.task_id).chain(waiting).cloned());
+        let was_listed = std::mem::replace(&mut self.listed, listed);
+        let is_gone = |id: &String, task: &mut Task| {
+            !self.listed.contains(id) && (task.is_paused || (was_listed.contains(id) && !task.is_suspended))
+        };
+        for (id, task) in Vec::from_iter(self.live.extract_if(is_gone)) {
+            let status =
+                if task.is_paused { TaskStatus::Completed } else { task.ended_as.unwrap_or(TaskStatus::Killed) };
+            // Nothing says that no turn will follow, so it is counted until Claude is idle.
+            let wakes = task.is_announced && !task.is_paused && task.parent.is_none();
+            self.report(
+                Notification { task: TaskId(id), status: Some(status), exit_code: None, output_file: None },
+                wakes,
+                effects,
+            );
         }
     }
 

@@ -1,10 +1,16 @@
 //! One running turn, and what its `result` means.
 
-use super::line::Summary;
+use super::{
+    line::Summary,
+    values::{ResultSubtype, StopReason, TerminalReason},
+};
 use crate::{
     dialects::{
         Effects,
-        claude::content::{COMMAND, Message, Meter, api_failure, api_failure_in, halted},
+        claude::{
+            api_error::{ApiError, api_failure_in},
+            content::{COMMAND, Message, Meter, halted},
+        },
     },
     messages::{Basis, Ending, Failure, Observation, Usage},
 };
@@ -16,8 +22,10 @@ pub(super) struct Turn {
     /// Our message that began it, or that was folded into it.
     pub(super) uuid: Option<String>,
     pub(super) is_interrupted: bool,
-    /// We interrupted it because its credential is refused.
-    pub(super) is_rejected: bool,
+    /// How it ends, if we have interrupted it because the account is blocked.
+    pub(super) account_block: Option<Ending>,
+    /// Why it falls short of the `/goal` that was set.
+    pub(super) unmet_goal: Option<String>,
     /// What a hook said when it refused the prompt.
     pub(super) blocked: Option<String>,
     /// What a hook said when it stopped the turn.
@@ -54,43 +62,152 @@ impl Turn {
         effects.observe(Observation::TurnEnded(self.ending(summary)));
     }
 
-    /// Never by `subtype` alone: an API error arrives as "success", with `is_error` set.
+    /// A success needs the subtype, the terminal reason, `is_error` and the model's stop reason all to agree.
     fn ending(self, summary: Summary) -> Ending {
-        let Summary { subtype, is_error, terminal_reason, result, errors, .. } = summary;
-        let was_aborted = terminal_reason.as_ref().is_some_and(|reason| reason.starts_with("aborted"))
-            || (self.is_interrupted && subtype == "error_during_execution");
-        // One that is unavailable is not named.
-        let is_command =
-            summary.local_command.is_some() || (summary.num_turns == Some(0) && self.command_error.is_some());
-        let explanation =
-            || if errors.is_empty() { result.clone().unwrap_or_else(|| subtype.clone()) } else { errors.join("; ") };
-        match subtype.as_str() {
-            _ if was_aborted && self.is_rejected => api_failure(
-                Some(401),
-                None,
-                "the model's API refused the credential (401); check the key, or sign in again",
-                None,
-            ),
-            _ if was_aborted => Ending::cancelled(Basis::INTERRUPTED),
-            "error_max_turns" => Ending::failed(RESULT, Failure::TurnLimit, explanation()),
-            "error_max_budget_usd" => Ending::failed(RESULT, Failure::BudgetLimit, explanation()),
-            "error_max_structured_output_retries" => Ending::failed(RESULT, Failure::SchemaUnmet, explanation()),
-            "success" if is_error => {
-                api_failure(summary.api_error_status, self.error_kind.as_deref(), &explanation(), self.resets_at)
+        let failed = |failure| Ending::failed(RESULT, failure, explanation(&summary));
+        let reason = summary.terminal_reason.as_deref().map(|word| word.parse().map_err(|_| word)).transpose();
+        let reason = match reason {
+            Ok(reason) => reason,
+            Err(word) => return unknown("terminal reason", word, &summary),
+        };
+        if let Some(ending) = reason.and_then(|reason| self.cut_short(reason, &summary)) {
+            return ending;
+        }
+        match summary.subtype.parse() {
+            Err(_) => unknown("result", &summary.subtype, &summary),
+            Ok(ResultSubtype::ErrorDuringExecution) if self.is_interrupted => self.aborted(),
+            Ok(ResultSubtype::ErrorDuringExecution) => failed(Failure::Api),
+            Ok(ResultSubtype::ErrorMaxTurns) => failed(Failure::TurnLimit),
+            Ok(ResultSubtype::ErrorMaxBudgetUsd) => failed(Failure::BudgetLimit),
+            Ok(ResultSubtype::ErrorMaxStructuredOutputRetries) => failed(Failure::SchemaUnmet),
+            // The model has answered, and Claude still calls it an error: auto mode could not check some actions.
+            Ok(ResultSubtype::Success) if summary.is_error && reason.is_some() && !self.has_api_error(&summary) => {
+                let why = match summary.errors.is_empty() {
+                    true => "Claude answered, but reports that the turn failed".to_owned(),
+                    false => explanation(&summary),
+                };
+                Ending::failed(RESULT, Failure::Halted, why).answer(summary.result)
             }
-            "success" if terminal_reason.as_deref() == Some("hook_stopped") => halted(self.stop_reason),
-            "success" => match self.blocked.filter(|_| summary.num_turns == Some(0)) {
-                Some(reason) => Ending::failed(Basis::BLOCKED, Failure::Undelivered, reason),
-                None if is_command => match self.command_error {
-                    None if !self.fork_failed => Ending::success(COMMAND).answer(result),
-                    _ if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
-                    Some(error) => Ending::failed(COMMAND, Failure::Api, error),
-                    None => api_failure_in(&explanation(), None)
-                        .unwrap_or_else(|| Ending::failed(COMMAND, Failure::Api, explanation())),
-                },
-                None => Ending::success(RESULT).answer(result).structured(summary.structured_output),
-            },
-            _ => Ending::failed(RESULT, Failure::Api, explanation()),
+            Ok(ResultSubtype::Success) if summary.is_error => self.api_failure(&summary),
+            Ok(ResultSubtype::Success) if summary.local_command.is_some() || summary.num_turns == Some(0) => {
+                self.without_the_model(summary)
+            }
+            Ok(ResultSubtype::Success) => self.answered(summary),
         }
     }
+
+    /// The ending for a reason that leaves the turn unfinished, whatever the rest of the result says.
+    fn cut_short(&self, reason: TerminalReason, summary: &Summary) -> Option<Ending> {
+        use TerminalReason::*;
+        let failed = |failure| Ending::failed(RESULT, failure, explanation(summary));
+        Some(match reason {
+            // A Stop hook runs after the answer is complete.
+            Completed | StopHookPrevented => return None,
+            AbortedStreaming | AbortedTools => self.aborted(),
+            HookStopped => halted(self.stop_reason.clone()),
+            ToolDeferred | ToolDeferredUnavailable => {
+                let tool = summary.deferred_tool_use["name"].as_str().unwrap_or("a tool");
+                Ending::failed(
+                    Basis::BLOCKED,
+                    Failure::Halted,
+                    format!("a hook deferred the call of {tool}, which has not run"),
+                )
+            }
+            BackgroundRequested => Ending::failed(RESULT, Failure::Halted, "Claude moved the turn to the background"),
+            ConversationEnded => Ending::failed(RESULT, Failure::Halted, "Claude ended the conversation"),
+            MaxTurns => failed(Failure::TurnLimit),
+            BudgetExhausted => failed(Failure::BudgetLimit),
+            StructuredOutputRetryExhausted => failed(Failure::SchemaUnmet),
+            FiveHourLineReached => {
+                Ending::failed(RESULT, Failure::Exhausted, "Claude stopped at the line for its five-hour usage limit")
+                    .resets_at(self.resets_at)
+            }
+            ApiError
+            | BlockingLimit
+            | RapidRefillBreaker
+            | PromptTooLong
+            | ImageError
+            | ModelError
+            | MalformedToolUseExhausted => self.api_failure(summary),
+            TurnSetupFailed => failed(Failure::Api),
+        })
+    }
+
+    fn aborted(&self) -> Ending {
+        self.account_block.clone().unwrap_or_else(|| Ending::cancelled(Basis::INTERRUPTED))
+    }
+
+    fn has_api_error(&self, summary: &Summary) -> bool {
+        self.error_kind.is_some() || summary.api_error.is_some() || summary.api_error_status.is_some()
+    }
+
+    fn api_failure(&self, summary: &Summary) -> Ending {
+        let error = ApiError {
+            status: summary.api_error_status,
+            kind: self.error_kind.as_deref(),
+            cause: summary.api_error.as_deref(),
+            text: &explanation(summary),
+            resets_at: self.resets_at,
+        };
+        error.ending()
+    }
+
+    /// The ending of a local command, or of a message that a hook refused.
+    fn without_the_model(self, summary: Summary) -> Ending {
+        let is_ours = self.uuid.is_some();
+        if let Some(reason) = self.blocked.filter(|_| summary.num_turns == Some(0)) {
+            // A message of Claude's own, such as news of a task, is no prompt that could be sent again.
+            return Ending::failed(
+                Basis::BLOCKED,
+                if is_ours { Failure::Undelivered } else { Failure::Halted },
+                reason,
+            );
+        }
+        match self.command_error {
+            None if self.fork_failed && !self.is_interrupted => api_failure_in(&explanation(&summary), None)
+                .unwrap_or_else(|| Ending::failed(COMMAND, Failure::Api, explanation(&summary))),
+            Some(error) if !self.is_interrupted => Ending::failed(COMMAND, Failure::Api, error),
+            Some(_) => Ending::cancelled(Basis::INTERRUPTED),
+            None if self.fork_failed => Ending::cancelled(Basis::INTERRUPTED),
+            None if summary.local_command.is_some() => Ending::success(COMMAND).answer(summary.result),
+            None if is_ours => {
+                let message = format!("Claude ended the turn without asking the model: {}", explanation(&summary));
+                Ending::failed(RESULT, Failure::Halted, message)
+            }
+            // Claude has taken in news that needed no reply.
+            None => Ending::success(RESULT),
+        }
+    }
+
+    fn answered(self, summary: Summary) -> Ending {
+        use StopReason::*;
+        let word = summary.stop_reason.as_deref().unwrap_or_default();
+        match word.parse() {
+            // A tool can end a turn, as the one for a structured answer does.
+            Ok(EndTurn | StopSequence | ToolUse) => {}
+            // Some gateways give none.
+            Err(_) if word.is_empty() => {}
+            Err(_) => return unknown("stop reason", word, &summary),
+            Ok(MaxTokens | ModelContextWindowExceeded | PauseTurn | Compaction | Refusal) => {
+                return Ending::failed(RESULT, Failure::Api, format!("the model did not finish its answer ({word})"));
+            }
+        }
+        match self.unmet_goal {
+            Some(why) => Ending::failed(RESULT, Failure::Halted, why).answer(summary.result),
+            None => Ending::success(RESULT).answer(summary.result).structured(summary.structured_output),
+        }
+    }
+}
+
+fn explanation(summary: &Summary) -> String {
+    if !summary.errors.is_empty() {
+        return summary.errors.join("; ");
+    }
+    let text = summary.result.as_ref().filter(|text| !text.is_empty());
+    text.or(summary.terminal_reason.as_ref()).unwrap_or(&summary.subtype).clone()
+}
+
+fn unknown(what: &str, word: &str, summary: &Summary) -> Ending {
+    let details = if summary.is_error { format!(": {}", explanation(summary)) } else { String::new() };
+    Ending::failed(RESULT, Failure::Api, format!("Claude ended the turn with the unknown {what} '{word}'{details}"))
 }
