@@ -25,7 +25,7 @@ use crate::{
     env::Redactor,
     messages::{Action, Content, Fault, Observation, TaskOutput},
     sys::{
-        keeper::Order,
+        keeper::{Marker, Order},
         lines::{self, Frame},
         stdio,
     },
@@ -303,6 +303,7 @@ impl DialectActor {
             Effect::Write(bytes) => link.write(Write::Bytes(bytes)),
             Effect::Conceal(secret) => self.redactor.conceal(secret),
             Effect::AwaitEnding => self.awaits_ending = true,
+            Effect::Mark { name, value } => link.order(Order::Mark(Marker { name, value })),
             Effect::CloseInput => link.write(Write::Close),
             Effect::Follow(path, from) => {
                 let start = || crew.start("tailer", Tailer::lines(credits.clone(), ctx.address()));

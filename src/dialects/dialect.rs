@@ -103,6 +103,15 @@ pub enum Effect {
     Reply(CallId, Option<String>),
     /// From now on, take this secret out of errors, notices and traces.
     Conceal(String),
+    /// The agent gives its tools this variable, so a process that has it is this session's.
+    ///
+    /// It is for an agent that may filter its tools' environment, and with it the keeper's own marker.
+    Mark {
+        /// The variable's name.
+        name: String,
+        /// A value that no other running agent gives its tools.
+        value: String,
+    },
     /// The running turn has been interrupted, and only its ending will tell what it used. If the agent is to be
     /// stopped, that waits a moment for the ending.
     AwaitEnding,

@@ -129,6 +129,23 @@ fn a_process_without_the_marker_is_found_by_its_parent_or_its_session() {
 }
 
 #[test]
+fn codex_may_filter_its_tools_environment() {
+    for policy in [r#"inherit = "core""#, r#"include_only = ["PATH"]"#] {
+        let case = Case::new("codex");
+        let config = case.bed.home().join(".codex/config.toml");
+        let settings = fs::read_to_string(&config).unwrap();
+        fs::write(config, format!("{settings}\n[shell_environment_policy]\n{policy}\n")).unwrap();
+        let mut proxy = case.without_subreaper();
+        let daemon = case.leave_daemon(&mut proxy);
+        let environment = fs::read_to_string(format!("/proc/{}/environ", daemon.pid)).unwrap();
+        assert!(!environment.contains("TURNWISE"), "Codex filtered nothing");
+
+        proxy.finish();
+        assert!(!daemon.is_alive());
+    }
+}
+
+#[test]
 fn what_a_nested_session_leaves_goes_with_the_outer_one() {
     let case = Case::new("claude-headless");
     let pid = Fifo::new();

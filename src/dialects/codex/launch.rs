@@ -8,7 +8,7 @@ use super::{
     profile::{HOME, Profile},
 };
 use crate::{
-    dialects::{Exit, History, Launch, Options, Site},
+    dialects::{Effect, Exit, History, Launch, Options, Site},
     env::suggests_secret,
     messages::{ErrorCode, Fault},
 };
@@ -93,6 +93,11 @@ pub(super) fn secrets_in(options: &Options, servers: &McpServers) -> Vec<String>
         overrides.filter_map(|arg| arg.trim_start_matches("--config=").split_once('=').map(|(_, value)| value));
     let words = overridden.chain(servers.secrets()).flat_map(|value| value.split(['"', '\'', ' ']));
     words.filter(|word| word.len() >= SHORTEST_TOKEN).map(str::to_owned).collect()
+}
+
+/// Codex sets this variable for every command, whatever its `shell_environment_policy` takes out.
+pub(super) fn mark_commands(thread: &str) -> Effect {
+    Effect::Mark { name: "CODEX_SESSION_ID".to_owned(), value: thread.to_owned() }
 }
 
 /// Why the session cannot go on.

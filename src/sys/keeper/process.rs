@@ -1,6 +1,7 @@
 //! The keeper's own `main`: it starts the agent, serves the host, and cleans up.
 
 use std::{
+    fs::File,
     io::{self, BufRead, BufReader, IoSliceMut, Read},
     mem::MaybeUninit,
     os::{
@@ -57,6 +58,8 @@ fn run() -> io::Result<()> {
             let descendants = (!is_subreaper).then(|| Descendants::marked_by(spawn.marker.clone()));
             let slowest_tick = if is_subreaper { SLOWEST_TICK } else { SLOWEST_TICK_WITHOUT_SUBREAPER };
             let mut tree = Tree::new(pid, descendants, &socket);
+            // systemd's cleaner of old temporary files spares a folder that is locked.
+            let _scratch = File::open(&spawn.scratch).inspect(|folder| _ = folder.try_lock_shared());
             let terms = serve(&mut tree, &mut orders, &signals, slowest_tick);
             stop(&mut tree, terms, &mut orders, &signals);
             Report::Finished { wait_status: tree.agent_status().unwrap_or_default() }

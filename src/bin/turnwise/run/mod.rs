@@ -13,7 +13,7 @@ use std::{
 
 use futures::executor::block_on;
 use turnwise::{
-    Driver, Event, EventKind, Fault, Progress, RunError, RunErrorKind, Verdict,
+    Event, EventKind, Fault, Progress, RunError, RunErrorKind, Verdict,
     messages::ErrorCode,
     stdio::{Signals, Stdout},
 };
@@ -36,7 +36,8 @@ pub fn main(args: &Args) -> Exit {
 
 struct Run<'a> {
     args: &'a Args,
-    driver: Driver,
+    /// The driver is not kept, so that a temporary home goes with the session however we exit.
+    has_tool_lists: bool,
     feed: Feed,
     person: Option<Person>,
     display: Option<ProgressDisplay>,
@@ -62,7 +63,16 @@ impl<'a> Run<'a> {
             Stdout::end_with_reader(stream.session());
         }
         let display = (is_watched && !args.output.quiet && !args.output.json).then(ProgressDisplay::start);
-        Ok(Self { args, driver, feed: Feed::new(stream), person, display, denied: BTreeSet::new(), written: Ok(()) })
+        let has_tool_lists = driver.provider().tool_lists().is_some();
+        Ok(Self {
+            args,
+            has_tool_lists,
+            feed: Feed::new(stream),
+            person,
+            display,
+            denied: BTreeSet::new(),
+            written: Ok(()),
+        })
     }
 
     fn finish(mut self) -> Exit {
@@ -106,7 +116,7 @@ impl<'a> Run<'a> {
             self.written = stdout::answer(verdict);
         }
         for tool in &self.denied {
-            report::denied(tool, self.driver.provider(), &self.args.permissions);
+            report::denied(tool, self.has_tool_lists, &self.args.permissions);
         }
         let (exit, usage, model, session_id) = match result {
             Ok(it) => (report::verdict(it), &it.usage, it.model.as_deref(), Some(it.session_id.as_str())),

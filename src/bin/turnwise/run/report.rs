@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use jiff::{SignedDuration, Timestamp};
-use turnwise::{Failure, RunError, RunErrorKind, Sandbox, Verdict, dialects::Provider};
+use turnwise::{Failure, RunError, RunErrorKind, Sandbox, Verdict};
 
 use super::args::{Args, PermissionArgs};
 use crate::terminal::say;
@@ -73,16 +73,16 @@ pub fn error(error: &RunError, args: &Args) -> Exit {
     }
 }
 
-pub fn denied(tool: &str, provider: &dyn Provider, permissions: &PermissionArgs) {
+pub fn denied(tool: &str, has_tool_lists: bool, permissions: &PermissionArgs) {
     let rule = permissions.deny.iter().find(|rule| rule.split('(').next() == Some(tool));
-    let cure = match (provider.tool_lists(), rule, permissions.sandbox) {
-        (Some(_), Some(rule), _) => format!("--allow {tool} allows it, except where --deny '{rule}' applies"),
-        (Some(_), None, _) => format!("--allow {tool} allows it"),
-        (None, _, None | Some(Sandbox::ReadOnly)) => {
+    let cure = match (has_tool_lists, rule, permissions.sandbox) {
+        (true, Some(rule), _) => format!("--allow {tool} allows it, except where --deny '{rule}' applies"),
+        (true, None, _) => format!("--allow {tool} allows it"),
+        (false, _, None | Some(Sandbox::ReadOnly)) => {
             "--sandbox workspace-write allows changes in the working directory".to_owned()
         }
-        (None, _, Some(Sandbox::WorkspaceWrite)) => "--sandbox danger-full-access allows changes anywhere".to_owned(),
-        (None, _, Some(Sandbox::DangerFullAccess)) => "--bypass-permissions stops the agent from asking".to_owned(),
+        (false, _, Some(Sandbox::WorkspaceWrite)) => "--sandbox danger-full-access allows changes anywhere".to_owned(),
+        (false, _, Some(Sandbox::DangerFullAccess)) => "--bypass-permissions stops the agent from asking".to_owned(),
     };
     say(format_args!("denied {tool}; {cure}"));
 }

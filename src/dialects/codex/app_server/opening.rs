@@ -181,6 +181,7 @@ impl Opening {
             Step::Thread => {
                 let opened: OpenThread = response.result().map_err(failed)?;
                 self.report_permissions(&opened, effects)?;
+                effects.request(launch::mark_commands(&opened.thread.id));
                 self.thread_opened(&opened.thread.id, rpc, effects);
                 return Ok(Some(opened));
             }

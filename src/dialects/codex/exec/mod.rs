@@ -188,6 +188,7 @@ impl Exec {
         }
         effects.observe(Observation::Permissions(messages::Permissions { bypass: self.bypass }));
         let session_id = self.thread.clone().unwrap_or_default();
+        effects.request(super::launch::mark_commands(&session_id));
         effects.observe(Observation::Ready { session_id, project_trusted: self.trusted });
         if let Some(notice) = self.overruled.take() {
             effects.notice(NoticeKind::Warning, notice);
