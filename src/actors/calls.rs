@@ -16,10 +16,13 @@ use crate::{dialects::CallId, sys::lines::MAX_AGENT_LINE};
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) struct Reply(pub(super) CallId, pub(super) Option<String>);
-message!(Reply);
+/// Serve this socket, which has taken the place of a deleted one.
+pub(super) struct Listen(pub(super) UnixListener);
+message!(Reply, Listen);
 
 pub(super) struct Calls {
     listener: Option<UnixListener>,
+    accepting: Option<SpawnHandle>,
     last_id: u64,
     waiting: HashMap<CallId, oneshot::Sender<Option<String>>>,
     dialect: Recipient<Heard>,
@@ -27,7 +30,8 @@ pub(super) struct Calls {
 
 impl Calls {
     pub(super) fn bind(socket: &Path, dialect: Recipient<Heard>) -> io::Result<Self> {
-        Ok(Self { listener: Some(UnixListener::bind(socket)?), last_id: 0, waiting: HashMap::new(), dialect })
+        let listener = Some(UnixListener::bind(socket)?);
+        Ok(Self { listener, accepting: None, last_id: 0, waiting: HashMap::new(), dialect })
     }
 
     fn accept(&mut self, listener: UnixListener, ctx: &mut Context<Self>) {
@@ -39,10 +43,10 @@ impl Calls {
                 }
             }
         };
-        ctx.spawn(accepted.into_actor(self).map(|(listener, stream), this, ctx| {
+        self.accepting = Some(ctx.spawn(accepted.into_actor(self).map(|(listener, stream), this, ctx| {
             this.serve(stream, ctx);
             this.accept(listener, ctx);
-        }));
+        })));
     }
 
     fn serve(&mut self, stream: UnixStream, ctx: &mut Context<Self>) {
@@ -82,6 +86,17 @@ impl Actor for Calls {
         if let Some(listener) = self.listener.take() {
             self.accept(listener, ctx);
         }
+    }
+}
+
+impl Handler<Listen> for Calls {
+    type Result = ();
+
+    fn handle(&mut self, Listen(listener): Listen, ctx: &mut Context<Self>) {
+        if let Some(old) = self.accepting.take() {
+            ctx.cancel_future(old);
+        }
+        self.accept(listener, ctx);
     }
 }
 

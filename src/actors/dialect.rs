@@ -15,7 +15,7 @@ use super::{
     crew::Crew,
     message,
     pauses::Pauses,
-    tailer::{Follow, Tailer},
+    tailer::{Follow, Seek, Tailer},
     timeouts::Alarm,
     tracker::{Observed, TrackerActor},
     writer::Write,
@@ -312,6 +312,11 @@ impl DialectActor {
             Effect::Watch(path) => {
                 let start = || crew.start("tailer", Tailer::snapshots(ctx.address()));
                 self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
+            }
+            Effect::WatchHolding(text) => {
+                if let Some(tailer) = &self.status_file {
+                    tailer.do_send(Seek(text));
+                }
             }
             Effect::ReadEnd(path) => {
                 let address = ctx.address();

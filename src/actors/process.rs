@@ -1,9 +1,16 @@
 //! Starts a keeper, and the actors on its agent's descriptors.
 
-use std::{io, path::PathBuf};
+mod scratch_guard;
+
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
 
 use actix::prelude::*;
 
+use self::scratch_guard::ScratchGuard;
 use super::{
     calls::{Calls, Reply},
     credits::Credits,
@@ -74,7 +81,13 @@ impl Process {
             helper_link: has_link.then(|| scratch.helper_link().into()),
             marker: Marker::for_new_session(),
         };
-        crew.keep(scratch);
+        if scratch.is_made() {
+            let scratch = Arc::new(Mutex::new(scratch));
+            let guard =
+                ScratchGuard { scratch: Arc::downgrade(&scratch), calls: calls.clone(), dialect: hearer.clone() };
+            crew.start("scratch guard", guard);
+            crew.keep(scratch);
+        }
         let orders = crew.start("writer", Writer::new(socket.try_clone()?.into())?);
         let descendants = Descendants::marked_by(spawn.marker.clone());
         let supervisor =

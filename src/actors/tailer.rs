@@ -30,7 +30,9 @@ const POLL_WITHOUT_WATCH: Duration = Duration::from_millis(25);
 
 /// Turn to another file, from this offset.
 pub(super) struct Follow(pub(super) PathBuf, pub(super) u64);
-message!(Follow);
+/// Turn to the file beside the present one that holds this text, once there is one.
+pub(super) struct Seek(pub(super) String);
+message!(Follow, Seek);
 
 /// The name is part of it, since a new file can take a deleted one's inode.
 #[derive(PartialEq)]
@@ -43,14 +45,66 @@ impl Identity {
 }
 
 enum Mode {
-    Lines { offset: u64, framer: Framer, credits: Credits },
+    Lines(Lines),
     Snapshots { last: Vec<u8> },
+}
+
+struct Lines {
+    offset: u64,
+    framer: Framer,
+    credits: Credits,
+    /// The file that was last read. It stays open, so that it can be followed if the agent moves it unannounced.
+    file: Option<File>,
+    identity: Option<Identity>,
+    has_moved: bool,
+}
+
+impl Lines {
+    fn start_at(&mut self, offset: u64) {
+        self.offset = offset;
+        self.framer = Framer::new(MAX_AGENT_LINE);
+    }
+
+    /// Opens the file at this path, or keeps the one that has left it.
+    fn reopen(&mut self, path: &Path) -> io::Result<()> {
+        self.has_moved = false;
+        let Ok(file) = File::open(path) else {
+            self.has_moved = self.file.as_ref().is_some_and(|file| file.metadata().is_ok_and(|file| file.nlink() > 0));
+            // It has been deleted, so whatever takes its place holds only new lines.
+            if !self.has_moved && self.file.take().is_some() {
+                self.start_at(0);
+            }
+            return Ok(());
+        };
+        self.identity = Some(Identity::of(path, &file.metadata()?));
+        self.file = Some(file);
+        Ok(())
+    }
+
+    /// Returns whether there is more to read at once.
+    fn read(&mut self, path: &Path, dialect: &Addr<DialectActor>) -> io::Result<bool> {
+        self.reopen(path)?;
+        let Some(file) = &self.file else {
+            return Ok(false);
+        };
+        let size = file.metadata()?.len();
+        if size < self.offset {
+            // The agent took its last lines back.
+            self.start_at(size);
+            return Ok(false);
+        }
+        let mut bytes = vec![0; (size - self.offset).min(READ_SIZE as u64) as usize];
+        file.read_exact_at(&mut bytes, self.offset)?;
+        self.offset += bytes.len() as u64;
+        self.framer.push(&bytes, |frame| dialect.do_send(Heard::frame(frame, &self.credits)));
+        Ok(self.offset < size)
+    }
 }
 
 pub(super) struct Tailer {
     path: Option<PathBuf>,
-    /// The file that was last read, which may have been moved since.
-    identity: Option<Identity>,
+    /// The text of a [`Seek`] that has found nothing yet.
+    sought: Option<String>,
     mode: Mode,
     watch: Option<Watch>,
     changed: Arc<Notify>,
@@ -61,7 +115,9 @@ pub(super) struct Tailer {
 
 impl Tailer {
     pub(super) fn lines(credits: Credits, dialect: Addr<DialectActor>) -> Self {
-        Self::new(Mode::Lines { offset: 0, framer: Framer::new(MAX_AGENT_LINE), credits }, dialect)
+        let framer = Framer::new(MAX_AGENT_LINE);
+        let lines = Lines { offset: 0, framer, credits, file: None, identity: None, has_moved: false };
+        Self::new(Mode::Lines(lines), dialect)
     }
 
     pub(super) fn snapshots(dialect: Addr<DialectActor>) -> Self {
@@ -69,14 +125,15 @@ impl Tailer {
     }
 
     fn new(mode: Mode, dialect: Addr<DialectActor>) -> Self {
-        Self { path: None, identity: None, mode, watch: None, changed: Arc::default(), drains: 0, dialect }
+        Self { path: None, sought: None, mode, watch: None, changed: Arc::default(), drains: 0, dialect }
     }
 
     fn look_later(&mut self, more_to_read: bool, ctx: &mut Context<Self>) {
         let changed = self.changed.clone();
-        let poll = if self.watch.is_some() { SAFETY_POLL } else { POLL_WITHOUT_WATCH };
+        let has_moved = matches!(self.mode, Mode::Lines(Lines { has_moved: true, .. }));
+        let poll = if self.watch.is_some() && !has_moved { SAFETY_POLL } else { POLL_WITHOUT_WATCH };
         let credits = match &self.mode {
-            Mode::Lines { credits, .. } => Some(credits.clone()),
+            Mode::Lines(lines) => Some(lines.credits.clone()),
             Mode::Snapshots { .. } => None,
         };
         let due = async move {
@@ -91,7 +148,17 @@ impl Tailer {
         ctx.spawn(due.into_actor(self).map(|(), this, ctx| this.look(ctx)));
     }
 
+    fn seek(&mut self) {
+        let found = self.path.as_ref().zip(self.sought.as_ref()).and_then(|(path, text)| newest_holding(path, text));
+        if found.is_some() {
+            self.path = found;
+            self.sought = None;
+            self.watch = None;
+        }
+    }
+
     fn look(&mut self, ctx: &mut Context<Self>) {
+        self.seek();
         // The watch comes before the read, so that no change falls between them.
         while let Some(path) = self.path.as_ref().filter(|_| self.watch.as_ref().is_none_or(Watch::is_outdated)) {
             self.watch = Watch::new(path, self.changed.clone());
@@ -112,21 +179,7 @@ impl Tailer {
             return Ok(false);
         };
         match &mut self.mode {
-            Mode::Lines { offset, framer, credits } => {
-                let file = File::open(path)?;
-                let metadata = file.metadata()?;
-                let size = metadata.len();
-                self.identity = Some(Identity::of(path, &metadata));
-                if size < *offset {
-                    // The agent took its last lines back.
-                    (*offset, *framer) = (size, Framer::new(MAX_AGENT_LINE));
-                }
-                let mut bytes = vec![0; (size - *offset).min(READ_SIZE as u64) as usize];
-                file.read_exact_at(&mut bytes, *offset)?;
-                *offset += bytes.len() as u64;
-                framer.push(&bytes, |frame| self.dialect.do_send(Heard::frame(frame, credits)));
-                Ok(*offset < size)
-            }
+            Mode::Lines(lines) => lines.read(path, &self.dialect),
             Mode::Snapshots { last } => {
                 let contents = fs::read(path)?;
                 if contents != *last {
@@ -137,6 +190,14 @@ impl Tailer {
             }
         }
     }
+}
+
+/// The newest file of the same folder and extension as `like` that holds `text`.
+fn newest_holding(like: &Path, text: &str) -> Option<PathBuf> {
+    let files = fs::read_dir(like.parent()?).ok()?.flatten().map(|entry| entry.path());
+    let of_its_kind = files.filter(|file| file.extension() == like.extension() && file.is_file());
+    let holding = of_its_kind.filter(|file| fs::read_to_string(file).is_ok_and(|contents| contents.contains(text)));
+    holding.max_by_key(|file| file.metadata().and_then(|file| file.modified()).ok())
 }
 
 impl Actor for Tailer {
@@ -151,12 +212,26 @@ impl Handler<Follow> for Tailer {
     type Result = ();
 
     fn handle(&mut self, Follow(path, from): Follow, _: &mut Context<Self>) {
-        // The same file in another place would be read twice.
-        let is_same = fs::metadata(&path).is_ok_and(|file| self.identity == Some(Identity::of(&path, &file)));
-        if !is_same && let Mode::Lines { offset, framer, .. } = &mut self.mode {
-            (*offset, *framer, self.identity) = (from, Framer::new(MAX_AGENT_LINE), None);
+        if let Mode::Lines(lines) = &mut self.mode {
+            // The same file in another place would be read twice.
+            let is_same = fs::metadata(&path).is_ok_and(|file| lines.identity == Some(Identity::of(&path, &file)));
+            if !is_same {
+                lines.start_at(from);
+                lines.file = None;
+                lines.identity = None;
+            }
         }
-        (self.path, self.watch) = (Some(path), None);
+        self.path = Some(path);
+        self.watch = None;
+        self.changed.notify_one();
+    }
+}
+
+impl Handler<Seek> for Tailer {
+    type Result = ();
+
+    fn handle(&mut self, Seek(text): Seek, _: &mut Context<Self>) {
+        self.sought = Some(text);
         self.changed.notify_one();
     }
 }

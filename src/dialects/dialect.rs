@@ -97,6 +97,8 @@ pub enum Effect {
     Follow(PathBuf, u64),
     /// Give this file's contents whenever they change. It need not exist yet.
     Watch(PathBuf),
+    /// Watch, in place of that file, the newest of its folder and extension that holds this text, once there is one.
+    WatchHolding(String),
     /// Give the last 4 MiB of this file once, as [`Input::Snapshot`]. That is empty if the file cannot be read.
     ReadEnd(PathBuf),
     /// Answer a call, or refuse it with `None`.

@@ -3,24 +3,32 @@
 use std::{
     fs::{self, DirBuilder, OpenOptions},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 /// A socket's whole path must fit in about a hundred bytes.
 const LONGEST_PARENT: usize = 50;
+/// How long a deleted folder stays away while its session lasts.
+pub(crate) const RESTORED_WITHIN: Duration = Duration::from_secs(4);
 
 /// Named at once, made on first use, removed on drop. If the host is killed, the keeper removes it.
-#[derive(Debug)]
 pub(crate) struct Scratch {
     path: PathBuf,
-    made: bool,
+    /// The user who owns the folder, once it is made.
+    owner: Option<u32>,
+    /// The names and contents of what has been written, which may be secret.
+    files: Vec<(String, Vec<u8>)>,
+    /// Where the keeper's link was last seen to lead.
+    link_target: Option<PathBuf>,
 }
 
 impl Scratch {
     pub(crate) fn new() -> Self {
         let parent = Some(std::env::temp_dir()).filter(|parent| is_usable(parent)).unwrap_or_else(|| "/tmp".into());
-        Self { path: parent.join(format!("turnwise-{}", uuid::Uuid::new_v4().simple())), made: false }
+        let path = parent.join(format!("turnwise-{}", uuid::Uuid::new_v4().simple()));
+        Self { path, owner: None, files: Vec::new(), link_target: None }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -37,22 +45,54 @@ impl Scratch {
     }
 
     pub(crate) fn is_made(&self) -> bool {
-        self.made
+        self.owner.is_some()
     }
 
     pub(crate) fn make(&mut self) -> io::Result<()> {
-        if !self.made {
-            DirBuilder::new().mode(0o700).create(&self.path).map_err(|error| {
+        if !self.is_made() {
+            self.create_folder().map_err(|error| {
                 let parent = self.path.parent().unwrap_or(&self.path).display();
                 io::Error::new(error.kind(), format!("cannot make a folder in {parent}: {error}; check TMPDIR"))
             })?;
-            self.made = true;
         }
         Ok(())
     }
 
     pub(crate) fn write(&mut self, name: &str, contents: &[u8]) -> io::Result<()> {
         self.make()?;
+        self.create(name, contents)?;
+        self.files.push((name.to_owned(), contents.to_vec()));
+        Ok(())
+    }
+
+    /// Puts back what has been deleted. It fails with `AlreadyExists` if the folder's name is now somebody else's.
+    pub(crate) fn restore(&mut self) -> io::Result<()> {
+        match fs::symlink_metadata(&self.path) {
+            Ok(folder) if folder.is_dir() && Some(folder.uid()) == self.owner => {}
+            Ok(_) => {
+                let message = format!("{} is no longer this session's private folder", self.path.display());
+                return Err(io::Error::new(io::ErrorKind::AlreadyExists, message));
+            }
+            Err(_) => self.create_folder()?,
+        }
+        for (name, contents) in self.files.iter().filter(|(name, _)| !self.path.join(name).exists()) {
+            self.create(name, contents)?;
+        }
+        match (fs::read_link(self.helper_link()), &self.link_target) {
+            (Ok(target), _) => self.link_target = Some(target),
+            (Err(_), Some(target)) => symlink(target, self.helper_link())?,
+            (Err(_), None) => {}
+        }
+        Ok(())
+    }
+
+    fn create_folder(&mut self) -> io::Result<()> {
+        DirBuilder::new().mode(0o700).create(&self.path)?;
+        self.owner = Some(fs::symlink_metadata(&self.path)?.uid());
+        Ok(())
+    }
+
+    fn create(&self, name: &str, contents: &[u8]) -> io::Result<()> {
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(self.path.join(name))?.write_all(contents)
     }
 }
@@ -64,7 +104,7 @@ fn is_usable(parent: &Path) -> bool {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if self.made {
+        if self.is_made() {
             _ = fs::remove_dir_all(&self.path);
         }
     }

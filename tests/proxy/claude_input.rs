@@ -129,7 +129,7 @@ fn a_folder_that_the_user_trusts_runs_its_own() {
     trust(&bed, &bed.project());
     let mut proxy = Proxy::start(&mut restricted(&bed));
     assert_has(proxy.ready(), json!({"project_trusted": true}));
-    proxy.assert_next_turn_is_clean();
+    proxy.run(&echo("read")).assert_answered("read");
     proxy.finish_cleanly();
     assert!(bed.project().join("hook-ran").exists() && model_saw(&bed, "pelicans"));
 }

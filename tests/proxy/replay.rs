@@ -23,8 +23,9 @@ fn stream(output: &Output) -> Stream {
 }
 
 fn transcript(bed: &Testbed, session_id: &str) -> PathBuf {
-    let project = fs::read_dir(bed.home().join(".claude/projects")).unwrap().next().unwrap().unwrap();
-    project.path().join(format!("{session_id}.jsonl"))
+    let projects = fs::read_dir(bed.home().join(".claude/projects")).unwrap();
+    let mut files = projects.map(|project| project.unwrap().path().join(format!("{session_id}.jsonl")));
+    files.find(|file| file.exists()).unwrap()
 }
 
 #[test]

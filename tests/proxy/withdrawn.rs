@@ -1,4 +1,4 @@
-//! A prompt that the agent reads only after its turn has ended as undelivered.
+//! A prompt that the agent reads only after its turn has been given up on.
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -8,14 +8,17 @@ use crate::harness::*;
 
 const UNMATCHED: (&str, &str) = ("AGENTPROXY_FALLBACK_UNMATCHED_S", "4");
 
+/// An agent that holds the prompt and shows life is given up on only as stalled.
+const STALL: (&str, &str) = ("AGENTPROXY_FALLBACK_STALL_S", "4");
+
 /// Left to run, its turn would never end, nor the next one begin.
 fn endless() -> String {
     script([Step::say("never").held(FOREVER)])
 }
 
 /// Gives up on one prompt and queues the next before the agent goes on.
-fn assert_only_the_next_runs(mut proxy: Proxy, resume: impl FnOnce()) -> Stream {
-    proxy.run(&endless()).assert_end(json!({"basis": "fallback:unmatched", "failure": "undelivered"}));
+fn assert_only_the_next_runs(mut proxy: Proxy, failure: &str, resume: impl FnOnce()) -> Stream {
+    proxy.run(&endless()).assert_end(json!({"failure": failure}));
     let next = proxy.submit(&echo("next"));
     resume();
     proxy.turn(&next).assert_answered("next");
@@ -28,7 +31,7 @@ fn stopped_for_a_while(cli: Cli, agent: &str) -> Stream {
     let proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]).envs([UNMATCHED]));
     let agent = proxy.agent();
     agent.signal(Signal::STOP);
-    assert_only_the_next_runs(proxy, || agent.signal(Signal::CONT))
+    assert_only_the_next_runs(proxy, "undelivered", || agent.signal(Signal::CONT))
 }
 
 #[test]
@@ -61,16 +64,18 @@ fn codex_is_interrupted() {
 fn the_tui_blocks_it() {
     let (bed, gate) = (claude_bed(INSTANT), Fifo::new());
     // The first prompt waits for this hook.
-    let proxy = Proxy::start(agent_proxy(&bed).args(user_hook("SessionStart", &gate.waiter())).envs([UNMATCHED]));
-    assert_only_the_next_runs(proxy, || gate.release());
+    let proxy =
+        Proxy::start(agent_proxy(&bed).args(user_hook("SessionStart", &gate.waiter())).envs([UNMATCHED, STALL]));
+    assert_only_the_next_runs(proxy, "stalled", || gate.release());
     assert!(!model_saw(&bed, FOREVER));
 }
 
 #[test]
 fn the_tui_runs_the_same_text_once_if_it_is_sent_again() {
     let (bed, gate) = (claude_bed(INSTANT), Fifo::new());
-    let mut proxy = Proxy::start(agent_proxy(&bed).args(user_hook("SessionStart", &gate.waiter())).envs([UNMATCHED]));
-    proxy.run(&echo("once")).assert_end(json!({"basis": "fallback:unmatched"}));
+    let mut proxy =
+        Proxy::start(agent_proxy(&bed).args(user_hook("SessionStart", &gate.waiter())).envs([UNMATCHED, STALL]));
+    proxy.run(&echo("once")).assert_end(json!({"basis": "fallback:stalled"}));
     let again = proxy.submit(&echo("once"));
     gate.release();
     proxy.turn(&again).assert_answered("once");

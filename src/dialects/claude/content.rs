@@ -41,6 +41,14 @@ impl Body {
         self.0.iter().find_map(|block| block.text.as_deref()).unwrap_or_default()
     }
 
+    pub(super) fn has_tool_result(&self) -> bool {
+        self.0.iter().any(|block| matches!(block.kind, BlockKind::ToolResult))
+    }
+
+    pub(super) fn ends_with_text(&self) -> bool {
+        self.0.last().is_some_and(|block| matches!(block.kind, BlockKind::Text))
+    }
+
     pub(super) fn into_content(self) -> impl Iterator<Item = Content> {
         self.0.into_iter().filter_map(Block::into_content)
     }
@@ -156,12 +164,6 @@ impl Meter {
 pub(super) struct RateLimit {
     pub(super) status: String,
     pub(super) resets_at: Option<u64>,
-}
-
-pub(super) use super::api_error::api_failure_in;
-
-pub(super) fn api_failure(status: Option<u16>, kind: Option<&str>, text: &str, resets_at: Option<u64>) -> Ending {
-    super::api_error::ApiError { status, kind, cause: None, text, resets_at }.ending()
 }
 
 /// The ending for a turn that a hook stopped with `"continue": false`.

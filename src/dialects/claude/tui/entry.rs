@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
+use super::{goal::GoalStatus, tool_outcome::ToolOutcome};
 use crate::{
     dialects::claude::{
         content::{Body, Message, RateLimit},
         notification::Origin,
         schedule::WakeSource,
     },
-    messages::{TaskId, TaskKind, ToolUse, json},
+    messages::{ToolUse, json},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -53,13 +54,20 @@ pub(super) struct Entry<'a> {
     pub(super) permission_mode: Option<String>,
     pub(super) duration_ms: Option<u64>,
     pub(super) prevent_continuation: bool,
+    pub(super) is_aborted_mid_stream: bool,
     pub(super) is_api_error_message: bool,
     pub(super) api_error_status: Option<u16>,
-    pub(super) api_error_params: Option<ApiErrorParams>,
+    api_error_params: Option<ApiErrorParams>,
+    quota_limits: Option<RateLimit>,
+    is_compact_summary: bool,
+    /// Who wrote a user entry that is no prompt. Older transcripts do not say.
+    row_source: Option<Cow<'a, str>>,
     pub(super) compact_metadata: Option<Compaction>,
     pub(super) tool_denial_kind: Option<String>,
     #[serde(borrow)]
     error: Option<&'a RawValue>,
+    #[serde(borrow)]
+    api_error: Option<&'a RawValue>,
     #[serde(borrow)]
     attachment: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -71,8 +79,8 @@ pub(super) struct Entry<'a> {
 }
 
 #[derive(Debug, Deserialize)]
-pub(super) struct ApiErrorParams {
-    pub(super) rate_limit_info: Option<RateLimit>,
+struct ApiErrorParams {
+    rate_limit_info: Option<RateLimit>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -88,48 +96,30 @@ pub(super) enum Attachment {
     Halt(Option<String>),
     PlanEntered,
     PlanLeft,
+    Goal(GoalStatus),
+    /// A hook has decided on the approval of the call with this id.
+    ApprovalDecided(String),
+    FailedServers(Vec<FailedServer>),
 }
 
-/// What a tool's result says about background tasks.
+/// An MCP server that Claude could not reach.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct ToolOutcome {
-    background_task_id: Option<String>,
-    task_id: Option<String>,
-    #[serde(rename = "task_type")]
-    task_type: String,
-    status: String,
-    background: bool,
-    agent_id: Option<String>,
-    resumed_agent_id: Option<String>,
-    #[serde(rename = "task_id")]
-    stopped_task_id: Option<String>,
+#[serde(default)]
+pub(super) struct FailedServer {
+    pub(super) name: String,
 }
 
-impl ToolOutcome {
-    pub(super) fn launched(&self, tool: &str) -> Option<(TaskId, TaskKind)> {
-        let shell = self.background_task_id.clone().map(|id| (id, TaskKind::Shell));
-        // A workflow has a task id, and is a team of subagents.
-        let goes_on = self.status == "async_launched" || (self.status == "forked" && self.background);
-        let launched = self.agent_id.as_ref().or(self.task_id.as_ref()).filter(|_| goes_on);
-        let agent = launched.or(self.resumed_agent_id.as_ref()).cloned();
-        // Other tools have a `taskId` too: the items of the model's to-do list.
-        let monitor = self.task_id.clone().filter(|_| tool == "Monitor").map(|id| (id, TaskKind::Monitor));
-        shell.or(agent.map(|id| (id, TaskKind::Agent))).or(monitor).map(|(id, kind)| (TaskId(id), kind))
-    }
-
-    /// The task, and whether Claude will wake to hear of it, as it does for a subagent.
-    pub(super) fn stopped(self, tool: &str) -> Option<(TaskId, bool)> {
-        self.stopped_task_id.filter(|_| tool == "TaskStop").map(|id| (TaskId(id), self.task_type.ends_with("_agent")))
-    }
-}
-
-/// The task that a slow MCP call has become. Only the words of its result name it.
-pub(super) fn backgrounded_call(result: &Value) -> Option<(TaskId, TaskKind)> {
-    let text = result[0]["text"].as_str()?.strip_prefix("MCP tool \"")?;
-    let id = text.split_once("It was moved to the background as task ")?.1.split(' ').next()?;
-    Some((id.into(), TaskKind::Unknown))
-}
+/// How an older Claude begins the user entries that it writes itself.
+const CLAUDES_OWN_OPENINGS: [&str; 8] = [
+    "[Request interrupted by user",
+    "<command-name>",
+    "<local-command-",
+    "<bash-",
+    "<user-memory-input>",
+    "<system-reminder>",
+    "<teammate-message",
+    "This session is being continued from a previous conversation",
+];
 
 fn read<T: DeserializeOwned>(raw: Option<&RawValue>) -> Option<T> {
     json::parse(raw?.get().as_bytes()).ok()
@@ -156,6 +146,16 @@ impl<'a> Entry<'a> {
         read(self.error)
     }
 
+    pub(super) fn error_cause(&self) -> Option<String> {
+        read(self.api_error)
+    }
+
+    /// When the usage limit that an API error tells of resets.
+    pub(super) fn resets_at(&self) -> Option<u64> {
+        let told = self.api_error_params.as_ref().and_then(|params| params.rate_limit_info.as_ref()?.resets_at);
+        told.or_else(|| self.quota_limits.as_ref().filter(|limit| limit.status == "rejected")?.resets_at)
+    }
+
     pub(super) fn started_call(&self) -> Option<ToolUse> {
         Some(ToolUse { tool: self.name.clone()?, input: read(self.input)?, tool_use_id: self.tool_use_id.clone()? })
     }
@@ -167,18 +167,27 @@ impl<'a> Entry<'a> {
     pub(super) fn attachment(&self) -> Option<Attachment> {
         // A tagged enum would buffer the others, which can hold whole files.
         #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
         struct Fields {
             r#type: String,
             prompt: Option<Body>,
             message: Option<String>,
+            hook_event: Option<String>,
+            #[serde(rename = "toolUseID")]
+            tool_use_id: Option<String>,
+            failed_mcp_servers: Option<Vec<FailedServer>>,
         }
-        let Fields { r#type, prompt, message } = read(self.attachment)?;
+        let Fields { r#type, prompt, message, hook_event, tool_use_id, failed_mcp_servers } = read(self.attachment)?;
         match r#type.as_str() {
             "queued_command" => prompt.map(Attachment::Absorbed),
             "hook_stopped_continuation" => Some(Attachment::Halt(message)),
             "plan_mode" => Some(Attachment::PlanEntered),
             "plan_mode_exit" => Some(Attachment::PlanLeft),
-            _ => None,
+            "goal_status" => read(self.attachment).map(Attachment::Goal),
+            "hook_permission_decision" if hook_event.as_deref() == Some("PermissionRequest") => {
+                tool_use_id.map(Attachment::ApprovalDecided)
+            }
+            _ => failed_mcp_servers.map(Attachment::FailedServers),
         }
     }
 
@@ -190,5 +199,20 @@ impl<'a> Entry<'a> {
     /// Whether a turn begins here. What a person typed always has an origin, so it cannot pass for anything else.
     pub(super) fn is_prompt(&self) -> bool {
         self.kind == EntryKind::User && (self.turn_prompt_id.is_some() || (self.origin.is_some() && !self.is_meta))
+    }
+
+    /// Gives a prompt the origin that an older Claude did not record. There only its shape and its words tell it.
+    pub(super) fn infer_origin(&mut self) {
+        let is_described = self.origin.is_some() || self.turn_prompt_id.is_some() || self.row_source.is_some();
+        let is_generated = self.is_meta || self.is_compact_summary || self.message.content.has_tool_result();
+        if self.kind != EntryKind::User || is_described || is_generated || self.message.content.0.is_empty() {
+            return;
+        }
+        let text = self.message.content.first_text().trim_start();
+        if text.starts_with("<task-notification>") {
+            self.origin = Some(Origin::TaskNotification);
+        } else if !CLAUDES_OWN_OPENINGS.iter().any(|opening| text.starts_with(opening)) {
+            self.origin = Some(Origin::Human);
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! What Claude's hooks tell us, and the questions and approvals that wait in them.
 
 use std::{
-    path::PathBuf,
+    collections::HashSet,
+    path::{Component, Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -14,7 +15,7 @@ use crate::{
         CallId, Effect, Effects,
         claude::requests::{self, DISMISSAL, QUESTION_TOOL},
     },
-    messages::{Asked, Decision, Observation, Resolution, TaskId, ToolUse},
+    messages::{Asked, Decision, Observation, Resolution, TaskId, ToolUse, json},
 };
 
 /// Hooks outrun the transcript, so a request waits for the call that led to it, but no longer than this.
@@ -24,11 +25,13 @@ const SUBAGENT_HOLD: Duration = Duration::from_millis(200);
 
 /// Without an input, these keep their dialogs open.
 const TALKING_TOOLS: [&str; 2] = ["ExitPlanMode", QUESTION_TOOL];
+pub(super) const WORKTREE_TOOLS: [&str; 2] = ["EnterWorktree", "ExitWorktree"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Hook {
     pub(super) hook_event_name: HookEvent,
+    pub(super) session_id: Option<String>,
     pub(super) transcript_path: Option<PathBuf>,
     pub(super) prompt_id: String,
     pub(super) prompt: String,
@@ -46,13 +49,21 @@ pub(super) struct Hook {
     tool_use_id: Option<String>,
 }
 
+impl Hook {
+    pub(super) fn moves_transcript(&self) -> bool {
+        WORKTREE_TOOLS.contains(&self.tool_name.as_str())
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub(super) enum HookEvent {
+    SessionStart,
     UserPromptSubmit,
     PreCompact,
     MessageDisplay,
-    /// A tool has moved the transcript.
+    /// A tool has moved the transcript, or a subagent's tool has run.
     PostToolUse,
+    PostToolUseFailure,
     /// A question.
     PreToolUse,
     /// An approval. Its dialog is on screen meanwhile.
@@ -68,10 +79,45 @@ pub(super) enum HookEvent {
 #[derive(Debug, Default)]
 pub(super) struct Requests {
     waiting: Vec<Waiting>,
-    /// The tools and inputs of this turn's calls that we have allowed, until their start is read.
-    allowed: Vec<(String, Value)>,
+    /// The approvals that we have decided, until Claude's record of each is read.
+    decided: Vec<Operation>,
+    /// The ids of this turn's calls that are tied to an approval.
+    tied_calls: HashSet<String>,
     /// When one last ended, and its dialog began to close.
     pub(super) last_ended: Option<Instant>,
+}
+
+/// What an approval is about. Its hook does not give the id of the call.
+#[derive(Debug)]
+struct Operation {
+    agent: Option<String>,
+    tool: String,
+    input: Value,
+}
+
+impl Operation {
+    fn is_call(&self, agent: Option<&str>, tool: &str, input: &Value) -> bool {
+        self.agent.as_deref() == agent && self.tool == tool && is_same_input(&self.input, input)
+    }
+}
+
+/// Whether an approval's input is a call's. Claude fills in defaults and makes paths absolute before it asks.
+fn is_same_input(asked: &Value, called: &Value) -> bool {
+    let Some(fields) = asked.as_object() else {
+        return asked == called;
+    };
+    fields.iter().all(|(name, asked)| match (asked, &called[name]) {
+        (Value::Bool(false), Value::Null) => true,
+        (Value::String(asked), Value::String(called)) if name.ends_with("path") => is_same_path(asked, called),
+        (asked, called) => asked == called,
+    })
+}
+
+fn is_same_path(absolute: &str, written: &str) -> bool {
+    let is_name = |part: &Component<'_>| matches!(part, Component::Normal(name) if *name != "~");
+    let names = Path::new(written).components().rev().take_while(is_name);
+    let mut ends = Path::new(absolute).components().rev();
+    absolute == written || (Path::new(written).is_relative() && names.into_iter().all(|name| ends.next() == Some(name)))
 }
 
 #[derive(Debug)]
@@ -114,8 +160,14 @@ impl Requests {
     /// Tells the tracker of the requests whose calls have been read, or that have waited long enough.
     pub(super) fn release(&mut self, transcript: &mut Transcript, now: Instant, effects: &mut Effects) {
         match &mut transcript.turn {
-            Some(turn) => turn.running_calls.retain(|call| !self.account_for(call, effects)),
-            None => self.allowed.clear(),
+            Some(turn) => {
+                turn.running_calls.retain(|call| !self.tie(call, effects));
+                turn.decided_calls.retain(|call| !self.tie(call, effects));
+            }
+            None => {
+                self.decided.retain(|operation| operation.agent.is_some());
+                self.tied_calls.clear();
+            }
         }
         for Waiting { key, hook, input, held_until, .. } in &mut self.waiting {
             let mut calls = transcript.turn.iter().flat_map(|turn| turn.open_calls.values());
@@ -134,25 +186,41 @@ impl Requests {
     pub(super) fn resolve(&mut self, key: &str, decision: &Decision, effects: &mut Effects) {
         if let Some(waiting) = self.waiting.iter_mut().find(|waiting| waiting.key == key && !waiting.is_decided) {
             waiting.reply(decision, false, effects);
-            if *decision == Decision::Allow && waiting.is_the_turns() {
-                self.allowed.push((waiting.hook.tool_name.clone(), waiting.input.clone()));
+            // Nothing tells of a subagent's call that did not run.
+            if waiting.is_approval() && (waiting.is_the_turns() || *decision == Decision::Allow) {
+                self.decided.push(waiting.operation());
             }
         }
     }
 
-    /// A hook of the user's can allow a call before or while ours asks, and Claude does not tell ours.
-    /// Returns whether this running call is one that was asked about.
-    fn account_for(&mut self, call: &ToolUse, effects: &mut Effects) -> bool {
-        let is_it = |tool: &str, input: &Value| call.tool == tool && call.input == *input;
-        if let Some(place) = self.allowed.iter().position(|(tool, input)| is_it(tool, input)) {
-            self.allowed.remove(place);
+    /// Returns whether this call of the turn's, which is past its approval, is one that was asked about.
+    fn tie(&mut self, call: &ToolUse, effects: &mut Effects) -> bool {
+        if !self.tied_calls.contains(&call.tool_use_id) && self.account_for(None, &call.tool, &call.input, effects) {
+            self.tied_calls.insert(call.tool_use_id.clone());
+        }
+        self.tied_calls.contains(&call.tool_use_id)
+    }
+
+    /// A subagent's calls are in another file, so only a hook tells that one has run.
+    pub(super) fn subagent_ran(&mut self, hook: &Hook, effects: &mut Effects) {
+        if let Some(input) = hook.tool_input.as_ref().and_then(|input| json::parse(input.get().as_bytes()).ok()) {
+            self.account_for(hook.agent_id.as_deref(), &hook.tool_name, &input, effects);
+        }
+    }
+
+    /// A hook of the user's can decide on a call before or while ours asks, and Claude does not tell ours.
+    /// Closes the request for this call if it is still open, and returns whether there was one.
+    fn account_for(&mut self, agent: Option<&str>, tool: &str, input: &Value, effects: &mut Effects) -> bool {
+        if let Some(place) = self.decided.iter().position(|operation| operation.is_call(agent, tool, input)) {
+            self.decided.remove(place);
             return true;
         }
-        let mut open = self.waiting.iter_mut().filter(|it| it.is_approval() && it.is_the_turns() && !it.is_decided);
-        let Some(waiting) = open.find(|it| is_it(&it.hook.tool_name, &it.input)) else {
+        let mut open = self.waiting.iter_mut().filter(|waiting| waiting.is_approval() && !waiting.is_decided);
+        let Some(waiting) = open.find(|waiting| waiting.operation().is_call(agent, tool, input)) else {
             return false;
         };
-        (waiting.is_decided, waiting.held_until) = (true, None);
+        waiting.is_decided = true;
+        waiting.held_until = None;
         effects.request(Effect::Reply(waiting.call, Some(String::new())));
         effects.observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::BackendClosed });
         true
@@ -186,6 +254,10 @@ impl Requests {
 impl Waiting {
     fn is_approval(&self) -> bool {
         self.hook.hook_event_name == HookEvent::PermissionRequest
+    }
+
+    fn operation(&self) -> Operation {
+        Operation { agent: self.hook.agent_id.clone(), tool: self.hook.tool_name.clone(), input: self.input.clone() }
     }
 
     fn is_the_turns(&self) -> bool {

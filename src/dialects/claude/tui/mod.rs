@@ -1,11 +1,13 @@
 //! Claude Code's terminal interface.
 //!
 //! Four sources make up the picture. The [`transcript`] has the content and the ends of turns. [`hooks`] confirm a
-//! prompt at once and carry requests. The terminal and a status file give the [`mood`], which matters where the
+//! prompt at once and carry requests. The terminal and a [`status`] file give the [`mood`], which matters where the
 //! transcript is silent: at start-up, after a cancel, and in dialogs. The [`typist`] puts prompts in.
 
+mod command_output;
 mod deltas;
 mod entry;
+mod goal;
 mod hooks;
 mod keybindings;
 mod launch;
@@ -14,6 +16,8 @@ mod prompt;
 mod recorded;
 mod safety_nets;
 mod screen;
+mod status;
+mod tool_outcome;
 mod transcript;
 mod typist;
 
@@ -28,9 +32,10 @@ use serde_json::json;
 pub use self::recorded::replay_transcript;
 use self::{
     hooks::{Hook, HookEvent, Requests},
-    mood::{Mood, Moods, Source, StatusFile},
+    mood::{Mood, Moods, Report},
     safety_nets::Nets,
     screen::Screen,
+    status::Status,
     transcript::{Transcript, WITHDRAWN},
     typist::Typist,
 };
@@ -44,8 +49,6 @@ use crate::{
 
 /// Esc in the keyboard protocol's spelling. After a bare ESC, Claude waits to see whether a sequence follows.
 const ESCAPE: &[u8] = b"\x1b[27u";
-
-const OLDEST_FOR_INPUT: [u32; 3] = [2, 1, 316];
 
 struct Setup {
     session_id: String,
@@ -63,6 +66,14 @@ struct Tui {
     setup: Setup,
     pid: u32,
     is_ready: bool,
+    /// What the tracker was last told by [`Observation::Busy`].
+    is_busy: bool,
+    is_restarting: bool,
+    /// Only a command takes Claude to another conversation.
+    last_typed_a_command: bool,
+    /// Our hook has run at the start of a conversation.
+    has_session_hook: bool,
+    status: Status,
     screen: Screen,
     moods: Moods,
     transcript: Transcript,
@@ -82,7 +93,12 @@ impl Dialect for Tui {
                 self.transcript.read(line, effects);
             }
             Input::Terminal(bytes) => self.terminal(bytes, now, effects),
-            Input::Snapshot(file) => self.status(json::parse(file).unwrap_or_default(), now, effects),
+            Input::Snapshot(bytes) => {
+                // A file that is half written is given again when it is whole.
+                if let Ok(file) = json::parse(bytes) {
+                    self.read_status(file, now, effects);
+                }
+            }
             Input::Call(id, Call::Hook { payload }) => self.hook(id, payload, now, effects),
             Input::Call(id, Call::Editor { file, session_leader }) => {
                 self.editor(id, file, *session_leader, now, effects)
@@ -99,7 +115,10 @@ impl Dialect for Tui {
 
     fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects) {
         match action {
-            Action::Deliver(ticket, prompt) => self.typist = Some(Typist::new(ticket, prompt.text)),
+            Action::Deliver(ticket, prompt) => {
+                self.nets.has_seen_composer = self.nets.has_seen_composer || self.screen.composer_has_text().is_some();
+                self.typist = Some(Typist::new(ticket, prompt.text));
+            }
             Action::Withdraw => {
                 if self.typist.take().is_none() && self.transcript.withdraw() {
                     self.interrupt(now, effects);
@@ -126,6 +145,11 @@ impl Tui {
             setup,
             pid: 0,
             is_ready: false,
+            is_busy: false,
+            is_restarting: false,
+            last_typed_a_command: false,
+            has_session_hook: false,
+            status: Status::default(),
             screen: Screen::new(),
             moods: Moods::default(),
             transcript,
@@ -146,6 +170,10 @@ impl Tui {
     fn ready(&mut self, effects: &mut Effects) {
         if !std::mem::replace(&mut self.is_ready, true) {
             self.transcript.schedule.report(effects);
+            // Behind a launcher, Claude's pid is not the one that we know.
+            if !self.status.is_found() {
+                effects.request(Effect::WatchHolding(format!("\"{}\"", self.setup.session_id)));
+            }
             let Setup { ref session_id, project_trusted, .. } = self.setup;
             effects.observe(Observation::Ready { session_id: session_id.clone(), project_trusted });
         }
@@ -157,48 +185,36 @@ impl Tui {
         if !signals.replies.is_empty() {
             effects.write(signals.replies);
         }
-        for mood in signals.moods {
-            self.moods.note(Source::Terminal, mood, now);
-            if mood == Mood::Resting {
-                self.ready(effects);
-            }
+        for report in signals.reports {
+            self.terminal_report(report, now, effects);
+        }
+        if self.moods.screen.mood().is_some() && self.screen.composer_has_text().is_some() {
+            self.moods.screen.note(None, now);
         }
         if let Some(typist) = self.typist.as_mut().filter(|_| signals.keyboard_taken) {
             typist.keyboard_taken();
         }
     }
 
-    fn status(&mut self, status: StatusFile, now: Instant, effects: &mut Effects) {
-        if status.started_at.is_some_and(|started| started < self.setup.launched.as_millisecond()) {
-            return;
-        }
-        if self.setup.takes_input && !self.is_ready && status.is_older_than(OLDEST_FOR_INPUT) {
-            let [major, minor, patch] = OLDEST_FOR_INPUT;
-            let message =
-                format!("questions and approvals need Claude Code {major}.{minor}.{patch} or later; update it");
-            return effects.observe(Observation::Failed(Fault::new(ErrorCode::Startup, message)));
-        }
-        if let Some(mood) = status.mood() {
-            self.moods.note(Source::StatusFile, mood, now);
-        }
-        // While it resumes, Claude briefly has an id of its own.
-        if let Some(id) = status.session_id.filter(|id| self.is_ready && *id != self.setup.session_id) {
-            self.session_changed(id, status.cwd.as_deref(), effects);
-        }
-    }
-
-    fn session_changed(&mut self, id: String, cwd: Option<&Path>, effects: &mut Effects) {
-        cwd.into_iter().for_each(|cwd| self.setup.profile.move_to(cwd));
-        self.transcript.leave_history_behind();
-        self.follow(self.setup.profile.new_transcript(&id), effects);
-        self.setup.session_id.clone_from(&id);
-        effects.observe(Observation::SessionChanged(id));
-    }
-
-    fn follow(&mut self, file: PathBuf, effects: &mut Effects) {
-        if file != self.setup.transcript.0 {
-            self.setup.transcript = (file.clone(), 0);
-            effects.request(Effect::Follow(file, 0));
+    fn terminal_report(&mut self, report: Report, now: Instant, effects: &mut Effects) {
+        match report {
+            Report::Mood(mood) => {
+                self.moods.terminal.note(Some(mood), now);
+                if mood == Mood::Resting {
+                    self.ready(effects);
+                    if std::mem::take(&mut self.is_restarting) {
+                        self.transcript.restarted(effects);
+                    }
+                }
+            }
+            Report::Leaving if self.is_ready => {
+                self.is_restarting = true;
+                self.moods.tasks.clear();
+                self.moods.terminal.note(Some(Mood::Working), now);
+            }
+            Report::Leaving => {}
+            Report::TaskListed(id) => _ = self.moods.tasks.insert(id),
+            Report::TaskCleared(id) => _ = self.moods.tasks.remove(&id),
         }
     }
 
@@ -211,8 +227,19 @@ impl Tui {
             }
         };
         self.nets.last_entry = Some(now);
+        if self.tells_of_new_session(&hook)
+            && let Some((id, transcript)) = hook.session_id.clone().zip(hook.transcript_path.clone())
+        {
+            self.change_session(id, transcript, effects);
+        }
         match hook.hook_event_name {
             HookEvent::PreToolUse | HookEvent::PermissionRequest => return self.requests.add(id, hook, now, effects),
+            // Another Claude has been given our settings.
+            _ if hook.session_id.as_ref().is_some_and(|id| *id != self.setup.session_id) => {}
+            HookEvent::SessionStart => self.has_session_hook = true,
+            HookEvent::PostToolUse | HookEvent::PostToolUseFailure if hook.agent_id.is_some() => {
+                self.requests.subagent_ran(&hook, effects);
+            }
             HookEvent::StopFailure => self.transcript.api_failed(hook.error, hook.last_assistant_message),
             _ if hook.agent_id.is_some() => {}
             HookEvent::UserPromptSubmit => {
@@ -225,16 +252,30 @@ impl Tui {
                 hook.transcript_path.take().into_iter().for_each(|file| self.follow(file, effects));
                 self.transcript.receipt(hook.prompt_id, &hook.prompt, effects);
             }
-            HookEvent::PostToolUse => hook.transcript_path.into_iter().for_each(|file| self.follow(file, effects)),
+            HookEvent::PostToolUse if hook.moves_transcript() => {
+                if let Some(file) = hook.transcript_path {
+                    self.follow(file, effects);
+                }
+            }
             HookEvent::PreCompact => self.transcript.command_began(effects),
             HookEvent::MessageDisplay => {
                 if let Some(turn) = self.transcript.turn_of(&hook.prompt_id) {
                     turn.deltas.shown(hook.message_id, hook.index, hook.delta, effects);
                 }
             }
-            HookEvent::Other => {}
+            HookEvent::PostToolUse | HookEvent::PostToolUseFailure | HookEvent::Other => {}
         }
         effects.request(Effect::Reply(id, Some(String::new())));
+    }
+
+    /// Whether the conversation that this hook names is surely this Claude's, even if it is new to us.
+    fn tells_of_new_session(&self, hook: &Hook) -> bool {
+        match hook.hook_event_name {
+            _ if hook.agent_id.is_some() => false,
+            HookEvent::SessionStart => self.last_typed_a_command,
+            HookEvent::UserPromptSubmit => self.transcript.is_expected(&hook.prompt),
+            _ => false,
+        }
     }
 
     /// Whether what was submitted holds a withdrawn prompt. A prompt that went in together with one is typed again.
@@ -274,6 +315,7 @@ impl Tui {
         if !self.is_ready {
             return;
         }
+        self.report_busy(effects);
         self.watch_dialog(now, effects);
         self.owes_escape &= self.transcript.turn.as_ref().is_some_and(|turn| turn.interrupted);
         if self.owes_escape && self.may_press_keys() && self.moods.resting_since().is_none() {
@@ -286,8 +328,19 @@ impl Tui {
         let may_begin = !self.transcript.is_busy();
         if let Some(Typist { ticket, text, .. }) = self.typist.take_if(|typist| typist.advance(may_begin, now, effects))
         {
+            self.last_typed_a_command = prompt::is_command(&text);
             self.transcript.expect(ticket, text);
             self.nets.submitted(now);
+        }
+    }
+
+    /// Tells the tracker when Claude works on something that is not yet a turn, as while a hook of the user's runs.
+    fn report_busy(&mut self, effects: &mut Effects) {
+        let Transcript { turn, announced, expected, .. } = &self.transcript;
+        let holds_a_prompt = announced.is_some() || expected.as_ref().is_some_and(|expected| expected.is_taken);
+        let is_busy = turn.is_none() && (holds_a_prompt || self.moods.works_alone());
+        if std::mem::replace(&mut self.is_busy, is_busy) != is_busy {
+            effects.observe(Observation::Busy(is_busy));
         }
     }
 

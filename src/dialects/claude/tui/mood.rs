@@ -1,11 +1,11 @@
-//! Whether Claude is working, at rest or waiting, from its two ways of saying so.
+//! Whether Claude is working, at rest or waiting, from its ways of showing it.
 //!
-//! Terminal reports are sampled as it draws and may be off. The status file lags them, and is the only one
-//! that shows a dialog. Neither ends an ordinary turn: the transcript does.
+//! Terminal reports are sampled as it draws and may be off, but they can only be this Claude's. The status file shows
+//! the dialogs of commands, but another Claude may write to it. Neither ends an ordinary turn: the transcript does.
 
-use std::{path::PathBuf, time::Instant};
+use std::{collections::HashSet, time::Instant};
 
-use serde::Deserialize;
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Mood {
@@ -17,76 +17,94 @@ pub(super) enum Mood {
     Blocked,
 }
 
-impl Mood {
-    /// Reads an OSC 7501 report. Those with an `id` are about a background task.
-    pub(super) fn from_report(report: &str) -> Option<Self> {
+/// An OSC 7501 report.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Report {
+    Mood(Mood),
+    /// Claude is exiting or restarting.
+    Leaving,
+    TaskListed(String),
+    TaskCleared(String),
+}
+
+impl Report {
+    pub(super) fn parse(report: &str) -> Option<Self> {
         let field = |name| report.split(':').find_map(|field| field.strip_prefix(name));
-        match (field("state=")?, field("kind=")) {
-            _ if field("id=").is_some() => None,
-            ("idle" | "done" | "error", _) | ("blocked", Some("auth")) => Some(Self::Resting),
-            ("working", _) => Some(Self::Working),
-            ("blocked", _) => Some(Self::Blocked),
-            _ => None,
+        let state = field("state=")?;
+        if let Some(id) = field("id=").map(str::to_owned) {
+            return Some(if state == "clear" { Self::TaskCleared(id) } else { Self::TaskListed(id) });
         }
+        let message = field("msg=").and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default();
+        let mood = match (state, field("kind=")) {
+            ("clear", _) => return Some(Self::Leaving),
+            ("idle" | "done" | "error", _) | ("blocked", Some("auth")) => Mood::Resting,
+            // As in "1 shell still running", which it says between turns.
+            ("working", _)
+                if message.first().is_some_and(u8::is_ascii_digit) && message.ends_with(b" still running") =>
+            {
+                Mood::Resting
+            }
+            ("working", _) => Mood::Working,
+            ("blocked", None) if message == b"dialog open" => Mood::Dialog,
+            ("blocked", _) => Mood::Blocked,
+            _ => return None,
+        };
+        Some(Self::Mood(mood))
     }
 }
 
-/// `sessions/<pid>.json`.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct StatusFile {
-    pub(super) session_id: Option<String>,
-    pub(super) cwd: Option<PathBuf>,
-    /// In milliseconds. An earlier process with the same pid may have left its file.
-    pub(super) started_at: Option<i64>,
-    version: String,
-    status: String,
-    waiting_for: String,
+/// What one source last said, and since when. Sources repeat themselves, so only changes count.
+#[derive(Debug, Default)]
+pub(super) struct Source(Option<Said>);
+
+#[derive(Clone, Copy, Debug)]
+struct Said {
+    mood: Mood,
+    since: Instant,
 }
 
-impl StatusFile {
-    pub(super) fn is_older_than(&self, oldest: [u32; 3]) -> bool {
-        let version: Result<Vec<u32>, _> = self.version.split('.').map(str::parse).collect();
-        version.is_ok_and(|version| version.as_slice() < oldest.as_slice())
+impl Source {
+    pub(super) fn note(&mut self, mood: Option<Mood>, now: Instant) {
+        if self.mood() != mood {
+            self.0 = mood.map(|mood| Said { mood, since: now });
+        }
     }
 
     pub(super) fn mood(&self) -> Option<Mood> {
-        match (self.status.as_str(), self.waiting_for.as_str()) {
-            ("idle" | "shell", _) => Some(Mood::Resting),
-            ("busy", _) => Some(Mood::Working),
-            ("waiting", "dialog open") => Some(Mood::Dialog),
-            ("waiting", _) => Some(Mood::Blocked),
-            _ => None,
-        }
+        self.0.map(|said| said.mood)
+    }
+
+    fn since(&self, wanted: Mood) -> Option<Instant> {
+        self.0.filter(|said| said.mood == wanted).map(|said| said.since)
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Source {
-    Terminal,
-    StatusFile,
-}
-
-/// The last word of each source, and since when. Both repeat themselves, so only changes count.
 #[derive(Debug, Default)]
-pub(super) struct Moods([Option<(Mood, Instant)>; 2]);
+pub(super) struct Moods {
+    pub(super) terminal: Source,
+    pub(super) status_file: Source,
+    /// It tells only of a command's dialog, and only when the other two have not.
+    pub(super) screen: Source,
+    /// The background tasks that the terminal lists.
+    pub(super) tasks: HashSet<String>,
+}
 
 impl Moods {
-    pub(super) fn note(&mut self, source: Source, mood: Mood, now: Instant) {
-        let last = &mut self.0[source as usize];
-        if last.is_none_or(|(last, _)| last != mood) {
-            *last = Some((mood, now));
-        }
-    }
-
-    /// Since when either source has said this.
+    /// Since when any source has said this.
     pub(super) fn since(&self, wanted: Mood) -> Option<Instant> {
-        self.0.iter().flatten().filter(|(mood, _)| *mood == wanted).map(|(_, since)| *since).min()
+        [&self.terminal, &self.status_file, &self.screen].into_iter().filter_map(|source| source.since(wanted)).min()
     }
 
-    /// The latest change decides: with a shell in the background, the terminal goes on saying "working".
+    /// Where the terminal reports, the status file can deny that Claude rests, but it cannot claim it.
     pub(super) fn resting_since(&self) -> Option<Instant> {
-        let (latest, _) = self.0.iter().flatten().max_by_key(|(_, since)| *since)?;
-        self.since(Mood::Resting).filter(|_| *latest == Mood::Resting && self.since(Mood::Dialog).is_none())
+        let witness = if self.terminal.mood().is_some() { &self.terminal } else { &self.status_file };
+        let since = witness.since(Mood::Resting)?;
+        let is_denied = self.status_file.0.is_some_and(|said| said.mood != Mood::Resting && said.since >= since);
+        (!is_denied && self.since(Mood::Dialog).is_none()).then_some(since)
+    }
+
+    /// Whether Claude says that it works, with no background task to account for that.
+    pub(super) fn works_alone(&self) -> bool {
+        self.terminal.mood() == Some(Mood::Working) && self.tasks.is_empty()
     }
 }

@@ -24,7 +24,8 @@ pub fn replay_transcript(
 ) -> io::Result<Counts> {
     let config = Config { agent: "claude".to_owned(), ..Config::default() };
     let (wake, mut now) = (config.timeouts.wake, Instant::now());
-    let dialect = Recorded { session_id: session_id.to_owned(), transcript: Transcript::default() };
+    let mut dialect = Recorded { session_id: session_id.to_owned(), transcript: Transcript::default() };
+    dialect.transcript.is_recording = true;
     let mut replay = Replay::new(Box::new(dialect), config, now);
     replay.input(Input::Started { pid: 0 }, now);
 
@@ -58,13 +59,15 @@ pub fn replay_transcript(
 
 fn typed_prompt(line: &[u8]) -> Option<String> {
     // Spares most lines a second parse.
-    let may_be_one =
-        [&b"\"turnPromptId\""[..], b"\"origin\""].iter().any(|key| memchr::memmem::find(line, key).is_some());
-    let typed = |entry: Entry<'_>| {
+    memchr::memmem::find(line, b"\"user\"")?;
+    let typed = |mut entry: Entry<'_>| {
+        entry.infer_origin();
         let is_typed = entry.is_prompt() && !entry.is_sidechain && matches!(entry.origin, None | Some(Origin::Human));
-        Some(entry.message.content.first_text().to_owned()).filter(|text| is_typed && !text.trim().is_empty())
+        let text = entry.message.content.first_text();
+        // A prompt can be an image alone. A submit needs some text, and this has no letter to tell it from none.
+        (is_typed && !entry.queue_transcript_only).then(|| if text.trim().is_empty() { "…" } else { text }.to_owned())
     };
-    may_be_one.then(|| json::read(line, |line| Entry::parse(line).map(typed)).ok())??
+    json::read(line, |line| Entry::parse(line).map(typed)).ok()?
 }
 
 struct Recorded {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::{
     ESCAPE, Tui,
     mood::Mood,
+    transcript::unrecorded,
     typist::{SUBMIT, Typist},
 };
 use crate::{
@@ -49,6 +50,8 @@ pub(super) struct Nets {
     pub(super) last_look: Option<Instant>,
     last_key: Option<Instant>,
     resubmits: u32,
+    /// We can recognise this Claude's composer, so its absence means something.
+    pub(super) has_seen_composer: bool,
     /// Start-up looks in a row that found the composer, or a dialog.
     looks_alike: (bool, u32),
     pub(super) dialog: Option<Dialog>,
@@ -81,6 +84,8 @@ pub(super) enum Due {
     Ready,
     StartupLook,
     Request,
+    /// The status file tells of a dialog that the screen did not show.
+    DoubtedDialog,
     Editor,
     DialogOpen,
     DialogClosed,
@@ -116,8 +121,11 @@ impl Tui {
             (_, Some(turn)) if turn.interrupted => after(last_key.max(last_look).max(resting), FLUSH, Due::Cancel),
             _ if !self.requests.is_empty() => None,
             _ if blocked.is_some() => after(blocked.max(self.requests.last_ended), DIALOG_PATIENCE, Due::Blocked),
-            (_, Some(_)) => {
-                let quiet = after(last_byte.max(last_entry), self.setup.timeouts.quiet, Due::Quiet);
+            (_, Some(turn)) => {
+                // A tool may run for any time without a word.
+                let awaits_tool = !turn.answered && !turn.open_calls.is_empty();
+                let silent_since = last_byte.max(last_entry).filter(|_| !awaits_tool);
+                let quiet = after(silent_since, self.setup.timeouts.quiet, Due::Quiet);
                 quiet.into_iter().chain(after(rest, self.setup.timeouts.idle, Due::Idle)).min()
             }
             _ if self.transcript.announced.is_some() => {
@@ -128,18 +136,23 @@ impl Tui {
             _ => None,
         };
         let editor = self.typist.as_ref().and_then(Typist::deadline).map(|at| (at, Due::Editor));
-        [main, editor, self.requests.deadline().map(|at| (at, Due::Request))].into_iter().flatten().min()
+        let request = self.requests.deadline().map(|at| (at, Due::Request));
+        let doubted_dialog = after(self.status.doubted_at, FLUSH, Due::DoubtedDialog);
+        [main, editor, request, doubted_dialog].into_iter().flatten().min()
     }
 
     pub(super) fn timeout(&mut self, now: Instant, effects: &mut Effects) {
         let Some((_, due)) = self.next_due().filter(|(at, _)| *at <= now) else {
             return;
         };
-        self.nets.last_look = Some(now);
+        if due != Due::DoubtedDialog {
+            self.nets.last_look = Some(now);
+        }
         match due {
             Due::Ready => self.ready(effects),
             Due::StartupLook => self.look_at_startup(effects),
             Due::Request => {}
+            Due::DoubtedDialog => self.weigh_status(now),
             Due::Editor => self.typist.iter_mut().for_each(Typist::start_over),
             Due::DialogOpen => self.dialog_is_still_open(now, effects),
             Due::DialogClosed => self.dialog_closed(effects),
@@ -190,16 +203,32 @@ impl Tui {
         }
     }
 
+    /// The typed prompt has no receipt and no entry yet.
     fn look_after_submit(&mut self, now: Instant, effects: &mut Effects) {
-        let rested = self.moods.resting_since().filter(|since| *since + SLOW_FLUSH <= now);
-        if self.screen.composer_has_text() == Some(true) && self.nets.resubmits < MOST_RESUBMITS {
+        let composer = self.screen.composer_has_text();
+        let is_command = self.transcript.expects_command();
+        let Some(expected) = &mut self.transcript.expected else {
+            return;
+        };
+        let resting = self.moods.resting_since();
+        let has_worked = self.moods.works_alone() || resting > self.nets.last_key;
+        expected.is_taken = composer.map_or(has_worked, |has_text| !has_text);
+        let patience = if is_command { SLOW_FLUSH } else { self.setup.timeouts.idle };
+        let has_rested = resting.and(resting.max(self.nets.last_key)).is_some_and(|since| since + patience <= now);
+        let undelivered = |reason| Ending::failed(IDLE, Failure::Undelivered, reason);
+
+        if composer == Some(true) && self.nets.resubmits < MOST_RESUBMITS {
             // The key was lost, or Claude wants a prompt that it has cleaned to be looked at again.
             self.nets.resubmits += 1;
             effects.write(SUBMIT);
-        } else if rested > self.nets.last_key && self.transcript.expects_command() {
-            let complaint = self.transcript.expected.as_mut().and_then(|expected| expected.complaint.take());
-            let reason = complaint.unwrap_or_else(|| "Claude gave no sign of having run the command".to_owned());
-            self.transcript.refuse(Ending::failed(IDLE, Failure::Undelivered, reason), effects);
+        } else if is_command && resting.is_some() && composer.is_none() && self.nets.has_seen_composer {
+            self.moods.screen.note(Some(Mood::Dialog), now);
+        } else if let Some(complaint) = expected.complaint.take_if(|_| has_rested && is_command) {
+            self.transcript.refuse(undelivered(complaint), effects);
+        } else if has_rested && expected.is_taken {
+            self.transcript.abandon(unrecorded(IDLE), effects);
+        } else if has_rested && is_command && has_worked {
+            self.transcript.refuse(undelivered("Claude left the command in its composer".to_owned()), effects);
         }
     }
 
@@ -233,6 +262,7 @@ impl Tui {
             match is_from_command {
                 true if !self.transcript.is_command_in_dialog() => {}
                 true => self.transcript.end(Ending::failed(COMMAND, Failure::Undelivered, message), effects),
+                false if std::mem::take(&mut self.transcript.offers_limit_options) => {}
                 false => effects.observe(Observation::Error(Fault::new(ErrorCode::Dialog, message))),
             }
         }

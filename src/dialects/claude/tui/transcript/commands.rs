@@ -7,8 +7,9 @@ use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{COMMAND, api_failure_in},
-            tui::prompt,
+            api_error::api_failure_in,
+            content::COMMAND,
+            tui::{command_output::Output, prompt},
         },
     },
     messages::{Basis, Content, Ending, Failure, Observation, TaskId, TaskKind, TaskRef, TaskStart, json},
@@ -59,7 +60,17 @@ impl Transcript {
     /// Begins the turn of the expected local command, if there is one.
     pub(in crate::dialects::claude::tui) fn command_began(&mut self, effects: &mut Effects) {
         if self.expects_command() && self.turn.is_none() {
-            self.accept(Turn { ends_on_output: true, ..Turn::default() }, effects);
+            let built_in = self.expected.as_ref().map(|expected| expected.text.clone());
+            self.accept(Turn { ends_on_output: true, built_in, ..Turn::default() }, effects);
+        }
+    }
+
+    /// Claude has started anew, which is how a command such as `/tui` takes effect. It records nothing of that command.
+    pub(in crate::dialects::claude::tui) fn restarted(&mut self, effects: &mut Effects) {
+        self.command_began(effects);
+        effects.end_moment();
+        if self.turn.as_ref().is_some_and(|turn| turn.built_in.is_some()) {
+            self.end(Ending::success(COMMAND), effects);
         }
     }
 
@@ -79,6 +90,8 @@ impl Transcript {
     }
 
     fn failure_in(&self, output: &str) -> Option<Ending> {
+        // A compaction prints it after words of its own.
+        let output = output.strip_prefix("Error during compaction: ").unwrap_or(output);
         let told = self.api_error.as_ref().filter(|error| !output.is_empty() && error.text == output);
         api_failure_in(output, told.map(|error| error.kind.as_str()))
     }
@@ -95,20 +108,29 @@ impl Transcript {
         }
         launched.into_iter().for_each(|task| effects.observe(Observation::TaskStarted(task)));
         effects.end_moment();
-        let ending = match self.turn.as_ref().filter(|turn| turn.ends_on_output) {
-            None => return,
-            // What closing a dialog prints is no result. But one also shows while a new setting is checked and saved.
-            Some(turn) if turn.met_dialog && !output.starts_with("Set ") => return,
-            Some(turn) if turn.compacted => Ending::success(Basis("marker:compact_boundary")),
-            Some(turn) if turn.interrupted => Ending::cancelled(Basis::INTERRUPTED),
-            Some(_) if is_error => Ending::failed(COMMAND, Failure::Api, output),
-            Some(_) => self.failure_in(&output).unwrap_or_else(|| {
-                if !output.trim().is_empty() {
-                    effects.observe(Observation::Content(Content::Text(output)));
-                    effects.end_moment();
-                }
-                Ending::success(COMMAND)
-            }),
+        let Some(turn) = self.turn.as_ref().filter(|turn| turn.ends_on_output && !turn.has_output) else {
+            return;
+        };
+        // A skill's output is the model's answer, which may have any words.
+        let meaning = turn.built_in.as_ref().map_or(Output::Report, |command| Output::of(command, &output));
+        // What closing a dialog prints is no result. But one also shows while a new setting is checked and saved.
+        if turn.met_dialog && meaning != Output::Confirmation {
+            return;
+        }
+        let ending = if turn.compacted {
+            Ending::success(Basis("marker:compact_boundary"))
+        } else if turn.interrupted && meaning != Output::Confirmation {
+            Ending::cancelled(Basis::INTERRUPTED)
+        } else if let Some(failure) = self.failure_in(&output) {
+            self.note_limit(failure)
+        } else if is_error || meaning == Output::Complaint {
+            Ending::failed(COMMAND, Failure::Api, output)
+        } else {
+            if !output.trim().is_empty() {
+                effects.observe(Observation::Content(Content::Text(output)));
+                effects.end_moment();
+            }
+            Ending::success(COMMAND)
         };
         self.end(ending, effects);
     }

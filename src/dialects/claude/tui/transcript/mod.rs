@@ -1,6 +1,8 @@
 //! Turns and tasks, as the transcript tells them. It has all the content and the true order, about 100 ms late.
 
 mod commands;
+mod endings;
+mod tasks;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,38 +10,35 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde_json::Value;
 
+pub(super) use self::endings::unrecorded;
 use super::{
     deltas::Deltas,
-    entry::{Attachment, Entry, EntryKind, backgrounded_call},
-    prompt,
+    entry::{Attachment, Entry, EntryKind, FailedServer},
+    goal, prompt,
 };
 use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{COMMAND, Meter, api_failure, halted, note_continuation},
-            notification::{Notification, Origin},
+            content::{COMMAND, Meter, halted, note_continuation},
+            notification::Origin,
             schedule::{Schedule, WakeSource},
         },
     },
-    messages::{
-        Basis, Content, Ending, Failure, NoticeKind, Observation, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
-        TaskStatus, Ticket, ToolUse, Usage, json,
-    },
+    messages::{Basis, Content, Ending, Failure, NoticeKind, Observation, Resolution, TaskId, Ticket, ToolUse, json},
 };
 
 /// Our reason for blocking a withdrawn prompt, which Claude records.
 pub(super) const WITHDRAWN: &str = "The host has withdrawn this prompt.";
-/// How far a turn's reported duration may exceed the time between its entries.
-const CLOCK_SLACK_MS: u64 = 250;
-const STOPPED_BY_DIALOG: &str = "Claude opened a dialog that only a person can answer, and closing it stopped the turn";
 const PLAN: &str = "plan";
-const RESTORED: Basis = Basis("cancel:restored");
+/// How Claude begins to say that a turn ends with its goal unmet or unchecked.
+const GOAL_LEFT_OPEN: [&str; 2] = ["Goal still active", "Goal paused"];
 
 #[derive(Debug, Default)]
 pub(super) struct Transcript {
+    /// It is the record of a person's session, which any version of Claude may have written.
+    pub(super) is_recording: bool,
     /// Older entries are history, which a fork copies into its new file.
     pub(super) not_before: Option<Timestamp>,
     newest: Option<Timestamp>,
@@ -62,6 +61,12 @@ pub(super) struct Transcript {
     stopped: HashSet<TaskId>,
     /// The permission mode that leaving plan mode returns to.
     mode_outside_plan: Option<String>,
+    /// A usage limit has ended a turn, so Claude will ask in a dialog what to do about it.
+    pub(super) offers_limit_options: bool,
+    /// When that limit resets.
+    resets_at: Option<u64>,
+    /// The MCP servers whose failure the client has been told of.
+    failed_servers: HashSet<String>,
 }
 
 /// A prompt that has been typed, and whose turn has not begun.
@@ -72,6 +77,8 @@ pub(super) struct Expected {
     prompt_id: Option<String>,
     /// What Claude said about it, if it is going nowhere.
     pub(super) complaint: Option<String>,
+    /// It has left the composer, so Claude may be acting on it.
+    pub(super) is_taken: bool,
 }
 
 #[derive(Debug, Default)]
@@ -80,6 +87,8 @@ pub(super) struct Turn {
     awaits_entry: bool,
     /// A local command.
     ends_on_output: bool,
+    /// The text of a command that is built into Claude, and so is no skill.
+    built_in: Option<String>,
     compacted: bool,
     /// We have pressed Esc on a dialog.
     met_dialog: bool,
@@ -88,8 +97,10 @@ pub(super) struct Turn {
     pub(super) deltas: Deltas,
     /// The last thing that the model did was to finish its answer.
     pub(super) answered: bool,
+    /// Why the model's last reply stopped.
+    stop_reason: Option<String>,
     pub(super) interrupted: bool,
-    /// How it ends, if a hook has stopped it.
+    /// How it ends unless the model goes on: a hook has stopped it, or its goal is not met.
     halt: Option<Ending>,
     /// It was begun by a prompt that we delivered.
     is_ours: bool,
@@ -97,11 +108,13 @@ pub(super) struct Turn {
     pub(super) open_calls: HashMap<String, ToolUse>,
     /// Those that have passed their checks, until they return or are tied to a request.
     pub(super) running_calls: Vec<ToolUse>,
+    /// Those whose approval a hook has decided, until they are tied to a request.
+    pub(super) decided_calls: Vec<ToolUse>,
 }
 
 impl Transcript {
     pub(super) fn expect(&mut self, ticket: Ticket, text: String) {
-        self.expected = Some(Expected { ticket, text, prompt_id: None, complaint: None });
+        self.expected = Some(Expected { ticket, text, prompt_id: None, complaint: None, is_taken: false });
     }
 
     /// The next file may begin with a copy of what has been read.
@@ -165,23 +178,10 @@ impl Transcript {
         }
     }
 
-    pub(super) fn end(&mut self, ending: Ending, effects: &mut Effects) {
-        if self.turn.take().is_some() {
-            effects.observe(Observation::TurnEnded(ending));
-        }
-    }
-
-    /// Ends a turn that is over by other evidence. It is a success only if its answer was complete.
-    pub(super) fn end_without_marker(&mut self, basis: Basis, effects: &mut Effects) {
-        let ending = match &self.turn {
-            Some(turn) if turn.answered => Ending::success(basis),
-            Some(Turn { halt: Some(halt), .. }) => halt.clone(),
-            Some(turn) if turn.interrupted => Ending::cancelled(RESTORED),
-            Some(turn) if turn.awaits_entry => Ending::failed(basis, Failure::Undelivered, "Claude dropped the prompt"),
-            _ => Ending::failed(basis, Failure::Stalled, "Claude stopped without finishing its answer"),
-        };
-        self.drops_stragglers = true;
-        self.end(ending, effects);
+    /// Ends the typed prompt, and keeps Claude from starting on it later.
+    pub(super) fn abandon(&mut self, ending: Ending, effects: &mut Effects) {
+        self.withdrawn.extend(self.expected.as_ref().map(|expected| expected.text.clone()));
+        self.refuse(ending, effects);
     }
 
     pub(super) fn read(&mut self, line: &[u8], effects: &mut Effects) {
@@ -190,7 +190,10 @@ impl Transcript {
         }
     }
 
-    fn entry(&mut self, entry: Entry<'_>, effects: &mut Effects) {
+    fn entry(&mut self, mut entry: Entry<'_>, effects: &mut Effects) {
+        if self.is_recording {
+            entry.infer_origin();
+        }
         let time = entry.time();
         if entry.is_sidechain || self.not_before.zip(time).is_some_and(|(start, time)| time < start) {
             return;
@@ -241,11 +244,30 @@ impl Transcript {
                     turn.halt = Some(halted(reason));
                 }
             }
+            Some(Attachment::Goal(status)) => {
+                if let Some((turn, failure)) = self.turn.as_mut().zip(status.failure()) {
+                    turn.halt = Some(failure);
+                }
+            }
+            Some(Attachment::ApprovalDecided(id)) => {
+                if let Some(turn) = &mut self.turn {
+                    turn.decided_calls.extend(turn.open_calls.get(&id).cloned());
+                }
+            }
+            Some(Attachment::FailedServers(servers)) => self.report_failed_servers(servers, effects),
             _ => {}
         }
     }
 
-    fn is_expected(&self, text: &str) -> bool {
+    fn report_failed_servers(&mut self, servers: Vec<FailedServer>, effects: &mut Effects) {
+        for FailedServer { name } in servers {
+            if self.failed_servers.insert(name.clone()) {
+                effects.notice(NoticeKind::Warning, format!("the MCP server '{name}' failed to start"));
+            }
+        }
+    }
+
+    pub(super) fn is_expected(&self, text: &str) -> bool {
         self.expected.as_ref().is_some_and(|expected| prompt::is_same(&expected.text, text))
     }
 
@@ -292,38 +314,15 @@ impl Transcript {
             None => {}
         }
         (self.last_prompt_id, self.drops_stragglers) = (id, false);
-        let turn = Turn { began, ..Turn::default() };
+        // A skill that forks leaves only its own name, and then its output.
+        let is_fork = entry.turn_prompt_id.is_none() && is_typed && prompt::is_command(text);
+        let turn = Turn { began, ends_on_output: is_fork, ..Turn::default() };
         if is_ours {
             self.accept(turn, effects);
         } else {
             // With hooks off nothing has blocked it, so the safety net for a cancel presses Esc.
             self.turn = Some(Turn { interrupted: is_typed && self.is_withdrawn(text), ..turn });
             effects.observe(Observation::TurnOpened { caused_by: notification.map(|notification| notification.task) });
-        }
-    }
-
-    fn notification(&self, text: &str) -> Option<Notification> {
-        let mut notification = Notification::parse(text)?;
-        if notification.status == Some(TaskStatus::Killed) && self.stopped.contains(&notification.task) {
-            notification.status = Some(TaskStatus::Stopped);
-        }
-        Some(notification)
-    }
-
-    /// A notification is queued when its task ends, and removed if the running turn takes it in.
-    fn queue_operation(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
-        let text = entry.content.first_text();
-        let Some(notification) = self.notification(text).filter(|_| !self.is_expected(text)) else {
-            return;
-        };
-        let wakes = entry.operation == "enqueue";
-        if let Some(ended) = notification.ending(wakes) {
-            if wakes {
-                // The tracker ignores this if the launch was seen.
-                let task = TaskRef { id: notification.task, kind: TaskKind::Unknown };
-                effects.observe(Observation::TaskStarted(TaskStart { task, summary: None, command: None }));
-            }
-            effects.observe(ended);
         }
     }
 
@@ -338,9 +337,16 @@ impl Transcript {
             self.refuse(undelivered(COMMAND), effects);
         } else if entry.prevent_continuation && self.turn.as_ref().is_some_and(|turn| !turn.has_output) {
             self.end(undelivered(Basis::BLOCKED), effects);
+        } else if entry.prevent_continuation && self.turn.is_none() && self.announced.is_some() {
+            // A hook of the user's has blocked a prompt of Claude's own.
+            self.announced = None;
+        } else if GOAL_LEFT_OPEN.iter().any(|words| text.starts_with(words)) {
+            if let Some(turn) = &mut self.turn {
+                turn.halt.get_or_insert_with(|| goal::unmet(text));
+            }
         } else if entry.level == "warning" && self.turn.as_ref().is_some_and(|turn| turn.has_output) {
             effects.notice(NoticeKind::Warning, text);
-        } else if let Some(expected) = &mut self.expected {
+        } else if let Some(expected) = self.expected.as_mut().filter(|_| entry.level != "notice") {
             expected.complaint = Some(text.to_owned());
         }
     }
@@ -348,17 +354,18 @@ impl Transcript {
     fn user(&mut self, entry: Entry<'_>, effects: &mut Effects) {
         let text = entry.message.content.first_text();
         if text.starts_with("[Request interrupted by user") && !entry.is_meta {
-            let ending = match self.turn.as_ref().is_some_and(|turn| turn.met_dialog && !turn.interrupted) {
-                true => Ending::failed(Basis::BLOCKED, Failure::Halted, STOPPED_BY_DIALOG),
-                false => Ending::cancelled(Basis::INTERRUPTED),
-            };
-            return self.end(ending, effects);
+            return self.end_at_interruption(effects);
         }
         if entry.is_meta {
             note_continuation(text, effects);
         }
+        // A Stop hook has sent the model back to work.
+        if let Some(turn) = self.turn.as_mut().filter(|_| text.starts_with("Stop hook feedback")) {
+            turn.answered = false;
+        }
         self.command_output(text, effects);
-        let (mut outcome, was_denied) = (Some(entry.tool_outcome()), entry.tool_denial_kind.is_some());
+        let mut outcome = Some(entry.tool_outcome());
+        let was_denied = entry.tool_denial_kind.is_some();
         for content in entry.message.content.into_content() {
             let Content::ToolResult(result) = &content else {
                 continue;
@@ -370,15 +377,7 @@ impl Transcript {
             let (tool, input) = call.map(|call| (call.tool, call.input)).unwrap_or_default();
             self.schedule.tool_returned(&tool, result, entry.tool_use_result, effects);
             let outcome = outcome.take().filter(|_| !result.is_error).unwrap_or_default();
-            if let Some((id, kind)) = outcome.launched(&tool).or_else(|| backgrounded_call(&result.content)) {
-                let field = |name| input.get(name).and_then(Value::as_str).map(str::to_owned);
-                let (summary, command) = (field("description"), field("command"));
-                effects.observe(Observation::TaskStarted(TaskStart { task: TaskRef { id, kind }, summary, command }));
-            } else if let Some((id, wakes)) = outcome.stopped(&tool) {
-                let status = TaskStatus::Stopped;
-                self.stopped.extend(wakes.then(|| id.clone()));
-                effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes });
-            }
+            self.task_in_result(&tool, &input, result, &outcome, effects);
             if was_denied && self.turn.as_ref().is_some_and(|turn| !turn.interrupted) {
                 effects.observe(Observation::Denied(tool));
             }
@@ -391,14 +390,7 @@ impl Transcript {
 
     fn assistant(&mut self, entry: Entry<'_>, effects: &mut Effects) {
         if entry.is_api_error_message {
-            let (kind, text) = (entry.error_kind(), entry.message.content.first_text());
-            // A stream that is cut after a whole call: Claude runs the tool, and goes on.
-            if entry.message.stop_reason.as_deref() == Some("tool_use") {
-                return effects.notice(NoticeKind::Retry, text);
-            }
-            let resets_at =
-                entry.api_error_params.as_ref().and_then(|params| params.rate_limit_info.as_ref()?.resets_at);
-            return self.end(api_failure(entry.api_error_status, kind.as_deref(), text, resets_at), effects);
+            return self.end_at_api_error(&entry, effects);
         }
         let message = entry.message;
         if message.is_synthetic() || (self.turn.is_none() && self.drops_stragglers) {
@@ -408,8 +400,15 @@ impl Transcript {
             effects.observe(Observation::TurnOpened { caused_by: None });
             Turn::default()
         });
-        (turn.has_output, turn.halt) = (true, None);
-        turn.answered = matches!(message.stop_reason.as_deref(), Some("end_turn" | "stop_sequence"));
+        self.resets_at = None;
+        turn.has_output = true;
+        turn.halt = None;
+        turn.stop_reason.clone_from(&message.stop_reason);
+        turn.answered = match message.stop_reason.as_deref() {
+            Some(reason) => matches!(reason, "end_turn" | "stop_sequence"),
+            // An older Claude records a block before it knows why the reply stops. Text that nothing follows is the answer.
+            None => self.is_recording && !entry.is_aborted_mid_stream && message.content.ends_with_text(),
+        };
         effects.observe(Observation::Used(turn.meter.read(&message)));
         message.model.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
         for content in message.content.into_content() {
@@ -424,16 +423,7 @@ impl Transcript {
 
     fn system(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
         match entry.subtype.as_ref() {
-            "turn_duration" => {
-                let elapsed =
-                    || u64::try_from(entry.time()?.duration_since(self.turn.as_ref()?.began?).as_millis()).ok();
-                // After subagents, Claude counts from the prompt that launched them.
-                let own = elapsed().filter(|own| entry.duration_ms > Some(own + CLOCK_SLACK_MS));
-                let duration_ms = own.or(entry.duration_ms);
-                effects.observe(Observation::Used(Usage { duration_ms, ..Usage::default() }));
-                let halt = self.turn.as_mut().and_then(|turn| turn.halt.take());
-                self.end(halt.unwrap_or_else(|| Ending::success(Basis("marker:turn_duration"))), effects);
-            }
+            "turn_duration" => self.end_at_marker(entry, effects),
             "compact_boundary" if entry.compact_metadata.as_ref().is_some_and(|it| it.trigger == "manual") => {
                 self.command_began(effects);
                 self.turn.iter_mut().for_each(|turn| turn.compacted = true);

@@ -1,0 +1,58 @@
+//! Puts a session's private folder back if it is deleted, as a cleaner of temporary files or a tool may do.
+
+use std::{
+    io,
+    sync::{Mutex, PoisonError, Weak},
+    time::Duration,
+};
+
+use actix::prelude::*;
+use tokio::net::UnixListener;
+
+use crate::{
+    actors::{
+        calls::{Calls, Listen},
+        dialect::Heard,
+    },
+    messages::{ErrorCode, Fault, Observation},
+    sys::scratch::{RESTORED_WITHIN, Scratch},
+};
+
+const LOOK_EVERY: Duration = RESTORED_WITHIN.checked_div(2).unwrap();
+
+pub(super) struct ScratchGuard {
+    /// Weak, so that a folder that the session has removed at its end stays away.
+    pub(super) scratch: Weak<Mutex<Scratch>>,
+    pub(super) calls: Option<Addr<Calls>>,
+    pub(super) dialect: Recipient<Heard>,
+}
+
+impl ScratchGuard {
+    fn restore(&self) -> io::Result<()> {
+        let Some(scratch) = self.scratch.upgrade() else {
+            return Ok(());
+        };
+        let mut scratch = scratch.lock().unwrap_or_else(PoisonError::into_inner);
+        scratch.restore()?;
+        if let Some(calls) = self.calls.as_ref().filter(|_| !scratch.socket().exists()) {
+            calls.do_send(Listen(UnixListener::bind(scratch.socket())?));
+        }
+        Ok(())
+    }
+}
+
+impl Actor for ScratchGuard {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        ctx.run_interval(LOOK_EVERY, |this, _| {
+            // Any other failure may pass, as when the deletion is still going on.
+            if let Err(error) = this.restore()
+                && error.kind() == io::ErrorKind::AlreadyExists
+            {
+                let fault = Fault::new(ErrorCode::Internal, error.to_string());
+                this.dialect.do_send(Heard::Fact(Observation::Failed(fault)));
+            }
+        });
+    }
+}
