@@ -31,7 +31,7 @@ fn record(line: &[u8]) -> Option<(&[u8], &[u8])> {
 
 fn play(provider: &dyn Provider, bytes: &[u8], mut options: Options) {
     (options.deltas, options.takes_input) = (options.single_prompt.is_none(), options.single_prompt.is_none());
-    let (root, helpers) = (Path::new("/testbed"), Helpers { hook: String::new(), editor: String::new() });
+    let (root, helpers) = (Path::new("/testbed"), Helpers { hook: String::new(), editor: String::new(), instructions: String::new() });
     let env = [("HOME", root)].into_iter().collect();
     let plan = provider.plan(&options, Site { cwd: root, env, credential: None, scratch: root, helpers: &helpers });
     let mut now = Instant::now();

@@ -1,5 +1,7 @@
 //! The half of a session that comes and goes: a dialect, and the process that it talks to.
 
+use std::time::Instant;
+
 use actix::prelude::*;
 use tracing::Span;
 
@@ -24,6 +26,7 @@ pub(crate) struct Blueprint {
     pub(crate) redactor: Redactor,
     pub(crate) recipe: Recipe,
     pub(crate) scratch: Scratch,
+    pub(crate) planned_at: Instant,
 }
 
 /// Dropping it stops the process.
@@ -36,12 +39,16 @@ pub(super) struct Agent {
 impl Agent {
     /// Starts it on the server, or else in a process of its own.
     pub(super) fn start(
-        Blueprint { dialect, redactor, recipe, scratch }: Blueprint,
+        Blueprint { dialect, redactor, mut recipe, scratch, .. }: Blueprint,
         server: Option<&Server>,
         tracker: Addr<TrackerActor>,
         credits: Credits,
         span: Span,
     ) -> Result<Self, Fault> {
+        let mut translator = Translator::new(dialect);
+        for finding in recipe.launch.findings.drain(..) {
+            translator.observe(finding);
+        }
         let mourner = tracker.clone();
         let owned = Owned(Crew::new(span, move |fault| mourner.do_send(Observed::lost(fault))));
         let (crew, ctx) = (&owned.0, Context::<DialectActor>::new());
@@ -51,7 +58,7 @@ impl Agent {
             None => Box::new(Process::start(recipe, scratch, crew, &credits, &hearer).map_err(process::cannot_start)?),
         };
         let wiring = Wiring { crew: crew.clone(), credits, tracker, link };
-        let dialect = crew.start_in(ctx, "dialect", DialectActor::new(Translator::new(dialect), redactor, wiring));
+        let dialect = crew.start_in(ctx, "dialect", DialectActor::new(translator, redactor, wiring));
         Ok(Self { dialect, is_stopping: false, _crew: owned })
     }
 }

@@ -18,6 +18,7 @@
 pub(crate) mod abandon;
 pub(crate) mod agent;
 mod calls;
+mod conversation;
 pub(crate) mod credits;
 mod crew;
 mod dialect;

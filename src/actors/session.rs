@@ -83,6 +83,8 @@ pub(crate) fn start(blueprint: Blueprint, runtime: &Runtime) -> io::Result<Ends>
             planner: Some(planner),
             server,
             agent: None,
+            conversation: None,
+            awaits_conversation: None,
             seat,
             claim: permit.map(|permit| Claim::new(permit, tracker.clone().recipient())),
             timeouts: crew.start("timeouts", InputTimeouts::new(tracker.recipient())),

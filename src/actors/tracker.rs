@@ -11,6 +11,7 @@ use tracing::Span;
 
 use super::{
     agent::{self, Agent},
+    conversation::WriteGuard,
     credits::{Credit, Credits},
     dialect::Heard,
     message,
@@ -24,13 +25,16 @@ use super::{
 };
 use crate::{
     dialects::{self, Provider},
-    messages::{Command, Envelope, Event, Fault, Observation, Observations, TurnEnd},
+    messages::{Command, Envelope, ErrorCode, Event, Fault, Observation, Observations, TurnEnd},
     sys::keeper::Order,
-    tracker::{Accepted, Ruling, Shutdown, Stop, Tracker},
+    tracker::{Accepted, Ruling, Shutdown, Start, Stop, Tracker},
 };
 
 /// The least time between SIGTERM and SIGKILL for an agent that has finished, and may be running its exit hooks.
 const FINISHED_GRACE: Duration = Duration::from_secs(2);
+
+/// A plan is made again after a longer wait, since the folder and the conversation may have changed.
+const PLAN_STAYS_FRESH: Duration = Duration::from_secs(1);
 
 /// A client's command.
 pub(crate) struct Do {
@@ -41,7 +45,10 @@ pub(crate) struct Do {
 }
 /// What a dialect saw, with the credit for the bytes that it came from.
 pub(super) struct Observed(pub(super) Observations, pub(super) Option<Credit>);
-message!(Do, Shutdown, Observed, Ruling);
+
+/// The other writer of the conversation has ended, or has not in time.
+struct WaitEnded(Result<Option<WriteGuard>, Fault>);
+message!(Do, Shutdown, Observed, Ruling, WaitEnded);
 
 impl Observed {
     /// The agent is gone, or never came, and no dialect is left to say so.
@@ -65,6 +72,9 @@ pub(crate) struct TrackerActor {
     pub(super) planner: Option<Planner>,
     pub(super) server: Option<Arc<Server>>,
     pub(super) agent: Option<Agent>,
+    pub(super) conversation: Option<WriteGuard>,
+    /// The start that waits for another session to let go of the conversation.
+    pub(super) awaits_conversation: Option<Start>,
     pub(super) seat: Option<Seat>,
     pub(super) claim: Option<Claim>,
     pub(super) timeouts: Addr<InputTimeouts>,
@@ -124,12 +134,60 @@ impl TrackerActor {
         }
     }
 
+    /// Starts the agent, or begins to wait for its conversation's writer to end.
+    fn launch(&mut self, start: Start, ctx: &Context<Self>) -> Result<(), Fault> {
+        self.agent = None;
+        let planned = self.first_agent.take().filter(|agent| agent.planned_at.elapsed() < PLAN_STAYS_FRESH);
+        let blueprint = planned.map_or_else(|| self.plan(start.clone()), Ok)?;
+        if let Some(lock) = blueprint.recipe.launch.conversation_lock.clone() {
+            match WriteGuard::acquire(&lock) {
+                Err(fault) if fault.code == ErrorCode::Busy => {
+                    self.awaits_conversation = Some(start);
+                    let tracker = ctx.address();
+                    actix::spawn(async move { tracker.do_send(WaitEnded(WriteGuard::acquire_patiently(lock).await)) });
+                    return Ok(());
+                }
+                guard => self.conversation = guard?,
+            }
+        }
+        self.start_agent(blueprint, ctx)
+    }
+
+    fn plan(&mut self, start: Start) -> Result<agent::Blueprint, Fault> {
+        let ended = || Fault::new(ErrorCode::Closed, "the session has ended");
+        self.planner.as_mut().ok_or_else(ended)?(start)
+    }
+
+    fn start_agent(&mut self, blueprint: agent::Blueprint, ctx: &Context<Self>) -> Result<(), Fault> {
+        let server = self.server.as_deref();
+        self.agent = Some(Agent::start(blueprint, server, ctx.address(), self.credits.clone(), self.span.clone())?);
+        Ok(())
+    }
+
+    /// Keeps the lock on the conversation that the agent writes to, for as long as there is an agent.
+    fn follow_conversation(&mut self, observations: &mut Observations) {
+        for fact in &mut observations.facts {
+            if matches!(fact, Observation::Gone) {
+                self.conversation = None;
+            } else if let Some(Err(fault)) = self.conversation.as_mut().map(|guard| guard.follow(fact)) {
+                *fact = Observation::Failed(fault);
+            }
+        }
+    }
+
     fn direct_agent(&mut self, ctx: &Context<Self>) {
-        if let Some((start, planner)) = self.tracker.take_launch().zip(self.planner.as_mut()) {
-            let blueprint = self.first_agent.take().map_or_else(|| planner(start), Ok);
-            let (server, credits, span) = (self.server.as_deref(), self.credits.clone(), self.span.clone());
-            let agent = blueprint.and_then(|blueprint| Agent::start(blueprint, server, ctx.address(), credits, span));
-            self.agent = agent.map_err(|fault| ctx.address().do_send(Observed::lost(fault))).ok();
+        if let Some(start) = self.tracker.take_launch()
+            && let Err(fault) = self.launch(start, ctx)
+        {
+            ctx.address().do_send(Observed::lost(fault));
+        }
+        if self.awaits_conversation.is_some() {
+            if self.tracker.stopping().is_some() {
+                self.awaits_conversation = None;
+                ctx.address().do_send(Observed([Observation::Gone].into_iter().collect(), None));
+            }
+            // The tracker keeps its actions until there is an agent.
+            return;
         }
         let actions = self.tracker.take_actions();
         let Some(agent) = &mut self.agent else {
@@ -206,11 +264,32 @@ impl Handler<Ruling> for TrackerActor {
 impl Handler<Observed> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, Observed(observations, credit): Observed, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Observed(mut observations, credit): Observed, ctx: &mut Context<Self>) {
+        self.follow_conversation(&mut observations);
         let now = self.now();
         self.tracker.set_wall_clock(now, SystemTime::now());
         self.tracker.handle_observations(observations, now);
         self.flush(credit, ctx);
+    }
+}
+
+impl Handler<WaitEnded> for TrackerActor {
+    type Result = ();
+
+    fn handle(&mut self, WaitEnded(guard): WaitEnded, ctx: &mut Context<Self>) {
+        let Some(start) = self.awaits_conversation.take() else {
+            return;
+        };
+        let started = guard.and_then(|guard| {
+            self.conversation = guard;
+            // The first plan saw the conversation before the other writer's last words.
+            let blueprint = self.plan(start)?;
+            self.start_agent(blueprint, ctx)
+        });
+        if let Err(fault) = started {
+            ctx.address().do_send(Observed::lost(fault));
+        }
+        self.flush(None, ctx);
     }
 }
 

@@ -9,6 +9,7 @@ mod capabilities;
 pub mod claude;
 pub mod codex;
 mod dialect;
+mod folder;
 mod options;
 mod provider;
 pub(crate) mod schema;
@@ -24,7 +25,7 @@ pub use capabilities::{
 pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
 pub use options::{History, McpServer, Options, Sandbox, Subagent, Trust};
 pub(crate) use provider::prepare;
-pub use provider::{Connection, Helpers, Launch, Plan, Provider, Site};
+pub use provider::{Connection, ConversationLock, Helpers, Launch, Plan, Provider, Site};
 pub use schema::Schema;
 pub use sharing::{GuestId, Route, Sharer, Switchboard};
 pub use translator::Translator;

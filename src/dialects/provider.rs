@@ -14,7 +14,7 @@ use super::{
 use crate::install::{Installer, Pinner, SigningIdentity};
 use crate::{
     env::{Credential, Environment},
-    messages::{Fault, Image, Prompt},
+    messages::{Fault, Image, Observation, Prompt},
 };
 
 macro_rules! capabilities {
@@ -127,6 +127,8 @@ pub struct Helpers {
     pub hook: String,
     /// Sends the name of the file that it is given, and writes the reply to that file.
     pub editor: String,
+    /// A hook of Claude's that prints the instruction files of an untrusted folder's subfolders. It makes no call.
+    pub instructions: String,
 }
 
 /// A session, ready to be started.
@@ -150,6 +152,10 @@ pub struct Launch {
     pub files: Vec<(String, Vec<u8>)>,
     /// Whether it will run the [`Helpers`].
     pub calls_back: bool,
+    /// What planning has found out, such as a notice. The session hears it before anything of the dialect's.
+    pub findings: Vec<Observation>,
+    /// Present if the agent saves its conversations, so that each needs one writer at a time.
+    pub conversation_lock: Option<ConversationLock>,
 }
 
 impl Launch {
@@ -176,6 +182,15 @@ impl fmt::Debug for Launch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Launch").field("env", &self.env).field("connection", &self.connection).finish_non_exhaustive()
     }
+}
+
+/// Where the sessions of one profile say which conversations they write to, across processes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConversationLock {
+    /// The agent's profile directory.
+    pub profile: PathBuf,
+    /// The conversation's id, if it is known before the agent starts.
+    pub id: Option<String>,
 }
 
 /// How an agent's stdio is connected.

@@ -1,6 +1,6 @@
 //! From a request to a running session.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Instant};
 
 use super::{Driver, Events, Session, checks};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         session::{self, Blueprint},
     },
     dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
-    env::Redactor,
+    env::{Environment, Redactor},
     messages::Fault,
     sys::{entry, helper, keeper::Containment, scratch::Scratch},
     tracker::{Config, Start},
@@ -46,7 +46,7 @@ impl Driver {
         let scratch = Scratch::new();
         let helper_program = self.helper_program.as_ref().map_or_else(entry::own_program, std::path::absolute);
         let helper_program = helper_program.map_err(cannot_start)?;
-        let helpers = helper::commands(&helper_program, &scratch.socket()).map_err(cannot_start)?;
+        let helpers = helper::commands(&helper_program, &scratch).map_err(cannot_start)?;
         Ok(Place { cwd, scratch, helper_program, helpers })
     }
 
@@ -73,8 +73,9 @@ impl Driver {
             turns_need_permit: limit.is_some(),
             startup_needs_permit: limit.as_ref().is_some_and(|limit| limit.covers_startup),
             needs_slot: false,
-            // Another agent would begin the budget anew.
-            can_resume: self.provider.resumer().is_some() && options.max_budget_usd.is_none(),
+            can_resume: self.provider.resumer().is_some(),
+            numbering_base: 0,
+            budget_usd: options.max_budget_usd,
             is_fork: options.fork,
             timeouts: options.timeouts,
         };
@@ -95,12 +96,16 @@ impl Driver {
         })
     }
 
+    pub(crate) fn environment(&self) -> &Environment {
+        &self.env
+    }
+
     pub(crate) fn is_guest(&self, tenancy: Tenancy) -> bool {
         tenancy == Tenancy::Shared && self.provider.sharer().is_some()
     }
 
     fn plan(&self, options: &Options, place: Place, tenancy: Tenancy) -> Result<agent::Blueprint, Fault> {
-        let Plan { launch, mut dialect } = match self.provider.sharer().filter(|_| self.is_guest(tenancy)) {
+        let Plan { mut launch, mut dialect } = match self.provider.sharer().filter(|_| self.is_guest(tenancy)) {
             Some(_) if options.keep_orphans => {
                 return Err(Fault::unsupported(self.provider.name(), "keeping orphans on a shared server"));
             }
@@ -110,11 +115,15 @@ impl Driver {
         if let Some(schema) = &options.schema {
             dialect = schema.enforce_on(dialect)?;
         }
+        if options.is_woken {
+            // The client heard them when the session opened.
+            launch.findings.clear();
+        }
         let mut redactor = Redactor::for_environment(&launch.env);
         self.credential.iter().for_each(|credential| redactor.add(credential.expose()));
         let Place { cwd, scratch, helper_program, .. } = place;
         let recipe = Recipe { program: self.program.clone(), helper_program, cwd, launch };
-        Ok(agent::Blueprint { dialect, redactor, recipe, scratch })
+        Ok(agent::Blueprint { dialect, redactor, recipe, scratch, planned_at: Instant::now() })
     }
 }
 
@@ -124,11 +133,13 @@ fn woken(opened: &Options, start: Start) -> Options {
     match start {
         Start::AsOpened => opened,
         Start::Anew => Options { session_id: None, ..opened },
-        Start::Resume { id, permission_mode } => {
-            let permission_mode = permission_mode.filter(|_| !opened.bypass_permissions).or(opened.permission_mode);
+        Start::Resume { id, permission_mode, budget_usd } => {
+            let permission_mode =
+                permission_mode.filter(|mode| !opened.bypass_permissions || mode == "plan").or(opened.permission_mode);
             Options {
                 permission_mode,
                 history: History::Resume(id),
+                max_budget_usd: budget_usd,
                 is_woken: true,
                 fork: false,
                 session_id: None,

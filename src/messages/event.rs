@@ -328,6 +328,8 @@ pub enum NoticeKind {
     Continued,
     /// The turn waits for another process that uses the same login.
     Waiting,
+    /// The folder is not trusted, and the text names what was left out of it.
+    Untrusted,
     /// Any other warning from or about the agent.
     Warning,
 }

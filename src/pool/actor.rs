@@ -10,7 +10,8 @@ use actix::prelude::*;
 use tokio::sync::oneshot;
 
 use super::{
-    PoolOptions, PoolStats, PooledSession, digest::Digest, member::Registry, scheduler::Scheduler, spares::Stock,
+    PoolOptions, PoolStats, PooledSession, description::Description, digest::Digest, member::Registry,
+    scheduler::Scheduler, spares::Stock, window::Window,
 };
 use crate::{
     Driver, Events, Session, Shutdown,
@@ -50,7 +51,9 @@ pub(super) struct PoolActor {
 
 struct Tenant {
     tracker: Addr<TrackerActor>,
-    credential: Digest,
+    description: Description,
+    /// Where its `seq` and its ids begin, less one.
+    numbering_base: u64,
     /// What it continues. The registry knows nothing of runs.
     conversation: Option<String>,
     /// It ends by itself, once its subagents have.
@@ -86,14 +89,20 @@ impl PoolActor {
         let id = continued(&options).map(str::to_owned);
         let resumed = id.as_ref().filter(|_| options.session_id.is_none());
         if let Some(open) = resumed.and_then(|id| self.registry.get(id)) {
-            let planned = driver.blueprint(Options { history: History::New, ..options }, Tenancy::Own)?;
-            let credential = Digest::of_credential(driver, &planned.first_agent.recipe);
-            let is_own = self.tenants.values().any(|it| it.credential == credential && it.tracker == open.tracker());
-            let refusal = Fault::new(ErrorCode::BadOptions, "that conversation is open under another credential");
-            return is_own.then_some((open, false)).ok_or(refusal);
+            let planned = driver.blueprint(Options { history: History::New, ..options.clone() }, Tenancy::Own)?;
+            let ended = || Fault::new(ErrorCode::Closed, "that conversation's session has just ended");
+            let tenant = self.tenant_of(&open).ok_or_else(ended)?;
+            tenant.description.check(&Description::new(driver, &options, &planned.first_agent.recipe))?;
+            return Ok((open, false));
         }
         let handles = self.admit(driver, options, ctx)?;
-        Ok((self.registry.register(handles, id, self.options.window_bytes), true))
+        let base = self.tenant_of(&handles.0).map_or(0, |tenant| tenant.numbering_base);
+        Ok((self.registry.register(handles, id, Window::new(self.options.window_bytes, base)), true))
+    }
+
+    fn tenant_of(&self, session: &Session) -> Option<&Tenant> {
+        let tracker = session.tracker();
+        self.tenants.values().find(|tenant| tenant.tracker == tracker)
     }
 
     /// A session that its caller keeps: a spare, or else a new one.
@@ -178,7 +187,11 @@ impl PoolActor {
         }
         let conversation = continued(&options).map(str::to_owned);
         let tenancy = if self.options.share_servers { Tenancy::Shared } else { Tenancy::Own };
-        let mut blueprint = driver.blueprint(options, tenancy)?;
+        let mut blueprint = driver.blueprint(options.clone(), tenancy)?;
+        let description = Description::new(driver, &options, &blueprint.first_agent.recipe);
+        let is_reopened = options.history != History::New && !options.fork && options.single_prompt.is_none();
+        let numbering_base = if is_reopened { microseconds_since_1970() } else { 0 };
+        blueprint.config.numbering_base = numbering_base;
         let credential = Digest::of_credential(driver, &blueprint.first_agent.recipe);
         self.last_seat += 1;
         self.scheduler.join(self.last_seat, credential, is_spare);
@@ -186,8 +199,10 @@ impl PoolActor {
         blueprint.seat = Some(Seat::new(self.last_seat, ctx.address().recipient()));
         blueprint.config.needs_slot = true;
         let (session, events) = driver.build(blueprint)?;
-        self.tenants
-            .insert(self.last_seat, Tenant { tracker: session.tracker(), credential, conversation, is_run: false });
+        self.tenants.insert(
+            self.last_seat,
+            Tenant { tracker: session.tracker(), description, numbering_base, conversation, is_run: false },
+        );
         Ok((self.last_seat, (session, events)))
     }
 
@@ -261,6 +276,12 @@ fn continued(options: &Options) -> Option<&str> {
         History::Resume(id) if !options.fork => Some(id),
         _ => options.session_id.as_deref(),
     }
+}
+
+/// The pool stores nothing, so the clock keeps a reopened session's numbers above all that its readers may still hold.
+/// A JavaScript number holds it exactly.
+fn microseconds_since_1970() -> u64 {
+    jiff::Timestamp::now().as_microsecond().unsigned_abs()
 }
 
 impl Actor for PoolActor {

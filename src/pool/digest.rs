@@ -4,7 +4,7 @@ use std::{ffi::OsStr, path::Path};
 
 use sha2::{Digest as _, Sha256};
 
-use crate::{Driver, actors::process::Recipe};
+use crate::{Driver, actors::process::Recipe, dialects::Connection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Digest(pub(super) [u8; 32]);
@@ -25,6 +25,14 @@ impl Digest {
         let env = launch.env.iter().flat_map(|(name, value)| [name, value]);
         let parts = launch.args.iter().chain(env).map(AsRef::as_ref);
         Self::of(parts.chain([program.as_ref(), secret(driver).unwrap_or_default(), lock]))
+    }
+
+    /// All that a driver decides: the binary and its interface, the credential, the environment and the profile.
+    pub(super) fn of_driver(driver: &Driver, Recipe { program, launch, .. }: &Recipe) -> Self {
+        let interface = if launch.connection == Connection::Pipes { "pipes" } else { "terminal" };
+        let profile = launch.conversation_lock.as_ref().map(|lock| lock.profile.as_os_str()).unwrap_or_default();
+        let env = driver.environment().iter().flat_map(|(name, value)| [name.as_os_str(), value]);
+        Self::of(env.chain([program.as_ref(), interface.as_ref(), secret(driver).unwrap_or_default(), profile]))
     }
 
     fn of<'a>(parts: impl Iterator<Item = &'a OsStr>) -> Self {

@@ -25,6 +25,7 @@ impl PooledSession {
     }
 
     /// The events from this `seq` on: 1 for all, or one more than the last that the reader has seen.
+    /// A `seq` from before the session was reopened gets [`Update::Missed`](crate::Update::Missed).
     pub fn subscribe(&self, from: u64) -> Subscription {
         Subscription::new(self.window.clone(), from)
     }
@@ -61,9 +62,9 @@ impl Registry {
         self: &Arc<Self>,
         (session, mut events): (Session, Events),
         known_id: Option<String>,
-        window_bytes: usize,
+        window: Window,
     ) -> PooledSession {
-        let (window, ids) = (watch::Sender::new(Window::new(window_bytes)), watch::Sender::new(Vec::new()));
+        let (window, ids) = (watch::Sender::new(window), watch::Sender::new(Vec::new()));
         let member = PooledSession { session, window: window.subscribe(), ids: ids.subscribe() };
         let (registry, kept) = (self.clone(), member.clone());
         let name = move |id: &String, ids: &watch::Sender<Vec<String>>| {

@@ -1,6 +1,7 @@
 //! Many sessions in one program: a cap on live agents, a queue, parking, spares and reconnects.
 
 mod actor;
+mod description;
 mod digest;
 mod member;
 mod options;
@@ -84,8 +85,8 @@ impl Pool {
 
     /// Opens a session, and waits until it has an agent that can take a prompt.
     ///
-    /// To reopen one, as after a restart, give a request that resumes its id. If that id is open here under the
-    /// same credential, that session is returned as it is.
+    /// To reopen one, as after a restart, give a request that resumes its id. If that id is open here with the
+    /// same credential, home and options, that session is returned. Any other request for it is refused.
     pub async fn open(&self, request: Request<ForSession>) -> Result<PooledSession, Fault> {
         let (session, mut unclaimed) = self.enrol(request).await?;
         session.ready().await?;

@@ -47,6 +47,7 @@ enum State {
     Waiting { request: u64, rank: Rank },
     Busy,
     Idle { since: Instant, is_sheltered: bool },
+    Resident,
     Leaving,
 }
 
@@ -74,7 +75,7 @@ impl Scheduler {
             return false;
         };
         let state = match seat.state {
-            State::Busy => State::Busy,
+            State::Busy | State::Resident => seat.state,
             State::Idle { .. } => State::Idle { since: now, is_sheltered: true },
             _ => return false,
         };
@@ -98,6 +99,7 @@ impl Scheduler {
             }
             Some(Standing::Busy) => State::Busy,
             Some(Standing::Idle { is_used }) => State::Idle { since: now, is_sheltered: !is_used },
+            Some(Standing::Resident) => State::Resident,
             Some(Standing::Leaving) => State::Leaving,
         };
         self.set(number, state, now);
@@ -123,7 +125,7 @@ impl Scheduler {
         while let Some(&(_, number)) = self.deadlines.first().filter(|(at, _)| *at <= now) {
             self.set_due(number, None);
             match self.seats.get(&number).map(|seat| seat.state) {
-                Some(State::Parked) => self.rulings.push((number, Ruling::Expire)),
+                Some(State::Parked | State::Resident) => self.rulings.push((number, Ruling::Expire)),
                 Some(State::Waiting { request, .. }) => {
                     self.refuse(number, request, &format!("no agent was free in {:?}", self.options.wait_timeout), now);
                 }
@@ -149,7 +151,7 @@ impl Scheduler {
                 _ if seat.is_spare => stats.spares += 1,
                 State::Parked => stats.parked += 1,
                 State::Waiting { .. } => stats.waiting += 1,
-                State::Busy | State::Leaving => stats.busy += 1,
+                State::Busy | State::Resident | State::Leaving => stats.busy += 1,
                 State::Idle { .. } => stats.idle += 1,
             }
         }
@@ -175,7 +177,7 @@ impl Scheduler {
         }
         let due = match state {
             _ if seat.is_spare => None,
-            State::Parked => now.checked_add(self.options.expire_after),
+            State::Parked | State::Resident => now.checked_add(self.options.expire_after),
             State::Waiting { .. } => now.checked_add(self.options.wait_timeout),
             State::Idle { since, is_sheltered: true } => since.checked_add(SHELTER),
             State::Idle { since, .. } => since.checked_add(self.options.park_after),

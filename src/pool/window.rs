@@ -24,11 +24,14 @@ pub(super) struct Window {
     limit: usize,
     /// The events that are no longer kept.
     past: Ledger,
+    first_seq: u64,
 }
 
 impl Window {
-    pub(super) fn new(limit: usize) -> Self {
-        Self { events: VecDeque::new(), bytes: 0, limit, past: Ledger::default() }
+    pub(super) fn new(limit: usize, numbering_base: u64) -> Self {
+        let mut past = Ledger::default();
+        past.seq = numbering_base;
+        Self { events: VecDeque::new(), bytes: 0, limit, past, first_seq: numbering_base + 1 }
     }
 
     /// Room is made first, so that a reader who keeps up gets even a batch that is larger than the window.
@@ -84,7 +87,8 @@ pub struct Subscription(BoxStream<'static, Update>);
 
 impl Subscription {
     pub(super) fn new(window: watch::Receiver<Window>, from: u64) -> Self {
-        let batches = futures::stream::unfold((window, from.max(1)), async |(mut window, mut next)| {
+        let from = if from <= 1 { window.borrow().first_seq } else { from };
+        let batches = futures::stream::unfold((window, from), async |(mut window, mut next)| {
             loop {
                 let updates = window.borrow_and_update().read(&mut next);
                 if !updates.is_empty() {

@@ -94,6 +94,7 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
         Agent::Claude,
         Options {
             bypass_permissions: true,
+            trust: Trust::AsSaved,
             interpret_prompts: true,
             ignore_concurrency_limit: true,
             ..Options::default()
@@ -103,6 +104,7 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
         match (word.name.as_str(), &word.attached) {
             ("-h" | "--help", None) => return Ok(Parsed::Help),
             ("--deltas", None) => options.deltas = true,
+            ("--trust", None) => options.trust = Trust::Yes,
             ("--user-input", None) => options.takes_input = true,
             ("--no-bypass-permissions", None) => (options.bypass_permissions, options.takes_input) = (false, true),
             ("--agent", _) => match words.value(&word).as_deref() {
@@ -119,7 +121,6 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
             _ => for_agent.0.push_back(word.typed),
         }
     }
-    options.trust = if options.bypass_permissions { Trust::Yes } else { Trust::AsSaved };
     match agent {
         Agent::Claude | Agent::ClaudeHeadless => claude::apply(for_agent, &mut options)?,
         Agent::Codex if after_options.is_empty() => codex::apply(for_agent, &mut options)?,

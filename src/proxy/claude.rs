@@ -1,11 +1,14 @@
 //! The rules for Claude's arguments. Whatever has no rule is forwarded.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::Path};
 
 use serde_json::{Map, Value};
 
 use super::arguments::{Word, Words, conflicts_with_approvals, refusal};
-use crate::{dialects::Options, messages::Fault};
+use crate::{
+    dialects::{Options, claude::anchor_paths},
+    messages::Fault,
+};
 
 /// It would wait for a key for ever, and bypassing permissions does not turn it off.
 const QUESTION_TOOL: &str = "AskUserQuestion";
@@ -13,6 +16,7 @@ const QUESTION_TOOL: &str = "AskUserQuestion";
 pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault> {
     let mut forwarded: Vec<OsString> = Vec::new();
     let (mut must_deny_questions, mut has_autocompact) = (!options.takes_input, false);
+    let mut stated_mode = None;
     while let Some(mut word) = words.next() {
         if word.name == "-c" {
             word.name = "--continue".to_owned();
@@ -25,20 +29,7 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
             "--allow-dangerously-skip-permissions" if !options.bypass_permissions => {
                 return Err(conflicts_with_approvals(&word.name));
             }
-            "--permission-mode" if !options.bypass_permissions => match words.value(&word)? {
-                mode if mode == "bypassPermissions" => {
-                    return Err(conflicts_with_approvals("--permission-mode bypassPermissions"));
-                }
-                mode => options.permission_mode = Some(mode),
-            },
-            "--permission-mode" => match words.value(&word)? {
-                mode if mode == "plan" => {
-                    return Err(refusal(
-                        "--permission-mode plan needs --no-bypass-permissions, since bypassing would override it",
-                    ));
-                }
-                mode => forwarded.extend([word.name.into(), mode.into()]),
-            },
+            "--permission-mode" => stated_mode = Some(words.value(&word)?),
             "--settings" => options.settings = settings(&words.value(&word)?)?,
             "--disallowedTools" | "--disallowed-tools" if must_deny_questions => {
                 must_deny_questions = false;
@@ -50,6 +41,11 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
             }
         }
     }
+    let in_settings = options.settings.get("permissions").and_then(|permissions| permissions["defaultMode"].as_str());
+    let in_settings = in_settings.filter(|mode| *mode != "bypassPermissions").map(str::to_owned);
+    if let Some(mode) = stated_mode.or(in_settings) {
+        obey_mode(mode, options)?;
+    }
     if !has_autocompact {
         // Left to choose, Claude may ask in a dialog.
         options.extra_args.extend(["--autocompact".into(), "1m".into()]);
@@ -58,6 +54,17 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
     if must_deny_questions {
         // Last, because it swallows every following word that is not a flag.
         options.extra_args.extend(["--disallowedTools".into(), QUESTION_TOOL.into()]);
+    }
+    Ok(())
+}
+
+/// A client that states a mode gets that mode, and no bypass.
+fn obey_mode(mode: String, options: &mut Options) -> Result<(), Fault> {
+    if mode != "bypassPermissions" {
+        options.bypass_permissions = false;
+        options.permission_mode = Some(mode);
+    } else if !options.bypass_permissions {
+        return Err(conflicts_with_approvals("--permission-mode bypassPermissions"));
     }
     Ok(())
 }
@@ -78,11 +85,16 @@ fn with_question_tool(flag: Word, words: &mut Words) -> Vec<OsString> {
 
 /// Inline JSON, or the name of a file of it.
 fn settings(given: &str) -> Result<Map<String, Value>, Fault> {
-    let json = match given.trim_start().starts_with('{') {
+    let is_inline = given.trim_start().starts_with('{');
+    let json = match is_inline {
         true => given.to_owned(),
         false => std::fs::read_to_string(given)
             .map_err(|error| refusal(format!("cannot read --settings {given}: {error}")))?,
     };
-    serde_json::from_str(json.trim_start_matches('\u{feff}'))
-        .map_err(|error| refusal(format!("--settings is not a JSON object: {error}")))
+    let mut settings = serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        .map_err(|error| refusal(format!("--settings is not a JSON object: {error}")))?;
+    if !is_inline && let Some(folder) = std::fs::canonicalize(given).ok().as_deref().and_then(Path::parent) {
+        anchor_paths(&mut settings, folder);
+    }
+    Ok(settings)
 }

@@ -12,13 +12,14 @@ use crate::{
 pub(super) const KEY_VARIABLES: [&str; 2] = ["OPENAI_API_KEY", "CODEX_API_KEY"];
 
 pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault> {
+    let was_bypassing = options.bypass_permissions;
     while let Some(word) = words.next() {
         match word.name.as_str() {
             _ if words.shared_flag(&word, options)? => {}
             "--model" | "-m" => options.model = Some(words.value(&word)?),
             "--sandbox" | "-s" => options.sandbox = Some(sandbox(&words.value(&word)?)?),
             "-c" => match words.value(&word)? {
-                pair if pair.contains('=') => options.extra_args.extend(["-c".into(), pair.into()]),
+                pair if pair.contains('=') => add_override(pair, options)?,
                 _ => {
                     return Err(refusal(
                         "-c needs key=value with --agent codex; to continue a session, use --continue",
@@ -28,11 +29,30 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
             name => return Err(refusal(format!("{name} is not supported with --agent codex"))),
         }
     }
-    if !options.bypass_permissions
-        && *options.sandbox.get_or_insert(Sandbox::WorkspaceWrite) == Sandbox::DangerFullAccess
-    {
-        return Err(conflicts_with_approvals("--sandbox danger-full-access"));
+    match options.sandbox {
+        Some(Sandbox::DangerFullAccess) if !was_bypassing => {
+            return Err(conflicts_with_approvals("--sandbox danger-full-access"));
+        }
+        Some(Sandbox::DangerFullAccess) => {}
+        // A client that states a sandbox gets that sandbox, and no bypass.
+        Some(_) => options.bypass_permissions = false,
+        None if !was_bypassing => options.sandbox = Some(Sandbox::WorkspaceWrite),
+        None => {}
     }
+    Ok(())
+}
+
+/// An override that says how commands are guarded is a statement too, which bypassing must not undo.
+fn add_override(pair: String, options: &mut Options) -> Result<(), Fault> {
+    let (key, value) = pair.split_once('=').unwrap_or_default();
+    let value = value.trim().trim_matches(['"', '\'']);
+    match key.trim() {
+        "sandbox_mode" => options.sandbox = Some(sandbox(value)?),
+        "default_permissions" => options.bypass_permissions = false,
+        "approval_policy" if value != "never" => options.bypass_permissions = false,
+        _ => {}
+    }
+    options.extra_args.extend(["-c".into(), pair.into()]);
     Ok(())
 }
 

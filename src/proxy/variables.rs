@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::arguments::Agent;
 use crate::{
-    dialects::Options,
+    dialects::{Options, Trust},
     env::Environment,
     messages::{ErrorCode, Fault},
 };
@@ -12,8 +12,10 @@ use crate::{
 const LONGEST_SECONDS: f64 = 365.0 * 24.0 * 60.0 * 60.0;
 
 pub(super) fn apply(env: &Environment, agent: Agent, options: &mut Options) -> Result<(), Fault> {
-    let kills = env.get("AGENTPROXY_KILL_ORPHANS").map(|value| value.to_string_lossy().trim().to_lowercase());
-    options.keep_orphans = !matches!(kills.as_deref(), Some("1" | "true" | "yes"));
+    options.keep_orphans = !is_on(env, "AGENTPROXY_KILL_ORPHANS");
+    if is_on(env, "AGENTPROXY_TRUST") {
+        options.trust = Trust::Yes;
+    }
 
     let timeouts = &mut options.timeouts;
     timeouts.grace = Duration::from_secs(2);
@@ -33,6 +35,11 @@ pub(super) fn apply(env: &Environment, agent: Agent, options: &mut Options) -> R
         set(env, "AGENTPROXY_INPUT_TIMEOUT_S", &mut timeouts.input)?;
     }
     Ok(())
+}
+
+fn is_on(env: &Environment, name: &str) -> bool {
+    let value = env.get(name).map(|value| value.to_string_lossy().trim().to_lowercase());
+    matches!(value.as_deref(), Some("1" | "true" | "yes"))
 }
 
 fn set(env: &Environment, name: &str, timeout: &mut Duration) -> Result<(), Fault> {

@@ -28,6 +28,7 @@ extern "C" fn enter() {
         keeper::ROLE => keeper::main(),
         helper::HOOK_ROLE => helper::hook_main(argument),
         helper::EDITOR_ROLE => helper::editor_main(argument),
+        helper::INSTRUCTIONS_ROLE => crate::dialects::claude::instructions_hook_main(argument),
         #[cfg(feature = "testkit")]
         "fake-agent" => crate::testkit::fake::main(argument),
         _ => 2,

@@ -9,20 +9,28 @@ use std::{
     path::Path,
 };
 
-use super::entry::{self, MARKER};
+use super::{
+    entry::{self, MARKER},
+    scratch::Scratch,
+};
 use crate::dialects::{Call, Helpers};
 
 pub(super) const HOOK_ROLE: &str = "hook";
 pub(super) const EDITOR_ROLE: &str = "editor";
+pub(super) const INSTRUCTIONS_ROLE: &str = "instructions";
 
 /// The shell commands that run `program` in each role.
-pub(crate) fn commands(program: &Path, socket: &Path) -> io::Result<Helpers> {
-    let command = |role| {
-        let (program, socket) = program.to_str().zip(socket.to_str()).ok_or_else(|| io::Error::other("not UTF-8"))?;
+pub(crate) fn commands(program: &Path, scratch: &Scratch) -> io::Result<Helpers> {
+    let command = |role, path: &Path| {
+        let (program, path) = program.to_str().zip(path.to_str()).ok_or_else(|| io::Error::other("not UTF-8"))?;
         // `env` also hides the host's name, from which an agent would guess which editor this is.
-        shlex::try_join(["env", &format!("{MARKER}={role}:{socket}"), program]).map_err(io::Error::other)
+        shlex::try_join(["env", &format!("{MARKER}={role}:{path}"), program]).map_err(io::Error::other)
     };
-    Ok(Helpers { hook: command(HOOK_ROLE)?, editor: command(EDITOR_ROLE)? })
+    Ok(Helpers {
+        hook: command(HOOK_ROLE, &scratch.socket())?,
+        editor: command(EDITOR_ROLE, &scratch.socket())?,
+        instructions: command(INSTRUCTIONS_ROLE, scratch.path())?,
+    })
 }
 
 /// Exit code 2 blocks the hooked operation, so a dead channel fails closed.

@@ -1,8 +1,12 @@
-//! A lock between processes, which the kernel releases however its holder ends.
+//! Locks between processes, which the kernel releases however their holder ends.
 
 use std::{
-    fs::{File, TryLockError},
+    fs::{DirBuilder, File, TryLockError},
     io,
+    os::{
+        fd::AsRawFd,
+        unix::fs::{DirBuilderExt, OpenOptionsExt},
+    },
     path::Path,
 };
 
@@ -29,5 +33,52 @@ pub(crate) fn acquire(path: &Path) -> io::Result<Attempt> {
                 .spawn(move || locked.send(file.lock().map(|()| file)))?;
             Ok(Attempt::Waiting(waiting))
         }
+    }
+}
+
+/// Any number of separate locks in one empty file, so that none leaves a file behind. Dropping it releases its own.
+pub(crate) struct ByteLocks(File);
+
+impl ByteLocks {
+    /// Makes the file and its folder if need be.
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        if let Some(folder) = path.parent() {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        File::options().append(true).create(true).mode(0o600).open(path).map(Self)
+    }
+
+    /// Returns false if another holds it, in this process or any other.
+    pub(crate) fn try_lock(&self, byte: u64) -> io::Result<bool> {
+        match self.set(libc::F_WRLCK as _, byte, 1) {
+            Ok(()) => Ok(true),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) fn unlock(&self, byte: u64) {
+        _ = self.set(libc::F_UNLCK as _, byte, 1);
+    }
+
+    fn set(&self, kind: libc::c_short, start: u64, length: libc::off_t) -> io::Result<()> {
+        // SAFETY: `flock` is plain data, and this kind of lock wants its other fields to be zero.
+        let mut range: libc::flock = unsafe { std::mem::zeroed() };
+        range.l_type = kind;
+        range.l_start = start as libc::off_t;
+        range.l_len = length;
+        // SAFETY: the descriptor is open, and `range` outlives the call.
+        match unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_OFD_SETLK, &range) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Closing is not enough while another thread's child, which has a copy of the descriptor, has yet to exec.
+impl Drop for ByteLocks {
+    fn drop(&mut self) {
+        const TO_THE_END: libc::off_t = 0;
+        _ = self.set(libc::F_UNLCK as _, 0, TO_THE_END);
     }
 }

@@ -27,6 +27,10 @@ pub struct Config {
     pub can_resume: bool,
     /// Whether the conversation begins as a copy of another.
     pub is_fork: bool,
+    /// What `seq`, turn ids and request ids count up from. Above zero, none repeats one of an earlier session's.
+    pub numbering_base: u64,
+    /// The most that the session may cost, over all its agents.
+    pub budget_usd: Option<f64>,
     /// The safety nets.
     pub timeouts: Timeouts,
 }

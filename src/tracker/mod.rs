@@ -86,6 +86,7 @@ pub enum Accepted {
 impl Tracker {
     /// A session whose agent is starting. `date` is what the wall clock shows at `now`.
     pub fn new(config: Config, now: Instant, date: SystemTime) -> Self {
+        let base = config.numbering_base;
         let mut tracker = Self {
             config,
             now,
@@ -98,11 +99,11 @@ impl Tracker {
             yields_permit: false,
             phase: Phase::Open,
             agent: Agent::default(),
-            turns: Turns::default(),
+            turns: Turns::counting_from(base),
             tasks: Tasks::default(),
-            requests: Requests::default(),
+            requests: Requests::counting_from(base),
             orphans: Orphans::default(),
-            out: Outbox::default(),
+            out: Outbox::counting_from(base),
         };
         tracker.seek_agent();
         tracker
@@ -210,7 +211,10 @@ impl Tracker {
             Observation::PromptRefused(ticket, ending) => self.prompt_refused(ticket, ending),
             Observation::TurnOpened { caused_by } => self.open_unowned(caused_by),
             Observation::Content(content) => self.content(content),
-            Observation::Used(usage) => self.turns.with_running(|turn| turn.usage += usage),
+            Observation::Used(usage) => {
+                self.agent.spent_usd += usage.cost_usd.unwrap_or(0.0);
+                self.turns.with_running(|turn| turn.usage += usage);
+            }
             Observation::Model(model) => self.turns.with_running(|turn| turn.model = Some(model)),
             Observation::Denied(tool) => self.turns.with_running(|turn| turn.deny(tool)),
             Observation::Activity => {}

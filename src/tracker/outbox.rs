@@ -18,6 +18,10 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
+    pub(super) fn counting_from(last_seq: u64) -> Self {
+        Self { last_seq, ..Self::default() }
+    }
+
     pub(super) fn reply_to(&mut self, reference: Option<Value>) {
         self.reference = reference;
     }
@@ -53,7 +57,7 @@ impl Outbox {
 
     /// Makes this event the whole stream.
     pub(super) fn open_with_only(&mut self, kind: EventKind) {
-        *self = Self::default();
+        *self = Self::counting_from(self.last_seq);
         self.open(kind, Counts::default());
     }
 

@@ -31,6 +31,8 @@ pub(super) struct Agent {
     /// Whether the conversation is sure to be in the agent's history.
     pub(super) is_saved: bool,
     pub(super) has_schedule: bool,
+    /// What this agent and those before it have cost.
+    pub(super) spent_usd: f64,
     /// Whether it says that it is working.
     pub(super) is_busy: bool,
     /// Its last sign of life.
@@ -52,7 +54,7 @@ pub(super) fn proves_history(fact: &Observation) -> bool {
 }
 
 /// The conversation that an agent is started on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Start {
     AsOpened,
     /// As opened, under a new id: the agent has answered nothing, and may or may not have saved the old id.
@@ -60,6 +62,8 @@ pub(crate) enum Start {
     Resume {
         id: String,
         permission_mode: Option<String>,
+        /// What is left of the budget, since each agent counts from zero.
+        budget_usd: Option<f64>,
     },
 }
 
@@ -73,6 +77,8 @@ pub(crate) enum Standing {
     Idle {
         is_used: bool,
     },
+    /// It is idle, but no other agent could take over. It can only expire.
+    Resident,
     /// Its agent is being stopped.
     Leaving,
 }
@@ -111,7 +117,10 @@ impl Tracker {
             (Phase::Closing(_) | Phase::Closed(_), _) | (_, Presence::Parking) => Standing::Leaving,
             (_, Presence::Absent) => Standing::Parked,
             (_, Presence::AwaitingSlot) => Standing::Waiting(self.agent.request),
-            (Phase::Open, Presence::Up) if self.can_park() => Standing::Idle { is_used: self.agent.is_used },
+            (Phase::Open, Presence::Up) if self.is_idle() && self.can_park() => {
+                Standing::Idle { is_used: self.agent.is_used }
+            }
+            (Phase::Open, Presence::Up) if self.is_idle() => Standing::Resident,
             _ => Standing::Busy,
         }
     }
@@ -129,17 +138,24 @@ impl Tracker {
             },
             (Ruling::Park, Standing::Idle { .. }) => self.agent.presence = Presence::Parking,
             (Ruling::Evict, _) => self.handle_shutdown(Shutdown::Now("a session needs the slot".to_owned()), now),
-            (Ruling::Expire, Standing::Parked) => self.phase = Phase::Finishing,
+            (Ruling::Expire, Standing::Parked | Standing::Resident) => self.phase = Phase::Finishing,
             (Ruling::Adopt(limit), _) => (self.began, self.config.timeouts.session) = (now, limit),
             _ => {}
         }
         self.settle();
     }
 
+    fn is_idle(&self) -> bool {
+        self.counts().is_idle() && !self.agent.has_schedule
+    }
+
     fn can_park(&self) -> bool {
         // Another fork would take in what its parent has said since.
-        let can_go_on = self.config.can_resume && (self.agent.is_saved || !self.config.is_fork);
-        can_go_on && self.counts().is_idle() && !self.agent.has_schedule
+        self.config.can_resume && (self.agent.is_saved || !self.config.is_fork)
+    }
+
+    fn budget_left(&self) -> Option<f64> {
+        Some(self.config.budget_usd? - self.agent.spent_usd)
     }
 
     pub(super) fn agent_parked(&mut self) {
@@ -150,6 +166,10 @@ impl Tracker {
 
     /// Takes every step towards an agent that is needed, or back from one that no longer is.
     pub(super) fn seek_agent(&mut self) {
+        if self.agent.presence == Presence::Absent && self.budget_left().is_some_and(|left| left <= 0.0) {
+            // A new agent would ask the model once before it looked at its budget.
+            self.end_queued_turns(&Ending::failed(Basis::ERROR, Failure::BudgetLimit, "the session's budget is spent"));
+        }
         let is_needed = self.session_id.is_none() || !self.turns.is_empty();
         loop {
             self.agent.presence = match self.agent.presence {
@@ -161,9 +181,11 @@ impl Tracker {
                 Presence::Absent if is_needed => Presence::AwaitingPermit,
                 Presence::AwaitingPermit if self.has_permit || !self.starts_under_permit() => {
                     self.agent.launch = Some(match &self.session_id {
-                        Some(id) if self.agent.is_saved => {
-                            Start::Resume { id: id.clone(), permission_mode: self.agent.permission_mode.clone() }
-                        }
+                        Some(id) if self.agent.is_saved => Start::Resume {
+                            id: id.clone(),
+                            permission_mode: self.agent.permission_mode.clone(),
+                            budget_usd: self.budget_left(),
+                        },
                         _ if self.agent.was_prompted => Start::Anew,
                         _ => Start::AsOpened,
                     });

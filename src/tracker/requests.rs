@@ -23,6 +23,10 @@ struct Entry {
 }
 
 impl Requests {
+    pub(super) fn counting_from(last_id: u64) -> Self {
+        Self { last_id, ..Self::default() }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.open.len()
     }

@@ -65,6 +65,10 @@ fn user(id: TurnId) -> TurnRef {
 }
 
 impl Turns {
+    pub(super) fn counting_from(last_id: u64) -> Self {
+        Self { last_id, ..Self::default() }
+    }
+
     /// The `user` and `unowned` counts.
     pub(super) fn counts(&self) -> (u32, u32) {
         let runs = |kind| u32::from(self.running_ref().is_some_and(|turn| turn.kind == kind));
@@ -137,7 +141,7 @@ impl Tracker {
         } else if let Some(turn) = self.turns.running_ref().filter(|turn| turn.id == id) {
             self.out.emit(Some(turn), ack);
             self.interrupt();
-        } else if (1..=self.turns.last_id).contains(&id.0) {
+        } else if (self.config.numbering_base + 1..=self.turns.last_id).contains(&id.0) {
             return Err(Fault::new(ErrorCode::NotOpen, format!("{id} has already ended")));
         } else {
             return Err(Fault::new(ErrorCode::NotOpen, format!("no turn '{id}'")));

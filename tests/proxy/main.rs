@@ -21,6 +21,8 @@ mod claude_input;
 mod clients;
 mod codex;
 mod commands;
+mod conversations;
+mod defaults;
 mod descendants;
 mod every_agent;
 mod extensions;

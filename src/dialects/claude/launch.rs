@@ -9,12 +9,17 @@ use super::{
     profile::Profile,
     rules::Rules,
     schedule::Schedule,
-    trust::{self, Sources},
+    settings::{Layers, add_weaker},
+    trust::Sources,
+    untrusted,
 };
 use crate::{
-    dialects::{Exit, History, Launch, Options, Resumer, Site, Trust},
+    dialects::{
+        ConversationLock, Exit, History, Launch, Options, Resumer, Site, Trust,
+        folder::{LeftOut, disable_git_programs},
+    },
     env::Credential,
-    messages::{ErrorCode, Fault},
+    messages::{ErrorCode, Fault, Observation, Permissions},
 };
 
 const PERMISSION_MODES: [&str; 6] = ["manual", "default", "acceptEdits", "auto", "dontAsk", "plan"];
@@ -27,6 +32,9 @@ pub(super) struct Draft {
     pub(super) settings: Map<String, Value>,
     pub(super) profile: Profile,
     pub(super) sources: Sources,
+    pub(super) layers: Layers,
+    pub(super) left_out: LeftOut,
+    pub(super) has_own_system_prompt: bool,
     pub(super) conversation: Conversation,
 }
 
@@ -56,9 +64,21 @@ impl Draft {
             launch.env.set("DISABLE_AUTOUPDATER", "1").set("DISABLE_UPDATES", "1");
         }
         let profile = Profile::locate(&launch.env, site.cwd);
-        let sources = trust::sources(options, site, &profile);
-        let conversation = conversation(options, &profile, &mut launch)?;
-        let mut draft = Self { launch, settings: options.settings.clone(), profile, sources, conversation };
+        let sources = Sources::new(options, site, &profile);
+        let conversation = conversation(options, site, &profile, &mut launch)?;
+        let id = Some(conversation.id.clone());
+        launch.conversation_lock = Some(ConversationLock { profile: profile.directory.clone(), id });
+
+        let mut settings = options.settings.clone();
+        let mut left_out = LeftOut::default();
+        if !sources.is_trusted {
+            add_weaker(&mut settings, untrusted::kept_settings(&sources, &profile.user_settings(), &mut left_out));
+            disable_git_programs(&sources.folder, &mut launch.env, &mut left_out)?;
+        }
+        let layers = Layers::read(&profile, &settings, &sources.files(&profile));
+        let mut draft =
+            Self { launch, settings, profile, sources, layers, left_out, has_own_system_prompt: false, conversation };
+        draft.restore_users_mcp_servers(site);
         draft.sign_in(site)?;
         draft.permissions(options)?;
         draft.model_and_context(options, site)?;
@@ -70,6 +90,7 @@ impl Draft {
         if !self.settings.is_empty() {
             self.launch.file_option("--settings", site.scratch, json!(self.settings).to_string());
         }
+        self.launch.findings.extend(self.left_out.notice());
         self.launch.args(&self.sources.args);
         std::mem::take(&mut self.launch)
     }
@@ -96,13 +117,7 @@ impl Draft {
         if options.sandbox.is_some() {
             return Err(Fault::unsupported("claude", "a sandbox mode; give it a permission mode or allowed tools"));
         }
-        match (options.bypass_permissions, options.permission_mode.as_deref()) {
-            (true, Some(_)) => return Err(refusal("a permission mode cannot be combined with bypassing permissions")),
-            (true, None) => self.launch.args(["--dangerously-skip-permissions"]),
-            (false, mode) => self
-                .launch
-                .args(["--permission-mode", one_of("permission mode", mode.unwrap_or("manual"), &PERMISSION_MODES)?]),
-        };
+        self.permission_mode(options)?;
         if options.permission_mode.as_deref() != Some("auto") {
             // The model can enter plan mode by itself, where auto mode would then decide in the caller's place.
             self.settings.entry("useAutoModeDuringPlan").or_insert(json!(false));
@@ -120,7 +135,29 @@ impl Draft {
         Ok(())
     }
 
+    fn permission_mode(&mut self, options: &Options) -> Result<(), Fault> {
+        let stated = options.permission_mode.as_deref();
+        if options.bypass_permissions && stated.is_some() && !options.is_woken {
+            return Err(refusal("a permission mode cannot be combined with bypassing permissions"));
+        }
+        let is_overruled = options.bypass_permissions && self.layers.forbid_bypassing();
+        if is_overruled {
+            self.launch.findings.push(Observation::Permissions(Permissions { bypass: false }));
+        } else if options.bypass_permissions {
+            // A session that was parked in plan mode wakes in it.
+            if stated != Some("plan") {
+                self.launch.args(["--dangerously-skip-permissions"]);
+                return Ok(());
+            }
+            self.launch.args(["--allow-dangerously-skip-permissions"]);
+        }
+        let mode = stated.or(self.layers.strict_default_mode()).unwrap_or("manual");
+        self.launch.args(["--permission-mode", one_of("permission mode", mode, &PERMISSION_MODES)?]);
+        Ok(())
+    }
+
     fn model_and_context(&mut self, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
+        let instructions = self.project_instructions(options, site);
         let launch = &mut self.launch;
         if let Some(model) = &options.model {
             launch.args(["--model", model]);
@@ -131,8 +168,8 @@ impl Draft {
         if let Some(text) = &options.system_prompt {
             launch.file_option("--system-prompt-file", site.scratch, text.as_str());
         }
-        let appended =
-            [options.append_system_prompt.as_deref().unwrap_or_default(), &self.sources.instructions].concat();
+        let appended = [options.append_system_prompt.as_deref().unwrap_or_default(), &instructions].concat();
+        self.has_own_system_prompt = options.system_prompt.is_some() || !appended.is_empty();
         if !appended.is_empty() {
             launch.file_option("--append-system-prompt-file", site.scratch, appended);
         }
@@ -146,7 +183,12 @@ fn one_of<'a>(what: &str, given: &'a str, known: &[&str]) -> Result<&'a str, Fau
 }
 
 /// The id is always settled here, so that `ready` can state it and the transcript can be found.
-fn conversation(options: &Options, profile: &Profile, launch: &mut Launch) -> Result<Conversation, Fault> {
+fn conversation(
+    options: &Options,
+    site: &Site<'_>,
+    profile: &Profile,
+    launch: &mut Launch,
+) -> Result<Conversation, Fault> {
     if let Some(id) = &options.session_id {
         Rules.check_session_id(id)?;
         if options.history != History::New && !options.fork {
@@ -163,7 +205,7 @@ fn conversation(options: &Options, profile: &Profile, launch: &mut Launch) -> Re
         {
             return Err(refusal("--continue does not look in a --worktree's conversations; give --resume an id"));
         }
-        History::Latest => profile.latest_session(),
+        History::Latest => profile.latest_session(site.cwd),
     };
     let history = base.as_ref().and_then(|id| profile.existing_transcript(id));
     // A session with a schedule is never parked, so a woken one is spared the read.

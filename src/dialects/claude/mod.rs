@@ -12,16 +12,21 @@ mod release;
 mod requests;
 mod rules;
 mod schedule;
+mod settings;
 mod trust;
 mod tui;
+mod untrusted;
 
 use std::path::PathBuf;
 
 use self::rules::Rules;
+#[cfg(feature = "cli")]
+pub(crate) use self::settings::anchor_paths;
 pub use self::tui::replay_transcript;
+pub(crate) use self::untrusted::instructions_hook_main;
 use super::{
-    BlockReporter, ImageReader, Isolator, ModelResolver, Options, Plan, PromptFilter, Provider, Resumer,
-    SchemaConstrainer, Site, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
+    BlockReporter, ImageReader, Isolator, Options, Plan, PromptFilter, Provider, Resumer, SchemaConstrainer, Site,
+    SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
     binary::{Binary, runs_binary},
 };
 use crate::messages::Fault;
@@ -71,7 +76,7 @@ macro_rules! shared_by_both {
         }
 
         offers!(resumer: Resumer, tool_lists: ToolLists, subagent_definer: SubagentDefiner);
-        offers!(block_reporter: BlockReporter, model_resolver: ModelResolver, isolator: Isolator);
+        offers!(block_reporter: BlockReporter, isolator: Isolator);
     };
 }
 

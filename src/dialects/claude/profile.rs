@@ -2,10 +2,12 @@
 
 use std::{
     fs,
+    io::{BufRead, BufReader},
     path::{Path, PathBuf},
 };
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::{env::Environment, messages::json};
 
@@ -14,7 +16,8 @@ const LONGEST_PROJECT_NAME: usize = 200;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Profile {
-    directory: PathBuf,
+    pub(super) home: PathBuf,
+    pub(super) directory: PathBuf,
     project: PathBuf,
     /// `.claude.json`.
     state_file: PathBuf,
@@ -26,7 +29,7 @@ impl Profile {
         let named = env.path("CLAUDE_CONFIG_DIR").map(|directory| cwd.join(directory));
         let state_file = named.as_ref().unwrap_or(&home).join(".claude.json");
         let directory = named.unwrap_or_else(|| home.join(".claude"));
-        Self { project: directory.join("projects").join(project_name(cwd)), directory, state_file }
+        Self { project: directory.join("projects").join(project_name(cwd)), home, directory, state_file }
     }
 
     /// Claude has changed its project, as when it enters a worktree.
@@ -36,6 +39,21 @@ impl Profile {
 
     pub(super) fn user_settings(&self) -> PathBuf {
         self.directory.join("settings.json")
+    }
+
+    /// Claude's copy of the policy that an organisation serves.
+    pub(super) fn remote_policy(&self) -> PathBuf {
+        self.directory.join("remote-settings.json")
+    }
+
+    /// The MCP servers that the user has added for one project, and has not turned off.
+    pub(super) fn mcp_servers_for(&self, project: &Path) -> Map<String, Value> {
+        let state = read_json(&self.state_file);
+        let project = &state["projects"][project.to_string_lossy().as_ref()];
+        let turned_off = project["disabledMcpServers"].as_array().cloned().unwrap_or_default();
+        let mut servers = project["mcpServers"].as_object().cloned().unwrap_or_default();
+        servers.retain(|name, _| !turned_off.iter().any(|off| off == name));
+        servers
     }
 
     pub(super) fn keybindings(&self) -> PathBuf {
@@ -64,20 +82,40 @@ impl Profile {
         candidates.map(|project| project.join(format!("{session_id}.jsonl"))).find(|file| file.is_file())
     }
 
-    /// The project's newest non-empty conversation.
-    pub(super) fn latest_session(&self) -> Option<String> {
+    /// The newest conversation that was held in this working directory.
+    pub(super) fn latest_session(&self, cwd: &Path) -> Option<String> {
         let sessions = fs::read_dir(&self.project).ok()?.flatten().filter_map(|file| {
             let id = file.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned();
             let file = file.metadata().ok().filter(|file| file.len() > 0 && is_session_id(&id))?;
             Some((file.modified().ok()?, id))
         });
-        sessions.max().map(|(_, id)| id)
+        let mut sessions = Vec::from_iter(sessions);
+        sessions.sort();
+        sessions.into_iter().rev().map(|(_, id)| id).find(|id| was_held_in(cwd, &self.new_transcript(id)))
     }
+}
+
+/// Folders such as `my-app` and `my_app` share a project's name, so only its entries tell whose a transcript is.
+fn was_held_in(cwd: &Path, transcript: &Path) -> bool {
+    #[derive(Deserialize)]
+    struct Entry {
+        cwd: PathBuf,
+    }
+    let Ok(file) = fs::File::open(transcript) else {
+        return false;
+    };
+    let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
+    let mut folders = lines.filter_map(|line| json::parse::<Entry>(&line).ok()).map(|entry| entry.cwd);
+    // A fork, or a conversation that has entered a worktree, begins with another project's entries.
+    let first = folders.find(|folder| project_name(folder) == project_name(cwd));
+    first.is_some_and(|folder| folder.canonicalize().is_ok_and(|folder| folder == cwd))
 }
 
 /// Null if the file is missing or broken, which is Claude's to report.
 pub(super) fn read_json(file: &Path) -> Value {
-    fs::read(file).ok().and_then(|bytes| json::parse(&bytes).ok()).unwrap_or_default()
+    // A folder can put a pipe in its place.
+    let bytes = file.is_file().then(|| fs::read(file).ok()).flatten().unwrap_or_default();
+    json::parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).unwrap_or_default()
 }
 
 pub(super) fn is_session_id(id: &str) -> bool {

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::{launch::refusal, profile::is_session_id};
 use crate::{
     dialects::{
-        BlockReporter, ImageReader, Isolator, ModelResolver, Resumer, SchemaConstrainer, Subagent, SubagentDefiner,
-        TaskStopper, ToolLists, TurnLimiter,
+        BlockReporter, ImageReader, Isolator, Resumer, SchemaConstrainer, Subagent, SubagentDefiner, TaskStopper,
+        ToolLists, TurnLimiter,
     },
     messages::{ErrorCode, Failure, Fault, TaskKind},
 };
@@ -15,17 +15,6 @@ use crate::{
 const LARGEST_SCHEMA: usize = 120 << 10;
 
 pub(super) struct Rules;
-
-impl ModelResolver for Rules {
-    fn aliases(&self) -> &[(&str, &str)] {
-        &[
-            ("opus", "claude-opus-5-6"),
-            ("sonnet", "claude-sonnet-5-6"),
-            ("haiku", "claude-haiku-5-5"),
-            ("fable", "claude-fable-5-2"),
-        ]
-    }
-}
 
 impl Resumer for Rules {
     /// Anything else is a search term, and opens a picker.

@@ -1,44 +1,92 @@
-//! Keeps an untrusted folder's settings, hooks and MCP servers off, while its instructions still reach the model.
+//! Whether a folder is trusted, and so which sources of settings Claude may load.
 
-use std::{ffi::OsString, fs, io::Read, path::Path};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use super::profile::Profile;
-use crate::dialects::{Options, Site, Trust};
+use super::{
+    profile::Profile,
+    settings::{local_files, project_file},
+};
+use crate::{
+    dialects::{Options, Site, Trust, folder::Folder},
+    env::Environment,
+};
 
-const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
-const LONGEST_INSTRUCTIONS: u64 = 256 << 10;
+const ALL_SOURCES: [&str; 3] = ["user", "project", "local"];
 
 /// What Claude will load.
 pub(super) struct Sources {
-    pub(super) project_trusted: bool,
-    pub(super) user_settings: bool,
+    pub(super) folder: Folder,
+    pub(super) is_trusted: bool,
+    /// The caller's own `--setting-sources`.
+    asked: Option<String>,
+    loaded: Vec<&'static str>,
     /// The caller's arguments, with a `--setting-sources` that keeps to the above.
     pub(super) args: Vec<OsString>,
-    /// For the system prompt, since Claude drops an untrusted folder's instruction files with its settings.
-    pub(super) instructions: String,
 }
 
-pub(super) fn sources(options: &Options, site: &Site<'_>, profile: &Profile) -> Sources {
-    let cwd = site.cwd;
-    let is_trusted = match options.trust {
-        Trust::Yes => true,
-        Trust::AsSaved => profile.trusts_any(up_to_repository_root(cwd)),
-        Trust::No => false,
-    };
-    let (asked, mut args) = take_setting_sources(&options.extra_args);
-    let wants = |source: &str| asked.as_ref().is_none_or(|list| list.split(',').any(|listed| listed.trim() == source));
-    let loaded: Vec<_> = ["user", "project", "local"]
-        .into_iter()
-        .filter(|source| wants(source) && if *source == "user" { site.credential.is_none() } else { is_trusted })
-        .collect();
-    if loaded.len() < 3 {
-        args.insert(0, format!("--setting-sources={}", loaded.join(",")).into());
+impl Sources {
+    pub(super) fn new(options: &Options, site: &Site<'_>, profile: &Profile) -> Self {
+        let folder = Folder::locate(site.cwd, &site.env);
+        let is_trusted = match options.trust {
+            Trust::Yes => true,
+            Trust::AsSaved => is_saved_as_trusted(&folder, profile),
+            Trust::No => false,
+        };
+        let (asked, args) = take_setting_sources(&options.extra_args);
+        let mut sources = Self { folder, is_trusted, asked, loaded: Vec::new(), args };
+        let may_load = |source: &str| if source == "user" { site.credential.is_none() } else { is_trusted };
+        sources.loaded = ALL_SOURCES.into_iter().filter(|source| sources.wants(source) && may_load(source)).collect();
+        if sources.loaded != ALL_SOURCES {
+            sources.args.insert(0, format!("--setting-sources={}", sources.loaded.join(",")).into());
+        }
+        sources
     }
-    Sources {
-        project_trusted: loaded.iter().any(|source| *source != "user"),
-        user_settings: loaded.contains(&"user"),
-        instructions: if !is_trusted && wants("project") { instructions(cwd) } else { String::new() },
-        args,
+
+    /// Whether the bare CLI would load this source, given the caller's arguments.
+    pub(super) fn wants(&self, source: &str) -> bool {
+        let is_listed = |list: &String| list.split(',').any(|listed| listed.trim() == source);
+        self.asked.as_ref().is_none_or(is_listed)
+    }
+
+    pub(super) fn project_trusted(&self) -> bool {
+        self.loaded.iter().any(|source| *source != "user")
+    }
+
+    /// The settings files that Claude will read, the strongest first.
+    pub(super) fn files(&self, profile: &Profile) -> Vec<PathBuf> {
+        let mut files = if self.loaded.contains(&"local") { local_files(&self.folder) } else { Vec::new() };
+        files.extend(self.loaded.contains(&"project").then(|| project_file(&self.folder)));
+        files.extend(self.loaded.contains(&"user").then(|| profile.user_settings()));
+        files
+    }
+
+    pub(super) fn has_flag(&self, flag: &str) -> bool {
+        self.args.iter().take_while(|arg| *arg != "--").any(|arg| arg == flag)
+    }
+
+    /// The flag or the variable that turns off hooks, instruction files and MCP servers at once.
+    pub(super) fn what_drops_customisations(&self, env: &Environment) -> Option<&'static str> {
+        let flag = ["--bare", "--safe-mode"].into_iter().find(|flag| self.has_flag(flag));
+        let is_set = |name: &&str| env.get(name).is_some_and(|value| value != "0");
+        flag.or_else(|| ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().find(is_set))
+    }
+
+    /// The rules with a pattern that the caller's own `--disallowedTools` holds.
+    pub(super) fn denied_by_flags(&self) -> Vec<String> {
+        let (mut rules, mut is_in_list) = (Vec::new(), false);
+        for arg in self.args.iter().filter_map(|arg| arg.to_str()) {
+            if arg.starts_with('-') {
+                is_in_list = arg.starts_with("--disallowed");
+            }
+            for rule in arg.split_inclusive(')').filter(|_| is_in_list) {
+                let tool = rule.split('(').next().unwrap_or_default();
+                rules.push(rule[tool.rfind([' ', ',', '=']).map_or(0, |gap| gap + 1)..].to_owned());
+            }
+        }
+        rules
     }
 }
 
@@ -57,33 +105,9 @@ fn take_setting_sources(args: &[OsString]) -> (Option<String>, Vec<OsString>) {
     (asked, kept)
 }
 
-fn repository_root(cwd: &Path) -> Option<&Path> {
-    cwd.ancestors().find(|folder| folder.join(".git").exists())
-}
-
-/// Trust in a folder covers what is below it, but not a repository that was cloned there.
-fn up_to_repository_root(cwd: &Path) -> impl Iterator<Item = &Path> {
-    let root = repository_root(cwd);
-    cwd.ancestors().take_while(move |folder| root.is_none_or(|root| folder.starts_with(root)))
-}
-
-/// Plain text only: `@imports` are not followed, nor is a link that leaves the repository or enters `.git`.
-fn instructions(cwd: &Path) -> String {
-    let root = repository_root(cwd).unwrap_or(cwd);
-    let mut folders: Vec<_> = cwd.ancestors().take_while(|folder| folder.starts_with(root)).collect();
-    folders.reverse();
-    let read = |file: &Path| {
-        let real = file
-            .canonicalize()
-            .ok()
-            .filter(|real| real.starts_with(root) && !real.starts_with(root.join(".git")) && real.is_file())?;
-        let mut text = Vec::new();
-        fs::File::open(real).ok()?.take(LONGEST_INSTRUCTIONS).read_to_end(&mut text).ok()?;
-        Some(format!("\n\nThe project's instructions, from {}:\n\n{}", file.display(), String::from_utf8_lossy(&text)))
-    };
-    folders
-        .into_iter()
-        .flat_map(|folder| INSTRUCTION_FILES.map(|name| folder.join(name)))
-        .filter_map(|file| read(&file))
-        .collect()
+/// Trust in a folder covers what is below it and its linked worktrees, but not a repository that was cloned there.
+fn is_saved_as_trusted(folder: &Folder, profile: &Profile) -> bool {
+    let main_checkout = folder.main_checkout();
+    let covers = |above: &&Path| !folder.is_in_repository || above.starts_with(&folder.root);
+    profile.trusts_any(folder.cwd.ancestors().take_while(covers).chain(main_checkout.as_deref()))
 }

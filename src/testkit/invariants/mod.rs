@@ -14,6 +14,8 @@ const REQUIRED_COUNTS: [&str; 5] = ["user", "unowned", "background", "monitor", 
 const OPTIONAL_COUNTS: [&str; 2] = ["orphan", "input"];
 const BASIS_PREFIXES: [&str; 4] = ["marker:", "fallback:", "cancel:", "codex:"];
 const CANCEL_BASES: [&str; 4] = ["marker:interrupted", "cancel:restored", "cancel:withdrawn", "codex:interrupted"];
+/// A session that a pool has reopened counts on from the Unix time in microseconds, and any other from 1.
+const CLOCK_NUMBERS: u64 = 1_000_000_000_000_000;
 
 type Counts = BTreeMap<String, u64>;
 type Checked<T = ()> = Result<T, Violation>;
@@ -31,6 +33,7 @@ pub fn check(stream: &[Value]) -> Result<(), Breach> {
 #[derive(Debug, Default)]
 pub struct Checker {
     position: u64,
+    numbering_base: u64,
     failed_to_start: bool,
     counts: Counts,
     /// Everything that has begun and not ended, with the count that it belongs in.
@@ -85,7 +88,10 @@ impl Checker {
     }
 
     fn take(&mut self, message: &Value) -> Checked {
-        ensure(message["seq"] == self.position, || Violation::Sequence)?;
+        if self.position == 1 {
+            self.numbering_base = message["seq"].as_u64().filter(|seq| *seq > CLOCK_NUMBERS).map_or(0, |seq| seq - 1);
+        }
+        ensure(message["seq"] == self.numbering_base.saturating_add(self.position), || Violation::Sequence)?;
         let kind = text(message, "/type")?;
         match (self.position, kind) {
             (1, "ready") => {}

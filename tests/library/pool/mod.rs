@@ -2,6 +2,7 @@
 
 mod limits;
 mod parking;
+mod reopening;
 mod spares;
 mod subscribers;
 

@@ -207,13 +207,28 @@ async fn a_history_that_is_gone_fails_the_session_and_never_starts_an_empty_one(
 }
 
 #[tokio::test]
-async fn a_budget_keeps_the_agent_that_counts_it() {
+async fn a_session_with_a_budget_parks_and_wakes_with_what_is_left() {
     let (bed, driver) = claude();
     let (pool, request) = (pool(|options| options.park_after = Duration::ZERO), driver.session().cwd(bed.project()));
-    for request in [request.clone().max_budget_usd(5.0), request] {
-        succeed(&pool.open(request).await.unwrap(), "hi").await;
+    let cost = pool.run(driver.run("hi").cwd(bed.project())).await.unwrap().usage.cost_usd.unwrap();
+    let session = pool.open(request.max_budget_usd(2.5 * cost)).await.unwrap();
+    let mut failures = Vec::new();
+    for _ in 0..4 {
+        failures.push(turn(&session, "walrus").await.failure);
+        stats_when(&pool, |stats| stats.parked == 1).await;
     }
-    let stats = stats_when(&pool, |stats| stats.parked > 0).await;
-    assert_eq!((stats.busy, stats.parked), (1, 1));
+    assert_eq!(failures, [None, None, Some(Failure::BudgetLimit), Some(Failure::BudgetLimit)]);
+    let requests = bed.model().requests();
+    assert_eq!(requests.iter().filter(|request| request.last_user_texts().contains(&"walrus")).count(), 3);
     pool.shutdown(PATIENCE).await;
+    stream(&session).await;
+}
+
+#[tokio::test]
+async fn an_idle_session_that_cannot_be_parked_expires() {
+    let pool = pool(|options| options.expire_after = Duration::ZERO);
+    let bed = Testbed::new().unwrap();
+    let session = pool.open(parrot(&bed).session()).await.unwrap();
+    session.closed().await.unwrap();
+    stats_when(&pool, |stats| stats.busy == 0).await;
 }

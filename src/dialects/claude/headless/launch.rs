@@ -26,7 +26,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     if !options.subagents.is_empty() {
         launch.file_option("--agents", site.scratch, json!(options.subagents).to_string());
     }
-    if options.history != History::New && (options.system_prompt.is_some() || options.append_system_prompt.is_some()) {
+    if options.history != History::New && draft.has_own_system_prompt {
         // Claude would otherwise send the system prompt that the conversation began with.
         launch.args(["--system-prompt-snapshot", "off"]);
     }
@@ -62,7 +62,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     let dialect = Headless {
         session_id: draft.conversation.id.clone(),
         cwd: site.cwd.to_string_lossy().into_owned(),
-        project_trusted: draft.sources.project_trusted,
+        project_trusted: draft.sources.project_trusted(),
         is_literal: !options.interpret_prompts,
         has_history: options.history != History::New,
         key_is_static: site.credential.is_some(),

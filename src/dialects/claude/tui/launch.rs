@@ -11,15 +11,12 @@ use crate::{
         claude::{
             Claude,
             launch::{Draft, refusal},
-            profile::{Profile, read_json},
             requests::QUESTION_TOOL,
-            trust::Sources,
         },
     },
     messages::Fault,
 };
 
-const MANAGED_SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 /// Our own deadline must come first, since a hook that times out leaves its dialog open.
 const HOOK_SLACK: Duration = Duration::from_secs(120);
 
@@ -28,9 +25,8 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     if options.max_budget_usd.is_some() {
         return Err(Fault::unsupported("claude", "a budget in the TUI"));
     }
-    if let Some(cause) =
-        options.takes_input.then(|| what_disables_hooks(options, site, &draft.profile, &draft.sources)).flatten()
-    {
+    let hooks_are_off = draft.sources.what_drops_customisations(&site.env).map(str::to_owned);
+    if let Some(cause) = hooks_are_off.or_else(|| draft.layers.what_disables_hooks()).filter(|_| options.takes_input) {
         return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));
     }
     keybindings::check(&draft.profile.keybindings())?;
@@ -64,14 +60,14 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     add_settings(settings, options, site)?;
 
     let launch = draft.finish(site);
-    let Draft { profile, conversation, sources: Sources { project_trusted, .. }, .. } = draft;
+    let Draft { profile, conversation, sources, .. } = draft;
     let known_size = fs::metadata(&conversation.transcript).map_or(0, |file| file.len());
     let setup = Setup {
         session_id: conversation.id,
         transcript: (conversation.transcript, known_size),
         profile,
         launched: jiff::Timestamp::now(),
-        project_trusted,
+        project_trusted: sources.project_trusted(),
         takes_input: options.takes_input,
         deltas: options.deltas,
         timeouts: options.timeouts,
@@ -103,33 +99,6 @@ fn add_settings(settings: &mut Map<String, Value>, options: &Options, site: &Sit
         groups.push(json!({ "matcher": matcher, "hooks": command }));
     }
     Ok(())
-}
-
-fn what_disables_hooks(options: &Options, site: &Site<'_>, profile: &Profile, sources: &Sources) -> Option<String> {
-    let mut flags = sources.args.iter().take_while(|arg| *arg != "--");
-    if let Some(flag) = flags.find(|arg| *arg == "--bare" || *arg == "--safe-mode") {
-        return Some(flag.to_string_lossy().into_owned());
-    }
-    if let Some(name) = ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"]
-        .into_iter()
-        .find(|name| site.env.get(name).is_some_and(|value| value != "0"))
-    {
-        return Some(name.to_owned());
-    }
-    let managed = read_json(MANAGED_SETTINGS.as_ref());
-    if let Some(key) = ["disableAllHooks", "allowManagedHooksOnly"].into_iter().find(|key| managed[key] == true) {
-        return Some(format!("{key} in {MANAGED_SETTINGS}"));
-    }
-    // From the strongest source down. The first that says anything decides.
-    let project = ["settings.local.json", "settings.json"].map(|name| site.cwd.join(".claude").join(name));
-    let files = project
-        .into_iter()
-        .filter(|_| sources.project_trusted)
-        .chain(sources.user_settings.then(|| profile.user_settings()));
-    let saved = files.map(|file| (read_json(&file)["disableAllHooks"].as_bool(), file.display().to_string()));
-    let given = (options.settings.get("disableAllHooks").and_then(Value::as_bool), "--settings".to_owned());
-    let (disables, place) = [given].into_iter().chain(saved).find(|(disables, _)| disables.is_some())?;
-    disables?.then(|| format!("disableAllHooks in {place}"))
 }
 
 fn object<'a>(settings: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, Fault> {

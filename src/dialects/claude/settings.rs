@@ -1,0 +1,174 @@
+//! Claude's settings files, and what they come to when Claude has loaded them in its own order.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Map, Value};
+
+use super::profile::{Profile, read_json};
+use crate::dialects::folder::Folder;
+
+const MANAGED_DIRECTORY: &str =
+    if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
+/// The tools whose rules hold a path.
+const FILE_TOOLS: [&str; 7] = ["Read", "Edit", "Write", "MultiEdit", "NotebookEdit", "Glob", "Grep"];
+
+/// One source of settings.
+pub(super) struct Layer {
+    /// The file or the flag, for a message.
+    pub(super) name: String,
+    pub(super) values: Value,
+}
+
+impl Layer {
+    fn read(file: &Path) -> Self {
+        Self { name: file.display().to_string(), values: read_json(file) }
+    }
+}
+
+/// The settings that a session runs under.
+pub(super) struct Layers {
+    /// An organisation's policy, the strongest first.
+    managed: Vec<Layer>,
+    /// The caller's, the project's and the user's, the strongest first.
+    others: Vec<Layer>,
+}
+
+impl Layers {
+    pub(super) fn read(profile: &Profile, given: &Map<String, Value>, files: &[PathBuf]) -> Self {
+        let given = Layer { name: "--settings".to_owned(), values: Value::Object(given.clone()) };
+        let managed = [profile.remote_policy()].into_iter().chain(policy_files(MANAGED_DIRECTORY.as_ref()));
+        Self {
+            managed: managed.map(|file| Layer::read(&file)).collect(),
+            others: [given].into_iter().chain(files.iter().map(|file| Layer::read(file))).collect(),
+        }
+    }
+
+    /// The value that holds at this JSON pointer, and the name of its source.
+    pub(super) fn value(&self, pointer: &str) -> Option<(&Value, &str)> {
+        strongest(self.managed.iter().chain(&self.others), pointer)
+    }
+
+    /// The entries of a list, which Claude joins from all sources.
+    pub(super) fn list(&self, pointer: &str) -> Vec<String> {
+        let layers = self.managed.iter().chain(&self.others);
+        let entries = layers.filter_map(|layer| layer.values.pointer(pointer)?.as_array()).flatten();
+        entries.filter_map(Value::as_str).map(str::to_owned).collect()
+    }
+
+    pub(super) fn forbid_bypassing(&self) -> bool {
+        self.value("/permissions/disableBypassPermissionsMode").is_some_and(|(value, _)| value == "disable")
+    }
+
+    /// The default mode, if it is stricter than ours.
+    pub(super) fn strict_default_mode(&self) -> Option<&str> {
+        self.value("/permissions/defaultMode")?.0.as_str().filter(|mode| matches!(*mode, "plan" | "dontAsk"))
+    }
+
+    /// The setting that keeps our hooks from running, and where it is.
+    pub(super) fn what_disables_hooks(&self) -> Option<String> {
+        // Claude takes a policy's switch as text too.
+        let is_on = |(value, _): &(&Value, &str)| **value == true || **value == "true";
+        let only_managed = strongest(self.managed.iter(), "/allowManagedHooksOnly").filter(is_on);
+        let only_managed = only_managed.map(|(_, source)| format!("allowManagedHooksOnly in {source}"));
+        let all = self.value("/disableAllHooks").filter(is_on);
+        only_managed.or_else(|| all.map(|(_, source)| format!("disableAllHooks in {source}")))
+    }
+
+    /// Whether a policy makes Claude refuse `--mcp-config`.
+    pub(super) fn forbid_mcp_config(&self) -> bool {
+        strongest(self.managed.iter(), "/disableSideloadFlags").is_some_and(|(value, _)| value == true)
+            || Path::new(MANAGED_DIRECTORY).join("managed-mcp.json").exists()
+    }
+}
+
+fn strongest<'a>(mut layers: impl Iterator<Item = &'a Layer>, pointer: &str) -> Option<(&'a Value, &'a str)> {
+    layers.find_map(|layer| Some((layer.values.pointer(pointer)?, layer.name.as_str())))
+}
+
+/// The strongest comes first. Claude reads the main file, then the drop-in files in the order of their names.
+fn policy_files(directory: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(directory.join("managed-settings.d")).into_iter().flatten().flatten();
+    let is_policy = |name: &[u8]| name.ends_with(b".json") && !name.starts_with(b".");
+    let entries = entries.filter(|entry| is_policy(entry.file_name().as_encoded_bytes()));
+    let mut files = Vec::from_iter(entries.map(|entry| entry.path()));
+    files.sort_by(|first, second| second.cmp(first));
+    files.push(directory.join("managed-settings.json"));
+    files
+}
+
+/// The folder's private settings, the strongest first. Claude keeps them at the root of the main checkout.
+pub(super) fn local_files(folder: &Folder) -> Vec<PathBuf> {
+    let mut folders =
+        Vec::from_iter(folder.main_checkout().into_iter().chain([folder.root.clone(), folder.cwd.clone()]));
+    folders.dedup();
+    folders.iter().map(|folder| folder.join(".claude/settings.local.json")).collect()
+}
+
+pub(super) fn project_file(folder: &Folder) -> PathBuf {
+    folder.cwd.join(".claude/settings.json")
+}
+
+/// Adds weaker settings as Claude would: lists are joined, objects are merged, and any other value yields.
+pub(super) fn add_weaker(settings: &mut Map<String, Value>, weaker: Map<String, Value>) {
+    for (name, weak) in weaker {
+        match (settings.get_mut(&name), weak) {
+            (Some(Value::Object(strong)), Value::Object(weak)) => add_weaker(strong, weak),
+            // They go first, since a rule that begins with `!` makes an exception to those before it.
+            (Some(Value::Array(strong)), Value::Array(weak)) => _ = strong.splice(..0, weak),
+            (Some(_), _) => {}
+            (None, weak) => _ = settings.insert(name, weak),
+        }
+    }
+}
+
+/// Makes absolute the paths that Claude takes from a settings file's own place, since we move them to another file.
+pub(crate) fn anchor_paths(settings: &mut Map<String, Value>, anchor: &Path) {
+    // A wildcard stands for each character that a pattern would misread.
+    let anchor_pattern = anchor.to_string_lossy().trim_end_matches('/').replace(['*', '[', ']', '\\'], "?");
+    for rule in texts_in(settings.get_mut("permissions"), &["allow", "ask", "deny"]) {
+        if let Some((tool, path)) = rule.split_once('(')
+            && FILE_TOOLS.contains(&tool)
+            && path.starts_with('/')
+            && !path.starts_with("//")
+        {
+            *rule = format!("{tool}(/{anchor_pattern}{path}");
+        }
+    }
+    let filesystem = settings.get_mut("sandbox").and_then(|sandbox| sandbox.get_mut("filesystem"));
+    for path in texts_in(filesystem, &["allowRead", "allowWrite", "denyRead", "denyWrite"]) {
+        if !path.starts_with(['/', '~']) {
+            *path = anchor.join(path.trim_start_matches("./")).to_string_lossy().into_owned();
+        }
+    }
+}
+
+/// The texts in the named lists of an object.
+fn texts_in<'a>(object: Option<&'a mut Value>, lists: &'a [&str]) -> impl Iterator<Item = &'a mut String> {
+    let fields = object.and_then(Value::as_object_mut).into_iter().flatten();
+    let named = fields.filter(|(name, _)| lists.contains(&name.as_str()));
+    named.filter_map(|(_, list)| list.as_array_mut()).flatten().filter_map(|entry| match entry {
+        Value::String(text) => Some(text),
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_drop_in_outranks_an_earlier_one_and_the_main_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let drop_ins = directory.path().join("managed-settings.d");
+        fs::create_dir(&drop_ins).unwrap();
+        for name in ["10-base.json", "20-team.json", ".hidden.json", "notes.txt"] {
+            fs::write(drop_ins.join(name), "{}").unwrap();
+        }
+        let files = policy_files(directory.path());
+        let names = Vec::from_iter(files.iter().map(|file| file.file_name().unwrap()));
+        assert_eq!(names, ["20-team.json", "10-base.json", "managed-settings.json"]);
+    }
+}
