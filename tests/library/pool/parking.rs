@@ -226,9 +226,9 @@ async fn a_session_with_a_budget_parks_and_wakes_with_what_is_left() {
 
 #[tokio::test]
 async fn an_idle_session_that_cannot_be_parked_expires() {
-    let pool = pool(|options| options.expire_after = Duration::ZERO);
-    let bed = Testbed::new().unwrap();
-    let session = pool.open(parrot(&bed).session()).await.unwrap();
-    session.closed().await.unwrap();
+    let ((bed, driver), pool) = (claude(), pool(|options| options.expire_after = Duration::ZERO));
+    let parent = pool.run(driver.run("hi").cwd(bed.project())).await.unwrap().session_id;
+    let fork = pool.open(driver.session().cwd(bed.project()).resume(parent).fork()).await.unwrap();
+    tokio::time::timeout(PATIENCE, fork.closed()).await.unwrap().unwrap();
     stats_when(&pool, |stats| stats.busy == 0).await;
 }
