@@ -12,7 +12,7 @@ use crate::{
     dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
     env::{Environment, Redactor},
     messages::Fault,
-    sys::{entry, helper, keeper::Containment, scratch::Scratch},
+    sys::{helper, program, scratch::Scratch},
     tracker::{Config, Start},
 };
 
@@ -44,9 +44,10 @@ impl Driver {
     pub(super) fn place(&self, options: &Options) -> Result<Place, Fault> {
         let cwd = checks::directory(options.cwd.as_deref().unwrap_or(".".as_ref()))?;
         let scratch = Scratch::new();
-        let helper_program = self.helper_program.as_ref().map_or_else(entry::own_program, std::path::absolute);
-        let helper_program = helper_program.map_err(cannot_start)?;
-        let helpers = helper::commands(&helper_program, &scratch).map_err(cannot_start)?;
+        let helper_program = program::helper_program(self.helper_program.as_deref()).map_err(cannot_start)?;
+        let for_agent =
+            if program::needs_link(&helper_program) { scratch.helper_link() } else { helper_program.clone() };
+        let helpers = helper::commands(&for_agent, &scratch).map_err(cannot_start)?;
         Ok(Place { cwd, scratch, helper_program, helpers })
     }
 
@@ -68,7 +69,7 @@ impl Driver {
             agent: self.provider.name().to_owned(),
             bypass: options.bypass_permissions,
             takes_input: options.takes_input,
-            sees_orphans: Containment::CURRENT == Containment::Tree && !self.is_guest(tenancy),
+            sees_orphans: !self.is_guest(tenancy),
             stoppable: self.provider.task_stopper().map(|stopper| stopper.stoppable().to_vec()).unwrap_or_default(),
             turns_need_permit: limit.is_some(),
             startup_needs_permit: limit.as_ref().is_some_and(|limit| limit.covers_startup),

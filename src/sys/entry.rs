@@ -35,48 +35,53 @@ extern "C" fn enter() {
     });
 }
 
-/// A path that runs the host's own program for as long as the host lives, even if its file is replaced.
-#[cfg(target_os = "linux")]
+/// A path by which others can run this process's program. On Linux it holds even if the file is replaced.
 pub(crate) fn own_program() -> io::Result<PathBuf> {
-    if is_privileged() || !entry_is_in_main_program() {
-        let cure = "name a helper program, such as the `turnwise` binary, with `Driver::helper_program`";
-        return Err(io::Error::other(format!("a set-id program or a shared library cannot re-execute itself; {cure}")));
+    if cfg!(target_os = "linux") {
+        // Not `std::process::id()`: `/proc` may belong to another pid namespace.
+        Ok(std::fs::canonicalize("/proc/self")?.join("exe"))
+    } else {
+        std::env::current_exe()
     }
-    // Not `std::process::id()`: `/proc` may belong to another pid namespace.
-    Ok(std::fs::canonicalize("/proc/self")?.join("exe"))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn own_program() -> io::Result<PathBuf> {
-    std::env::current_exe()
 }
 
 #[cfg(target_os = "linux")]
-fn is_privileged() -> bool {
+pub(super) fn is_privileged() -> bool {
     // SAFETY: reads a value that the kernel gave this process.
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_privileged() -> bool {
+pub(super) fn is_privileged() -> bool {
     // SAFETY: takes nothing and cannot fail.
     unsafe { libc::issetugid() != 0 }
 }
 
 /// In a shared library, the process's program is someone else's and has no such entry.
 #[cfg(target_os = "linux")]
-fn entry_is_in_main_program() -> bool {
-    let object_at = |address: usize| {
-        // SAFETY: `Dl_info` is plain data, and `dladdr` only looks the address up.
-        unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            libc::dladdr(address as *const libc::c_void, &mut info);
-            info.dli_fbase
-        }
-    };
+pub(super) fn is_in_main_program() -> bool {
     // SAFETY: reads a value that the kernel gave this process.
     let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };
     object_at(ENTRY as usize) == object_at(program_headers as usize)
+}
+
+/// An object begins with its Mach-O header, whose fourth word tells a program from a library.
+#[cfg(target_os = "macos")]
+pub(super) fn is_in_main_program() -> bool {
+    const MH_EXECUTE: u32 = 2;
+    let header = object_at(ENTRY as usize).cast::<[u32; 4]>();
+    // SAFETY: the header of a loaded object is mapped and aligned, and this code's own object stays loaded.
+    unsafe { header.as_ref() }.is_some_and(|header| header[3] == MH_EXECUTE)
+}
+
+/// Where the program or library that holds an address begins, or null.
+fn object_at(address: usize) -> *mut libc::c_void {
+    // SAFETY: `Dl_info` is plain data, and `dladdr` only looks the address up.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address as *const libc::c_void, &mut info);
+        info.dli_fbase
+    }
 }
 
 /// The last argument of this process. Before `main`, std has the arguments on glibc and macOS only.

@@ -5,6 +5,7 @@ mod claude;
 mod codex;
 mod echo;
 mod faults;
+mod helpers;
 mod hosts;
 mod pipes;
 mod pool;
