@@ -11,6 +11,7 @@ use crate::{
 pub(super) enum Parsed {
     Run(Box<Invocation>),
     Help,
+    Version,
     Usage(String),
 }
 
@@ -103,6 +104,7 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
     while let Some(word) = words.next() {
         match (word.name.as_str(), &word.attached) {
             ("-h" | "--help", None) => return Ok(Parsed::Help),
+            ("-V" | "--version", None) => return Ok(Parsed::Version),
             ("--deltas", None) => options.deltas = true,
             ("--trust", None) => options.trust = Trust::Yes,
             ("--user-input", None) => options.takes_input = true,

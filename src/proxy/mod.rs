@@ -26,6 +26,7 @@ use crate::{
 };
 
 const HELP: &str = include_str!("help.txt");
+const VERSION: &str = concat!("agent-proxy ", env!("CARGO_PKG_VERSION"), "\n");
 const INTERNAL_FAILURE: u8 = 1;
 const STARTUP_FAILURE: u8 = 2;
 
@@ -35,7 +36,8 @@ const STARTUP_FAILURE: u8 = 2;
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let invocation = match arguments::parse(args) {
         Ok(Parsed::Run(invocation)) => Ok(invocation),
-        Ok(Parsed::Help) => return ExitCode::from(u8::from(io::stdout().write_all(HELP.as_bytes()).is_err())),
+        Ok(Parsed::Help) => return print(HELP),
+        Ok(Parsed::Version) => return print(VERSION),
         Ok(Parsed::Usage(problem)) => {
             eprintln!("{}\nagent-proxy: {problem}", HELP.lines().next().unwrap_or_default());
             return STARTUP_FAILURE.into();
@@ -50,6 +52,10 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
             STARTUP_FAILURE.into()
         }
     }
+}
+
+fn print(text: &str) -> ExitCode {
+    io::stdout().write_all(text.as_bytes()).map_or(INTERNAL_FAILURE.into(), |()| ExitCode::SUCCESS)
 }
 
 fn start(invocation: Invocation) -> Result<(Session, Events), Fault> {

@@ -135,3 +135,10 @@ fn a_line_of_many_small_values_is_refused_without_being_built() {
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
     assert!(peak.trim().parse::<usize>().unwrap() < 128 << 10, "{peak} kB");
 }
+
+#[test]
+fn the_version_is_the_proxys_own() {
+    let output = Faked::idle().proxy().arg("--version").output().unwrap();
+    assert!(output.status.success());
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("agent-proxy {}\n", env!("CARGO_PKG_VERSION")));
+}
