@@ -8,6 +8,7 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{env::Environment, messages::json};
 
@@ -26,9 +27,10 @@ pub(super) struct Profile {
 impl Profile {
     pub(super) fn locate(env: &Environment, cwd: &Path) -> Self {
         let home = env.path("HOME").or_else(std::env::home_dir).unwrap_or_default();
-        let named = env.path("CLAUDE_CONFIG_DIR").map(|directory| cwd.join(directory));
-        let state_file = named.as_ref().unwrap_or(&home).join(".claude.json");
-        let directory = named.unwrap_or_else(|| home.join(".claude"));
+        let named = env.path("CLAUDE_CONFIG_DIR");
+        let state_file = named.as_ref().map_or_else(|| home.clone(), |named| cwd.join(named)).join(".claude.json");
+        // Claude composes this name on every system, but not that of the state file.
+        let directory = cwd.join(composed(&named.unwrap_or_else(|| home.join(".claude"))));
         Self { project: directory.join("projects").join(project_name(cwd)), home, directory, state_file }
     }
 
@@ -49,7 +51,7 @@ impl Profile {
     /// The MCP servers that the user has added for one project, and has not turned off.
     pub(super) fn mcp_servers_for(&self, project: &Path) -> Map<String, Value> {
         let state = read_json(&self.state_file);
-        let project = &state["projects"][project.to_string_lossy().as_ref()];
+        let project = &state["projects"][project_key(project)];
         let turned_off = project["disabledMcpServers"].as_array().cloned().unwrap_or_default();
         let mut servers = project["mcpServers"].as_object().cloned().unwrap_or_default();
         servers.retain(|name, _| !turned_off.iter().any(|off| off == name));
@@ -63,7 +65,7 @@ impl Profile {
     /// Whether the user has accepted the trust dialog in one of these folders.
     pub(super) fn trusts_any<'a>(&self, mut folders: impl Iterator<Item = &'a Path>) -> bool {
         let state = read_json(&self.state_file);
-        folders.any(|folder| state["projects"][folder.to_string_lossy().as_ref()]["hasTrustDialogAccepted"] == true)
+        folders.any(|folder| state["projects"][project_key(folder)]["hasTrustDialogAccepted"] == true)
     }
 
     pub(super) fn status_file(&self, pid: u32) -> PathBuf {
@@ -122,9 +124,20 @@ pub(super) fn is_session_id(id: &str) -> bool {
     id.parse::<uuid::fmt::Hyphenated>().is_ok()
 }
 
+/// How Claude spells a project's folder. It composes the name only on macOS, where both spellings are one folder.
+fn project_key(folder: &Path) -> String {
+    let folder = if cfg!(target_os = "macos") { &composed(folder) } else { folder };
+    folder.to_string_lossy().into_owned()
+}
+
+/// The path in Unicode's form NFC, in which a letter and its accent are one character.
+fn composed(path: &Path) -> PathBuf {
+    path.to_str().map_or_else(|| path.to_owned(), |text| text.nfc().collect::<String>().into())
+}
+
 /// Claude's own rule, which counts in UTF-16 and hashes as Java does.
 fn project_name(cwd: &Path) -> String {
-    let units: Vec<u16> = cwd.to_string_lossy().encode_utf16().collect();
+    let units: Vec<u16> = project_key(cwd).encode_utf16().collect();
     let plain = |unit: &u16| u8::try_from(*unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
     let name: String = units.iter().take(LONGEST_PROJECT_NAME).map(plain).collect();
     if units.len() <= LONGEST_PROJECT_NAME {
