@@ -304,6 +304,11 @@ impl DialectActor {
             Effect::Conceal(secret) => self.redactor.conceal(secret),
             Effect::AwaitEnding => self.awaits_ending = true,
             Effect::Mark { name, value } => link.order(Order::Mark(Marker { name, value })),
+            Effect::AwaitChildren => link.order(Order::AwaitChildren),
+            Effect::RemovePlaceholders { registry, paths } => {
+                let paths = paths.into_iter().map(|(name, path)| (name.into(), path.into())).collect();
+                link.order(Order::RemovePlaceholders { registry: registry.into(), paths });
+            }
             Effect::CloseInput => link.write(Write::Close),
             Effect::Follow(path, from) => {
                 let start = || crew.start("tailer", Tailer::lines(credits.clone(), ctx.address()));

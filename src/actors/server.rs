@@ -59,6 +59,8 @@ impl Server {
 enum FromGuest {
     Join(GuestId, Guest),
     Line(GuestId, Vec<u8>),
+    /// For the server's keeper.
+    Order(Order),
     Leave(GuestId),
 }
 /// One of the process's actors has panicked, so no exit will be heard.
@@ -80,8 +82,12 @@ impl Link for GuestLink {
 
     fn order(&self, order: Order) {
         match order {
-            // The server's orphans belong to no one session.
-            Order::Scan => self.dialect.do_send(Heard::Scanned),
+            // The server's orphans belong to no one session, so none waits for the keeper, which also tidies up then.
+            Order::Scan => {
+                self.dialect.do_send(Heard::Scanned);
+                self.server.do_send(FromGuest::Order(order));
+            }
+            Order::AwaitChildren | Order::RemovePlaceholders { .. } => self.server.do_send(FromGuest::Order(order)),
             // The conversation may move to another server, whose tools this one's keeper would then take for its own.
             Order::Mark(_) => {}
             Order::Start(_) | Order::Stop { .. } => self.server.do_send(FromGuest::Leave(self.id)),
@@ -198,6 +204,10 @@ impl ServerActor {
         for (guest, lines) in batches.into_iter().filter_map(|(id, lines)| Some((self.guests.get(&id)?, lines))) {
             guest.dialect.do_send(Heard::Lines(lines, None));
         }
+        if !left.is_empty() {
+            // Its commands have just been killed, so there may be something to tidy up.
+            running.process.order(Order::Scan);
+        }
         for id in left {
             match self.guests.len() {
                 // The last guest's session ends only when the process has.
@@ -242,6 +252,11 @@ impl Handler<FromGuest> for ServerActor {
                 self.switch(|switchboard, routes| switchboard.guest_said(id, line.trim_ascii(), routes));
             }
             FromGuest::Line(..) => {}
+            FromGuest::Order(order) => {
+                if let Some(running) = &self.running {
+                    running.process.order(order);
+                }
+            }
             FromGuest::Leave(id) => self.leave(id, ctx),
         }
         self.admit(ctx);

@@ -1,6 +1,6 @@
 //! The dialect trait: input or action in, observations and effects out.
 
-use std::{fmt, path::PathBuf, process::ExitStatus, time::Instant};
+use std::{collections::BTreeMap, fmt, path::PathBuf, process::ExitStatus, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -105,6 +105,15 @@ pub enum Effect {
     Reply(CallId, Option<String>),
     /// From now on, take this secret out of errors, notices and traces.
     Conceal(String),
+    /// The agent may end while a short-lived child of its own still works. At an orderly end that child gets to finish.
+    AwaitChildren,
+    /// Remove the empty placeholders that the agent's sandbox has made to mount over, whenever that sandbox is killed.
+    RemovePlaceholders {
+        /// The folder in which sandboxes record, by pid, which paths they use.
+        registry: PathBuf,
+        /// The paths that may get a placeholder, by their names in the registry.
+        paths: BTreeMap<String, PathBuf>,
+    },
     /// The agent gives its tools this variable, so a process that has it is this session's.
     ///
     /// It is for an agent that may filter its tools' environment, and with it the keeper's own marker.

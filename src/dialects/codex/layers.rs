@@ -32,7 +32,7 @@ pub(super) struct Layers {
     pub(super) is_marked_untrusted: bool,
 }
 
-/// The merged settings, as far as ours could displace them.
+/// The merged settings, as far as we have to know them.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Merged {
@@ -43,6 +43,8 @@ pub(super) struct Merged {
     pub(super) permissions: Map<String, Value>,
     pub(super) approval_policy: Option<Value>,
     pub(super) developer_instructions: Option<String>,
+    /// The program that is told of each turn's end, with its arguments.
+    pub(super) notify: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -7,6 +7,7 @@ mod errors;
 mod exec;
 mod launch;
 mod layers;
+mod leftovers;
 mod mcp;
 mod outcome;
 mod permissions;

@@ -17,7 +17,7 @@ const READ_ONLY: &str = ":read-only";
 const WORKSPACE: &str = ":workspace";
 const FULL_ACCESS: &str = ":danger-full-access";
 /// In a profile, the working directory and the added ones.
-const WORKSPACE_ROOTS: &str = ":workspace_roots";
+pub(super) const WORKSPACE_ROOTS: &str = ":workspace_roots";
 
 pub(super) const NEVER_ASK: &str = "never";
 pub(super) const ALWAYS_ASK: &str = "untrusted";

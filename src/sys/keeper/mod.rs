@@ -10,6 +10,7 @@ mod descendants;
 mod detach;
 mod host;
 mod marker;
+mod placeholders;
 mod process;
 mod tree;
 
@@ -67,6 +68,10 @@ pub(crate) enum Order {
     Scan,
     /// Processes with this marker are the agent's too.
     Mark(Marker),
+    /// What the agent drops as it ends in good order may use the grace, before it is told to stop.
+    AwaitChildren,
+    /// Look after these paths, which are given with their names in the registry.
+    RemovePlaceholders { registry: OsString, paths: Vec<(OsString, OsString)> },
     /// SIGTERM, then SIGKILL after the grace; then the keeper exits. A second one can only be stricter.
     Stop { grace: Duration, keep_orphans: bool },
 }

@@ -25,7 +25,8 @@ use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
 use super::{
-    Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, Spawn, detach::detach, marker::SESSIONS, tree::Tree,
+    Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, Spawn, detach::detach, marker::SESSIONS,
+    placeholders::Placeholders, tree::Tree,
 };
 use crate::sys::{entry, temporary_home::HomeInUse};
 
@@ -37,6 +38,8 @@ const SLOWEST_TICK_WITHOUT_SUBREAPER: Duration = Duration::from_secs(2);
 /// What outlasts both this much SIGKILL and this many rounds of it may not be signalled, such as a child of `sudo`.
 const KILL_PATIENCE: Duration = Duration::from_secs(1);
 const LEAST_KILL_ROUNDS: u32 = 20;
+/// The time for the awaited children of an agent that has ended by itself, without an error.
+const CHILDREN_GRACE: Duration = Duration::from_secs(2);
 
 pub(in crate::sys) fn main() -> i32 {
     i32::from(run().is_err())
@@ -60,8 +63,10 @@ fn run() -> io::Result<()> {
             let mut tree = Tree::new(pid, descendants, &socket);
             // systemd's cleaner of old temporary files spares a folder that is locked.
             let _scratch = File::open(&spawn.scratch).inspect(|folder| _ = folder.try_lock_shared());
-            let terms = serve(&mut tree, &mut orders, &signals, slowest_tick);
+            let mut placeholders = Placeholders::default();
+            let terms = serve(&mut tree, &mut placeholders, &mut orders, &signals, slowest_tick);
             stop(&mut tree, terms, &mut orders, &signals);
+            placeholders.tidy();
             Report::Finished { wait_status: tree.agent_status().unwrap_or_default() }
         }
         Err(error) => Report::NotStarted { error: error.to_string() },
@@ -140,18 +145,33 @@ impl Terms {
 type Orders<'a> = BufReader<&'a UnixStream>;
 
 /// Runs until there is a reason to stop.
-fn serve(tree: &mut Tree, orders: &mut Orders, signals: &Signals, slowest_tick: Duration) -> Terms {
+fn serve(
+    tree: &mut Tree,
+    placeholders: &mut Placeholders,
+    orders: &mut Orders,
+    signals: &Signals,
+    slowest_tick: Duration,
+) -> Terms {
     let mut tick = FIRST_TICK;
     loop {
         let has_order = wait_for_order(orders, signals, tick);
         tick = if has_order { FIRST_TICK } else { (tick * 2).min(slowest_tick) };
         tree.scan();
+        if tree.awaits_children && tree.agent_status() == Some(0) {
+            return Terms::new(CHILDREN_GRACE, false);
+        }
         if tree.agent_status().is_some() || signals.terminate.load(Ordering::Relaxed) {
             return Terms::after_a_death();
         }
         match has_order.then(|| read_line(orders)) {
-            None | Some(Ok(Order::Start(_))) => {}
-            Some(Ok(Order::Scan)) => tree.report(&Report::Scanned),
+            None => placeholders.tidy(),
+            Some(Ok(Order::Start(_))) => {}
+            Some(Ok(Order::Scan)) => {
+                placeholders.tidy();
+                tree.report(&Report::Scanned);
+            }
+            Some(Ok(Order::AwaitChildren)) => tree.awaits_children = true,
+            Some(Ok(Order::RemovePlaceholders { registry, paths })) => placeholders.watch(registry.into(), paths),
             Some(Ok(Order::Mark(marker))) => tree.add_marker(marker),
             Some(Ok(Order::Stop { grace, keep_orphans })) => return Terms::new(grace, keep_orphans),
             Some(Err(_)) => return Terms::after_a_death(),
@@ -164,16 +184,16 @@ fn stop(tree: &mut Tree, mut terms: Terms, orders: &mut Orders, signals: &Signal
     let mut host_is_alive = true;
     let mut kill_rounds = 0;
     while kill_rounds < LEAST_KILL_ROUNDS || terms.kill_at.elapsed() < KILL_PATIENCE {
-        let grace_is_over = Instant::now() >= terms.kill_at;
-        kill_rounds += u32::from(grace_is_over);
-        if !tree.signal_children(grace_is_over, terms.keep_orphans) {
+        let grace_left = terms.kill_at.saturating_duration_since(Instant::now());
+        kill_rounds += u32::from(grace_left.is_zero());
+        if !tree.signal_children(grace_left, terms.keep_orphans) {
             return;
         }
         if !host_is_alive {
             signals.wait(None, STOPPING_TICK);
         } else if wait_for_order(orders, signals, STOPPING_TICK) {
             match read_line(orders) {
-                Ok(Order::Start(_) | Order::Scan) => {}
+                Ok(Order::Start(_) | Order::Scan | Order::AwaitChildren | Order::RemovePlaceholders { .. }) => {}
                 Ok(Order::Mark(marker)) => tree.add_marker(marker),
                 Ok(Order::Stop { grace, keep_orphans }) => terms.tighten(&Terms::new(grace, keep_orphans)),
                 Err(_) => {

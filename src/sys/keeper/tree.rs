@@ -1,10 +1,10 @@
 //! The top of an agent's tree: the agent, and the orphans. A subreaper has these as its children.
 
-use std::{collections::HashMap, io::Write, os::unix::net::UnixStream};
+use std::{collections::HashMap, io::Write, os::unix::net::UnixStream, time::Duration};
 
 use rustix::process::{Signal, WaitOptions};
 
-use super::{Descendants, Marker, Report};
+use super::{Descendants, Marker, Report, SHORT_GRACE};
 use crate::{
     messages::{OrphanEnd, OrphanStatus, Process},
     sys::process_table,
@@ -21,13 +21,22 @@ pub(super) struct Tree<'a> {
     signalled: HashMap<u32, Signal>,
     /// Present if we are no subreaper.
     descendants: Option<Descendants>,
+    /// Whether what the agent drops as it ends gets time to finish.
+    pub(super) awaits_children: bool,
     host: &'a UnixStream,
 }
 
 impl<'a> Tree<'a> {
     pub(super) fn new(agent: u32, descendants: Option<Descendants>, host: &'a UnixStream) -> Self {
-        let mut tree =
-            Self { agent, agent_status: None, orphans: HashMap::new(), signalled: HashMap::new(), descendants, host };
+        let mut tree = Self {
+            agent,
+            agent_status: None,
+            orphans: HashMap::new(),
+            signalled: HashMap::new(),
+            descendants,
+            awaits_children: false,
+            host,
+        };
         tree.report(&Report::Started { pid: agent });
         tree.identify(agent);
         tree
@@ -61,12 +70,16 @@ impl<'a> Tree<'a> {
     /// One round of stopping. Returns whether anything is left to stop.
     ///
     /// A child's own children come to us as it dies, so repeated rounds reach the whole tree.
-    pub(super) fn signal_children(&mut self, grace_is_over: bool, keep_orphans: bool) -> bool {
+    pub(super) fn signal_children(&mut self, grace_left: Duration, keep_orphans: bool) -> bool {
         self.reap(false);
         let mut targets = self.children();
         targets.retain(|pid| !(keep_orphans && self.orphans.contains_key(pid)));
+        let is_patient = self.awaits_children && grace_left > SHORT_GRACE;
         for &pid in &targets {
-            if grace_is_over {
+            if is_patient && pid != self.agent && !self.orphans.contains_key(&pid) {
+                continue;
+            }
+            if grace_left.is_zero() {
                 self.signalled.insert(pid, Signal::KILL);
                 process_table::signal(pid, Signal::KILL);
             } else if self.signalled.insert(pid, Signal::TERM).is_none() {

@@ -3,6 +3,7 @@
 mod credentials;
 mod endings;
 mod hooks;
+mod leftovers;
 mod lock;
 mod options;
 mod permissions;

@@ -19,6 +19,7 @@ use crate::{
         codex::{
             Codex, launch,
             layers::{Layers, Requirements},
+            leftovers::Leftovers,
             mcp::McpServers,
             permissions::{Confinement, NEVER_ASK, Permissions},
             profile::Profile,
@@ -41,6 +42,7 @@ pub(super) struct Opening {
     secret: Option<Secret>,
     saved: SavedConfig,
     layers: Layers,
+    leftovers: Leftovers,
     default_sandbox: Sandbox,
     /// Known once the thread has been asked for.
     settings: Option<ThreadSettings>,
@@ -114,6 +116,7 @@ impl Opening {
             is_guest: false,
             saved: SavedConfig::default(),
             layers: Layers::read(&Profile::locate(codex, site)?, site.cwd, options),
+            leftovers: Leftovers::new(options, site),
             default_sandbox: codex.default_sandbox,
             settings: None,
             thread: None,
@@ -276,6 +279,9 @@ impl Opening {
 
     fn thread_opened(&mut self, id: &str, rpc: &mut Rpc, effects: &mut Effects) {
         self.thread = Some(id.to_owned());
+        for effect in self.leftovers.effects(&self.layers.merged(self.is_trusted())) {
+            effects.request(effect);
+        }
         let instructions = self.settings.as_ref().and_then(|settings| settings.developer_instructions.as_deref());
         // A past thread accepts the parameter, yet goes on with the instructions in its history.
         if let Some(text) = instructions.filter(|_| self.options.history != History::New && !self.options.is_woken) {

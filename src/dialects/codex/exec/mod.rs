@@ -14,6 +14,7 @@ use super::{
     Codex, errors,
     launch::{self as common, config_override},
     layers::Layers,
+    leftovers::Leftovers,
     mcp::McpServers,
     outcome::{self, Answer, COMPLETED, FAILED, Tokens},
     permissions::Permissions,
@@ -31,6 +32,7 @@ use crate::{
 
 /// What Codex writes on stderr when it exits because it has refused the prompt.
 const PROMPT_REFUSED: &str = "turn/start failed: ";
+const SUBAGENT_CALL: &str = "collabToolCall";
 /// In a warning, it means that a sandbox or an approval policy is not the one that we asked for.
 const OVERRULED: &str = "is disallowed by requirements";
 
@@ -51,10 +53,12 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
         launch.args(config_override(skills::SETTING, &skills.into_iter().map(skills::turned_off).collect()));
     }
     launch::add_options(&mut launch, options, prompt, &servers, &permissions, &site)?;
+    let mut first_effects = Leftovers::new(options, &site).effects(&layers.merged(trusted));
+    first_effects.extend(common::secrets_in(options, &servers).into_iter().map(Effect::Conceal));
     let dialect = Exec {
         trusted,
         instructions: (!trusted).then(|| project.instructions()).flatten(),
-        secrets: common::secrets_in(options, &servers),
+        first_effects,
         is_sandboxed: permissions.wanted != Sandbox::DangerFullAccess,
         bypass: permissions.bypass,
         overruled: permissions.check(None)?,
@@ -74,7 +78,8 @@ struct Exec {
     trusted: bool,
     /// The project's, where Codex skips them. Stdin is the only private way in, so they go ahead of the prompt.
     instructions: Option<String>,
-    secrets: Vec<String>,
+    /// What is asked for as soon as it has started.
+    first_effects: Vec<Effect>,
     is_sandboxed: bool,
     bypass: bool,
     /// A notice that the sandbox is an administrator's choice.
@@ -88,6 +93,8 @@ struct Exec {
     ticket: Option<Ticket>,
     /// An item has come from the model.
     has_output: bool,
+    /// The model has started a subagent, and has not waited since.
+    has_unawaited_subagent: bool,
     answer: Answer,
     tools: Tools,
 }
@@ -95,7 +102,11 @@ struct Exec {
 impl Dialect for Exec {
     fn handle_input(&mut self, input: Input<'_>, _: Instant, effects: &mut Effects) {
         match input {
-            Input::Started { .. } => self.secrets.drain(..).for_each(|secret| effects.request(Effect::Conceal(secret))),
+            Input::Started { .. } => {
+                for effect in self.first_effects.drain(..) {
+                    effects.request(effect);
+                }
+            }
             Input::Line(line) => {
                 if let Err(error) = json::parse(line).and_then(|line| self.line(line, effects)) {
                     effects.notice(NoticeKind::UnreadableLine, format!("a line from codex: {error}"));
@@ -241,6 +252,13 @@ impl Exec {
     fn tool(&mut self, mut item: Value, completed: bool, effects: &mut Effects) {
         let id = item["id"].as_str().unwrap_or_default().to_owned();
         self.tools.start(&id, self.thread.as_deref().unwrap_or_default(), &item, Shown::Tool, effects);
+        if item["type"] == SUBAGENT_CALL {
+            match item["tool"].as_str() {
+                Some("spawn_agent") => self.has_unawaited_subagent = true,
+                Some("wait") => self.has_unawaited_subagent = false,
+                _ => {}
+            }
+        }
         if completed {
             if self.was_refused(&item) {
                 item["status"] = "declined".into();
@@ -268,9 +286,22 @@ impl Exec {
 
     fn end(&mut self, ending: Ending, effects: &mut Effects) {
         self.become_ready(effects);
-        // Its commands die with it, so none becomes a task.
-        self.tools.abort(self.thread.as_deref().unwrap_or_default(), |_| false, effects);
+        if self.has_unawaited_subagent {
+            let notice = "codex exec ends with its turn, and stops the subagent that the model did not wait for";
+            effects.notice(NoticeKind::Warning, notice);
+        }
+        let thread = self.thread.as_deref().unwrap_or_default();
+        self.tools.abort(thread, |call| call.tool() == COMMAND, effects);
+        let has_commands = self.tools.any_in_turn_of(thread);
+        // They die with Codex. As tasks, they are named among what the run has stopped.
+        self.tools.turn_ended(thread, effects);
         effects.observe(Observation::TurnEnded(self.answer.conclude(ending)));
-        effects.observe(Observation::Finished);
+        effects.end_moment();
+        effects.observe(match has_commands {
+            true => {
+                Observation::Failed(Fault::new(ErrorCode::Closed, "the run ended with background work still running"))
+            }
+            false => Observation::Finished,
+        });
     }
 }
