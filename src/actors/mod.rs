@@ -28,6 +28,7 @@ mod permit;
 pub(crate) mod process;
 mod reader;
 mod runtime;
+mod scratch_guard;
 pub(crate) mod seat;
 pub(crate) mod server;
 pub(crate) mod session;

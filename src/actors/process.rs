@@ -1,7 +1,5 @@
 //! Starts a keeper, and the actors on its agent's descriptors.
 
-mod scratch_guard;
-
 use std::{
     io,
     path::PathBuf,
@@ -10,13 +8,13 @@ use std::{
 
 use actix::prelude::*;
 
-use self::scratch_guard::ScratchGuard;
 use super::{
     calls::{Calls, Reply},
     credits::Credits,
     crew::Crew,
     dialect::{Drain, Heard, Link},
     reader::{AsItComes, ByLines, PipeReader, PtyReader, StderrReader},
+    scratch_guard::ScratchGuard,
     supervisor::Supervisor,
     writer::{Write, Writer},
 };

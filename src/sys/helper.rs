@@ -7,13 +7,17 @@ use std::{
     io::{self, BufRead, BufReader, Write},
     os::unix::net::UnixStream,
     path::Path,
+    thread,
+    time::{Duration, Instant},
 };
 
 use super::{
     entry::{self, MARKER},
-    scratch::Scratch,
+    scratch::{RESTORED_WITHIN, Scratch},
 };
 use crate::dialects::{Call, Helpers};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) const HOOK_ROLE: &str = "hook";
 pub(super) const EDITOR_ROLE: &str = "editor";
@@ -55,7 +59,7 @@ pub(super) fn editor_main(socket: &str) -> i32 {
 }
 
 fn call(socket: &str, call: &Call, act: impl FnOnce(&str) -> io::Result<()>) -> io::Result<()> {
-    let mut stream = UnixStream::connect(socket)?;
+    let mut stream = connect(socket)?;
     let mut request = serde_json::to_vec(call)?;
     request.push(b'\n');
     stream.write_all(&request)?;
@@ -63,6 +67,19 @@ fn call(socket: &str, call: &Call, act: impl FnOnce(&str) -> io::Result<()>) -> 
     BufReader::new(&stream).read_line(&mut reply)?;
     act(&serde_json::from_str::<Option<String>>(&reply)?.ok_or_else(|| io::Error::other("refused"))?)?;
     stream.write_all(b"\n")
+}
+
+/// A socket that is missing has been deleted with its folder, and the session is about to put it back.
+fn connect(socket: &str) -> io::Result<UnixStream> {
+    let deadline = Instant::now() + RESTORED_WITHIN;
+    loop {
+        match UnixStream::connect(socket) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && Instant::now() < deadline => {
+                thread::sleep(RETRY_PAUSE)
+            }
+            result => return result,
+        }
+    }
 }
 
 fn exit_code(result: io::Result<()>, failure: i32, what: &str) -> i32 {

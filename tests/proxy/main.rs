@@ -40,5 +40,6 @@ mod sessions;
 mod shutdown;
 mod startup;
 mod tasks;
+mod tui;
 mod user_settings;
 mod withdrawn;

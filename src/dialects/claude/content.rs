@@ -7,6 +7,7 @@ use serde::{
     de::{SeqAccess, Visitor, value::SeqAccessDeserializer},
 };
 use serde_json::Value;
+use strum::EnumString;
 
 use crate::{
     dialects::Effects,
@@ -30,6 +31,20 @@ impl Message {
     pub(super) fn is_synthetic(&self) -> bool {
         self.model.as_deref() == Some("<synthetic>")
     }
+}
+
+/// Why the model's last reply ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum StopReason {
+    EndTurn,
+    StopSequence,
+    ToolUse,
+    MaxTokens,
+    ModelContextWindowExceeded,
+    PauseTurn,
+    Compaction,
+    Refusal,
 }
 
 /// A message's blocks. A plain string is one text block.

@@ -1,6 +1,7 @@
 //! Claude Code: headless by default, or through its terminal interface.
 
 mod api_error;
+mod command_output;
 mod content;
 mod headless;
 mod launch;

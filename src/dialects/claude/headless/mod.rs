@@ -36,6 +36,7 @@ use self::{
 };
 use super::{
     api_error::ApiError,
+    command_output::Output,
     content::note_continuation,
     launch::startup_failure,
     notification::{Notification, Origin},
@@ -196,9 +197,13 @@ impl Headless {
         }
         if line.kind == Kind::Assistant && !is_subagents {
             self.open_turn(effects);
-            if line.local_command_run.as_ref().is_some_and(|run| run["command"] == "goal") {
-                self.goal.command_printed(message.content.first_text());
+            let printed = message.content.first_text();
+            let command = line.local_command_run.as_deref();
+            if command.is_some_and(|run| run["command"] == "goal") {
+                self.goal.command_printed(printed);
             }
+            let has_failed = line.local_command_outcome.is_some_and(|outcome| outcome.is_failure())
+                || command.is_some_and(|run| is_complaint(run, printed));
             match &mut self.turn {
                 // Claude's own words for the error, which the result repeats.
                 Some(turn) if line.is_api_error_message => {
@@ -209,9 +214,7 @@ impl Headless {
                     turn.resets_at = resets_at.or(turn.resets_at);
                     return;
                 }
-                Some(turn) if line.local_command_outcome.is_some_and(|outcome| outcome.is_failure()) => {
-                    turn.command_error = Some(message.content.first_text().to_owned());
-                }
+                Some(turn) if has_failed => turn.command_error = Some(printed.to_owned()),
                 Some(turn) if !message.is_synthetic() => {
                     turn.count(&message, effects);
                     message.model.clone().into_iter().for_each(|model| effects.observe(Observation::Model(model)));
@@ -357,4 +360,10 @@ impl Headless {
             }
         }
     }
+}
+
+/// Takes a message's `local_command_run`, which only a built-in command has, and the message's text.
+fn is_complaint(run: &Value, printed: &str) -> bool {
+    let field = |name| run[name].as_str().unwrap_or_default();
+    Output::of(&format!("{} {}", field("command"), field("args")), printed) == Output::Complaint
 }

@@ -2,6 +2,8 @@
 
 use strum::EnumString;
 
+pub(super) use crate::dialects::claude::content::StopReason;
+
 /// The `subtype` of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -38,20 +40,6 @@ pub(super) enum TerminalReason {
     ModelError,
     MalformedToolUseExhausted,
     TurnSetupFailed,
-}
-
-/// Why the model's last reply ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
-#[strum(serialize_all = "snake_case")]
-pub(super) enum StopReason {
-    EndTurn,
-    StopSequence,
-    ToolUse,
-    MaxTokens,
-    ModelContextWindowExceeded,
-    PauseTurn,
-    Compaction,
-    Refusal,
 }
 
 /// How far a message of ours has come.

@@ -4,7 +4,7 @@ use std::{fs, time::Duration};
 
 use serde_json::{Map, Value, json};
 
-use super::{Setup, Tui, keybindings, screen};
+use super::{Setup, Tui, hooks::WORKTREE_TOOLS, keybindings, screen};
 use crate::{
     dialects::{
         Connection, Options, Plan, Site,
@@ -12,6 +12,7 @@ use crate::{
             Claude,
             launch::{Draft, refusal},
             requests::QUESTION_TOOL,
+            settings::Layers,
         },
     },
     messages::Fault,
@@ -30,7 +31,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));
     }
     keybindings::check(&draft.profile.keybindings())?;
-    let Draft { launch, settings, conversation, .. } = &mut draft;
+    let Draft { launch, settings, conversation, layers, .. } = &mut draft;
     launch.connection = Connection::Terminal { rows: screen::ROWS.get(), cols: screen::COLUMNS.get() };
     launch.calls_back = true;
     launch
@@ -57,7 +58,8 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         // Until a session has a name, every prompt also costs a request for a title. A caller's own comes later, and wins.
         launch.args(["--name", &format!("turnwise-{:.8}", conversation.id)]);
     }
-    add_settings(settings, options, site)?;
+    add_settings(settings, site, layers)?;
+    add_hooks(settings, options, site, layers)?;
 
     let launch = draft.finish(site);
     let Draft { profile, conversation, sources, .. } = draft;
@@ -75,28 +77,53 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     Ok(Plan { launch, dialect: Box::new(Tui::new(setup, conversation.schedule)) })
 }
 
-fn add_settings(settings: &mut Map<String, Value>, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
+fn add_settings(settings: &mut Map<String, Value>, site: &Site<'_>, layers: &Layers) -> Result<(), Fault> {
     settings.entry("skipDangerousModePermissionPrompt").or_insert(json!(true));
     // In vim mode the first Esc would only leave insert mode.
     settings.insert("editorMode".to_owned(), json!("normal"));
     // The `env` of any settings file beats the process's own, and these beat every file.
     object(settings, "env")?.insert("VISUAL".to_owned(), json!(site.helpers.editor));
+    // Claude would take a failed prompt up again when the limit resets, long after its turn has ended.
+    settings.entry("autoContinueAtUsageLimit").or_insert(json!(false));
+    if layers.value("/permissions/defaultMode").is_some() {
+        // Claude offers in a dialog to replace a saved default with auto mode, but not one that it is given here.
+        let mode = layers.strict_default_mode().unwrap_or("default");
+        object(settings, "permissions")?.entry("defaultMode").or_insert(json!(mode));
+    }
+    Ok(())
+}
 
+fn add_hooks(
+    settings: &mut Map<String, Value>,
+    options: &Options,
+    site: &Site<'_>,
+    layers: &Layers,
+) -> Result<(), Fault> {
     let timeout = options.timeouts.input.saturating_add(HOOK_SLACK).as_secs();
-    let command = json!([{ "type": "command", "command": site.helpers.hook, "timeout": timeout }]);
+    let awaited = json!({ "type": "command", "command": site.helpers.hook, "timeout": timeout });
     let hooks = object(settings, "hooks")?;
-    let always = [
-        ("UserPromptSubmit", ""),
-        ("PreCompact", "manual"),
-        ("PreToolUse", QUESTION_TOOL),
-        ("PostToolUse", "EnterWorktree|ExitWorktree"),
-        ("PermissionRequest", ""),
-        ("StopFailure", ""),
-    ];
-    for (event, matcher) in always.into_iter().chain(options.deltas.then_some(("MessageDisplay", ""))) {
+    let mut add = |event: &str, matcher: &str, hook: &Value| {
         let groups = hooks.entry(event).or_insert(json!([])).as_array_mut();
         let groups = groups.ok_or_else(|| refusal(format!("`hooks.{event}` in the settings must be an array")))?;
-        groups.push(json!({ "matcher": matcher, "hooks": command }));
+        groups.push(json!({ "matcher": matcher, "hooks": [hook] }));
+        Ok::<(), Fault>(())
+    };
+    add("SessionStart", "", &awaited)?;
+    add("UserPromptSubmit", "", &awaited)?;
+    add("PreCompact", "manual", &awaited)?;
+    add("PreToolUse", QUESTION_TOOL, &awaited)?;
+    add("PostToolUse", &WORKTREE_TOOLS.join("|"), &awaited)?;
+    add("PermissionRequest", "", &awaited)?;
+    add("StopFailure", "", &awaited)?;
+    if options.deltas {
+        add("MessageDisplay", "", &awaited)?;
+    }
+    if options.takes_input && (!options.bypass_permissions || layers.forbid_bypassing()) {
+        // They tell that a subagent's call has run, if another hook has allowed it. Claude does not wait for them.
+        // Their command differs from the others', since Claude runs only one of two that are the same.
+        let unawaited = json!({ "type": "command", "command": format!("exec {}", site.helpers.hook), "async": true });
+        add("PostToolUse", "", &unawaited)?;
+        add("PostToolUseFailure", "", &unawaited)?;
     }
     Ok(())
 }

@@ -4,7 +4,6 @@
 //! prompt at once and carry requests. The terminal and a [`status`] file give the [`mood`], which matters where the
 //! transcript is silent: at start-up, after a cancel, and in dialogs. The [`typist`] puts prompts in.
 
-mod command_output;
 mod deltas;
 mod entry;
 mod goal;

@@ -10,7 +10,7 @@ use super::{
     typist::{SUBMIT, Typist},
 };
 use crate::{
-    dialects::{Effects, claude::content::COMMAND},
+    dialects::Effects,
     messages::{Basis, Ending, ErrorCode, Failure, Fault, Observation},
 };
 
@@ -260,8 +260,7 @@ impl Tui {
         if let Some(Dialog { quote, is_from_command, .. }) = self.nets.dialog.take() {
             let message = unanswered(&quote);
             match is_from_command {
-                true if !self.transcript.is_command_in_dialog() => {}
-                true => self.transcript.end(Ending::failed(COMMAND, Failure::Undelivered, message), effects),
+                true => self.transcript.command_dialog_closed(message, effects),
                 false if std::mem::take(&mut self.transcript.offers_limit_options) => {}
                 false => effects.observe(Observation::Error(Fault::new(ErrorCode::Dialog, message))),
             }

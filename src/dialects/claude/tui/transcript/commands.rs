@@ -6,11 +6,7 @@ use super::{PLAN, Transcript, Turn};
 use crate::{
     dialects::{
         Effects,
-        claude::{
-            api_error::api_failure_in,
-            content::COMMAND,
-            tui::{command_output::Output, prompt},
-        },
+        claude::{api_error::api_failure_in, command_output::Output, content::COMMAND, tui::prompt},
     },
     messages::{Basis, Content, Ending, Failure, Observation, TaskId, TaskKind, TaskRef, TaskStart, json},
 };
@@ -81,8 +77,23 @@ impl Transcript {
         self.is_command_in_dialog()
     }
 
-    pub(in crate::dialects::claude::tui) fn is_command_in_dialog(&self) -> bool {
+    fn is_command_in_dialog(&self) -> bool {
         self.turn.as_ref().is_some_and(|turn| turn.ends_on_output && turn.met_dialog)
+    }
+
+    /// Ends the turn of a command whose dialog has closed, unless the command has confirmed a change meanwhile.
+    pub(in crate::dialects::claude::tui) fn command_dialog_closed(
+        &mut self,
+        mut message: String,
+        effects: &mut Effects,
+    ) {
+        let Some(turn) = self.turn.as_ref().filter(|_| self.is_command_in_dialog()) else {
+            return;
+        };
+        if !turn.printed.is_empty() {
+            message += &format!(" The command then printed: {}", turn.printed);
+        }
+        self.end(Ending::failed(COMMAND, Failure::Undelivered, message), effects);
     }
 
     pub(in crate::dialects::claude::tui) fn api_failed(&mut self, kind: String, text: String) {
@@ -108,13 +119,14 @@ impl Transcript {
         }
         launched.into_iter().for_each(|task| effects.observe(Observation::TaskStarted(task)));
         effects.end_moment();
-        let Some(turn) = self.turn.as_ref().filter(|turn| turn.ends_on_output && !turn.has_output) else {
+        let Some(turn) = self.turn.as_mut().filter(|turn| turn.ends_on_output && !turn.has_output) else {
             return;
         };
         // A skill's output is the model's answer, which may have any words.
         let meaning = turn.built_in.as_ref().map_or(Output::Report, |command| Output::of(command, &output));
         // What closing a dialog prints is no result. But one also shows while a new setting is checked and saved.
         if turn.met_dialog && meaning != Output::Confirmation {
+            turn.printed = output;
             return;
         }
         let ending = if turn.compacted {

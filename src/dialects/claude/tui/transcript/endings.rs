@@ -4,7 +4,7 @@ use super::{Transcript, Turn};
 use crate::{
     dialects::{
         Effects,
-        claude::{api_error::ApiError, tui::entry::Entry},
+        claude::{api_error::ApiError, content::StopReason, tui::entry::Entry},
     },
     messages::{Basis, Ending, Failure, NoticeKind, Observation, Usage},
 };
@@ -26,14 +26,15 @@ pub(in crate::dialects::claude::tui) fn unrecorded(basis: Basis) -> Ending {
 
 /// Why a reply that stopped for this reason is no whole answer, or `None` if it may be one.
 fn what_cut_short(stop_reason: &str) -> Option<String> {
-    let meaning = match stop_reason {
+    use StopReason::*;
+    let meaning = match stop_reason.parse() {
         // The model can have nothing to add to a tool's result.
-        "end_turn" | "stop_sequence" | "tool_use" => return None,
-        "max_tokens" => "the model's reply reached the limit on output",
-        "model_context_window_exceeded" => "the model's reply filled the context window",
-        "refusal" => "the model refused to go on",
-        "pause_turn" | "compaction" => "the model paused its reply, and Claude did not resume it",
-        _ => "the model stopped for an unknown reason",
+        Ok(EndTurn | StopSequence | ToolUse) => return None,
+        Ok(MaxTokens) => "the model's reply reached the limit on output",
+        Ok(ModelContextWindowExceeded) => "the model's reply filled the context window",
+        Ok(Refusal) => "the model refused to go on",
+        Ok(PauseTurn | Compaction) => "the model paused its reply, and Claude did not resume it",
+        Err(_) => "the model stopped for an unknown reason",
     };
     Some(format!("{meaning} (stop reason \"{stop_reason}\")"))
 }

@@ -21,7 +21,7 @@ use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{COMMAND, Meter, halted, note_continuation},
+            content::{COMMAND, Meter, StopReason, halted, note_continuation},
             notification::Origin,
             schedule::{Schedule, WakeSource},
         },
@@ -92,6 +92,8 @@ pub(super) struct Turn {
     compacted: bool,
     /// We have pressed Esc on a dialog.
     met_dialog: bool,
+    /// What its command printed after that.
+    printed: String,
     began: Option<Timestamp>,
     pub(super) has_output: bool,
     pub(super) deltas: Deltas,
@@ -405,7 +407,7 @@ impl Transcript {
         turn.halt = None;
         turn.stop_reason.clone_from(&message.stop_reason);
         turn.answered = match message.stop_reason.as_deref() {
-            Some(reason) => matches!(reason, "end_turn" | "stop_sequence"),
+            Some(reason) => matches!(reason.parse(), Ok(StopReason::EndTurn | StopReason::StopSequence)),
             // An older Claude records a block before it knows why the reply stops. Text that nothing follows is the answer.
             None => self.is_recording && !entry.is_aborted_mid_stream && message.content.ends_with_text(),
         };

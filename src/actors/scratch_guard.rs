@@ -9,11 +9,11 @@ use std::{
 use actix::prelude::*;
 use tokio::net::UnixListener;
 
+use super::{
+    calls::{Calls, Listen},
+    dialect::Heard,
+};
 use crate::{
-    actors::{
-        calls::{Calls, Listen},
-        dialect::Heard,
-    },
     messages::{ErrorCode, Fault, Observation},
     sys::scratch::{RESTORED_WITHIN, Scratch},
 };
