@@ -22,6 +22,7 @@ mod clients;
 mod codex;
 mod commands;
 mod conversations;
+mod decomposed_names;
 mod defaults;
 mod descendants;
 mod every_agent;
