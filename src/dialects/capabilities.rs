@@ -38,6 +38,12 @@ pub trait Resumer {
 pub trait SchemaConstrainer {
     /// Refuses a valid schema that this agent cannot use.
     fn check_schema(&self, schema: &Value) -> Result<(), Fault>;
+
+    /// Whether the agent takes only OpenAI's strict form. It is then given the schema rewritten in that form, and its
+    /// answers are mapped back.
+    fn needs_strict_form(&self) -> bool {
+        false
+    }
 }
 
 /// Tools can be allowed and denied by rule.

@@ -10,9 +10,10 @@ pub mod claude;
 pub mod codex;
 mod dialect;
 mod folder;
+mod mcp;
 mod options;
 mod provider;
-pub(crate) mod schema;
+mod schema;
 mod sharing;
 mod translator;
 #[cfg(feature = "schema")]
@@ -23,7 +24,8 @@ pub use capabilities::{
     SchemaConstrainer, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
 };
 pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
-pub use options::{History, McpServer, Options, Sandbox, Subagent, Trust};
+pub use mcp::{McpEntry, McpProtocol, McpServer, McpTransport};
+pub use options::{History, Options, Sandbox, Subagent, Trust};
 pub(crate) use provider::prepare;
 pub use provider::{Connection, ConversationLock, Helpers, Launch, Plan, Provider, Site};
 pub use schema::Schema;

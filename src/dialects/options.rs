@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Schema;
+use super::{McpServer, Schema};
 use crate::{messages::Prompt, tracker::Timeouts};
 
 /// The options of one session. [`Request`](crate::Request) documents each.
@@ -84,53 +84,9 @@ impl fmt::Debug for Options {
     }
 }
 
-/// An MCP server. It deserialises from an entry of the usual `mcpServers` object.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
-#[serde(untagged, expecting = "an MCP server needs a `command` (with a list of `args` and an object `env`) or a `url`")]
-pub enum McpServer {
-    /// A program that speaks MCP on its stdio.
-    Stdio {
-        /// The program.
-        command: String,
-        /// Its arguments.
-        #[serde(default)]
-        args: Vec<String>,
-        /// Its extra variables.
-        #[serde(default)]
-        env: BTreeMap<String, String>,
-    },
-    /// A server that speaks streamable HTTP.
-    Http {
-        /// Its address.
-        url: String,
-        /// Headers for each request.
-        #[serde(default)]
-        headers: BTreeMap<String, String>,
-    },
-}
-
-impl McpServer {
-    /// A program and its arguments.
-    pub fn stdio<A: Into<String>>(command: impl Into<String>, args: impl IntoIterator<Item = A>) -> Self {
-        Self::Stdio { command: command.into(), args: args.into_iter().map(Into::into).collect(), env: BTreeMap::new() }
-    }
-
-    /// An address.
-    pub fn http(url: impl Into<String>) -> Self {
-        Self::Http { url: url.into(), headers: BTreeMap::new() }
-    }
-}
-
-/// Any part of it can hold a token.
-impl fmt::Debug for McpServer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("McpServer(..)")
-    }
-}
-
-/// A subagent that the model may launch.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// A subagent that the model may launch. It deserialises from an entry of Claude's `--agents` object.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Subagent {
     /// When to use it.
     pub description: String,
@@ -139,9 +95,28 @@ pub struct Subagent {
     /// The only tools that it has, or all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<String>>,
+    /// The tools that it does not have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disallowed_tools: Vec<String>,
     /// Its model, or the session's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// More fields in the agent's own vocabulary, such as `maxTurns`. One that the agent would ignore is refused.
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+/// Its other fields can hold an MCP server's token, so they are not shown.
+impl fmt::Debug for Subagent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subagent")
+            .field("description", &self.description)
+            .field("prompt", &self.prompt)
+            .field("tools", &self.tools)
+            .field("disallowed_tools", &self.disallowed_tools)
+            .field("model", &self.model)
+            .finish_non_exhaustive()
+    }
 }
 
 /// The conversation that a session starts from.

@@ -92,12 +92,15 @@ pub trait Provider: Send + Sync + 'static {
 }
 
 /// The prompt as this provider's agent can take it, or why it cannot.
-pub(crate) fn prepare(provider: &dyn Provider, prompt: Prompt) -> Result<Prompt, Fault> {
+pub(crate) fn prepare(provider: &dyn Provider, mut prompt: Prompt) -> Result<Prompt, Fault> {
     prompt.check_not_blank()?;
     for media_type in prompt.images.iter().map(Image::media_type) {
         if !provider.image_reader().is_some_and(|reader| reader.media_types().contains(&media_type)) {
             return Err(Fault::unsupported(provider.name(), &format!("images of type {media_type} in this mode")));
         }
+    }
+    if prompt.images.iter().any(Image::is_animated) {
+        prompt.altered.push("an image's frames after the first".to_owned());
     }
     match provider.prompt_filter() {
         Some(filter) => filter.filter(prompt),

@@ -6,42 +6,46 @@ use serde_json::Value;
 
 use crate::{
     dialects::{Dialect, Effects, Input},
-    messages::{Action, Ending, ErrorCode, Failure, Fault, Observation, Outcome},
+    messages::{Action, Ending, Failure, Observation, Outcome},
 };
 
+/// Gives an answer in the caller's own form, or says why it does not fit.
+type ReadAnswer = Box<dyn Fn(&Value) -> Result<Value, String> + Send>;
+
 /// Wraps a dialect so that a turn whose answer is missing or does not fit ends as `schema_unmet`.
-pub(super) fn enforce(dialect: Box<dyn Dialect>, schema: &Value) -> Result<Box<dyn Dialect>, Fault> {
-    let refusal = |error| Fault::new(ErrorCode::BadOptions, format!("the schema is not valid: {error}"));
-    let validator = jsonschema::options().with_retriever(NoRetriever).build(schema).map_err(refusal)?;
-    Ok(Box::new(Validating { dialect, validator }))
-}
-
-/// Another crate in the host's build can turn the validator's own retrievers on.
-struct NoRetriever;
-
-impl jsonschema::Retrieve for NoRetriever {
-    fn retrieve(&self, _: &jsonschema::Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
-        Err("a `$ref` may only point into the schema itself".into())
-    }
+pub(super) fn enforce(dialect: Box<dyn Dialect>, read_answer: ReadAnswer) -> Box<dyn Dialect> {
+    Box::new(Validating { dialect, read_answer })
 }
 
 struct Validating {
     dialect: Box<dyn Dialect>,
-    validator: jsonschema::Validator,
+    read_answer: ReadAnswer,
 }
 
 impl Validating {
     fn judge(&self, Ending(end): &mut Ending) {
-        let problem = match end.structured.as_ref().map(|answer| self.validator.validate(answer)) {
-            _ if end.outcome != Outcome::Success => return,
-            Some(Ok(())) => return,
-            Some(Err(error)) => {
-                format!("the answer does not fit the schema at '{}': {}", error.instance_path(), error.masked())
-            }
-            None => "the agent gave no structured answer".to_owned(),
+        if end.outcome != Outcome::Success {
+            return;
+        }
+        let given = end.structured.take();
+        let read = match &given {
+            Some(answer) => (self.read_answer)(answer),
+            None => Err("the agent gave no structured answer".to_owned()),
         };
-        (end.outcome, end.structured) = (Outcome::Error, None);
-        (end.failure, end.error) = (Some(Failure::SchemaUnmet), Some(problem));
+        match read {
+            Ok(answer) => {
+                if given.as_ref() != Some(&answer) {
+                    // The text would still be in the agent's form.
+                    end.answer = Some(answer.to_string());
+                }
+                end.structured = Some(answer);
+            }
+            Err(problem) => {
+                end.outcome = Outcome::Error;
+                end.failure = Some(Failure::SchemaUnmet);
+                end.error = Some(problem);
+            }
+        }
     }
 
     fn step(&mut self, effects: &mut Effects, step: impl FnOnce(&mut dyn Dialect, &mut Effects)) {

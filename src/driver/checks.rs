@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    dialects::{History, Options, Provider},
+    dialects::{History, McpServer, Options, Provider},
     messages::{ErrorCode, Fault},
 };
 
@@ -34,6 +34,9 @@ pub(super) fn options(provider: &dyn Provider, mut options: Options) -> Result<O
             return Err(malformed(format!("{word:?} is not a valid {what}")));
         }
     }
+    if options.fork && options.history == History::New {
+        return Err(malformed("a fork needs a conversation to resume".to_owned()));
+    }
     if options.history != History::New {
         let resumer = provider.resumer().ok_or_else(|| lacks("resuming a session"))?;
         resumed.map_or(Ok(()), |id| resumer.check_session_id(id))?;
@@ -55,26 +58,15 @@ pub(super) fn options(provider: &dyn Provider, mut options: Options) -> Result<O
     if let Some(budget) = options.max_budget_usd.filter(|budget| !(budget.is_finite() && *budget > 0.0)) {
         return Err(malformed(format!("the budget must be above 0, not {budget}")));
     }
-    if let Some(schema) = &options.schema {
+    if let Some(schema) = options.schema.take() {
         let constrainer = provider.schema_constrainer().ok_or_else(|| lacks("a schema"))?;
-        // Both vendors want an object at the root, of the schema and of the answer.
-        if !schema.is_object() || schema.get("type").is_some_and(|kind| kind != "object") {
-            return Err(malformed(
-                r#"the schema must be a JSON object that describes an object: {"type": "object", …}"#.to_owned(),
-            ));
-        }
-        constrainer.check_schema(schema)?;
+        options.schema = Some(schema.prepared_for(constrainer)?);
     }
-    if let Some(name) = options.mcp_servers.keys().find(|name| !is_plain_name(name)) {
-        return Err(malformed(format!("the MCP server name {name:?} may hold only letters, digits, '_' and '-'")));
-    }
+    options.mcp_servers.retain(|_, server| server.is_enabled());
+    McpServer::check_names(options.mcp_servers.keys())?;
     options.extra_dirs = options.extra_dirs.iter().map(|named| directory(named)).collect::<Result<_, _>>()?;
     if let (Some(model), Some(resolver)) = (&mut options.model, provider.model_resolver()) {
         *model = resolver.resolve(model).to_owned();
     }
     Ok(options)
-}
-
-fn is_plain_name(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
 }

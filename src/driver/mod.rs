@@ -50,7 +50,13 @@ pub struct Driver {
     _home: Option<Arc<TemporaryHome>>,
     runtime: Runtime,
     helper_program: Option<PathBuf>,
+    /// Where a request that names no directory works.
+    pub(crate) default_cwd: PathBuf,
+    /// A testbed's way to keep an isolated agent on its scripted model.
+    pub(crate) after_isolation: Option<Arc<AdjustEnvironment>>,
 }
+
+type AdjustEnvironment = dyn Fn(&mut Environment) -> std::io::Result<()> + Send + Sync;
 
 impl Driver {
     /// Runs this provider's agent in the host's own environment.
@@ -71,6 +77,8 @@ impl Driver {
             _home: None,
             runtime: Runtime::default(),
             helper_program: None,
+            default_cwd: PathBuf::from("."),
+            after_isolation: None,
         })
     }
 
@@ -82,12 +90,18 @@ impl Driver {
         if let Some(name) = isolator.displacing_variables().iter().find(|name| isolated.extra.get(name).is_some()) {
             return Err(refusal(format!("{name} would replace the isolated credential or its profile")));
         }
+        if isolated.extra.get("HOME").is_some() {
+            return Err(refusal("HOME is not an extra variable; name the folder as the isolated home".to_owned()));
+        }
         if isolated.credential.expose().is_empty() || isolated.credential.expose().contains(char::is_control) {
             return Err(refusal("the credential is empty, or holds a control character".to_owned()));
         }
         (self.env, self._home) = isolated
             .environment(&self.env)
             .map_err(|error| refusal(format!("cannot make the agent's home: {error}")))?;
+        if let Some(adjust) = &self.after_isolation {
+            adjust(&mut self.env).map_err(|error| refusal(format!("cannot set up the agent's home: {error}")))?;
+        }
         self.credential = Some(isolated.credential);
         Ok(self)
     }

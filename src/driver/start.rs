@@ -42,7 +42,7 @@ impl Driver {
     }
 
     pub(super) fn place(&self, options: &Options) -> Result<Place, Fault> {
-        let cwd = checks::directory(options.cwd.as_deref().unwrap_or(".".as_ref()))?;
+        let cwd = checks::directory(options.cwd.as_deref().unwrap_or(&self.default_cwd))?;
         let scratch = Scratch::new();
         let helper_program = program::helper_program(self.helper_program.as_deref()).map_err(cannot_start)?;
         let for_agent =

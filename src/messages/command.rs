@@ -11,6 +11,8 @@ use super::{Answer, ErrorCode, Fault, Prompt, Reply, RequestId, TaskId, TurnId, 
 /// A parsed value takes up to a few hundred bytes, however short its text. No command needs this many.
 const MOST_VALUES: usize = 100_000;
 
+const UNSUPPORTED_ON_SUBMIT: [&str; 4] = ["images", "image", "attachments", "schema"];
+
 /// What a client asks of a session.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
 #[schemars(tag = "type", rename_all = "snake_case")]
@@ -110,7 +112,10 @@ fn command(mut fields: Map<String, Value>) -> Result<Command, Fault> {
     let kind = fields.remove("type").unwrap_or_default();
     match kind.as_str() {
         // The tracker refuses an empty prompt, for every interface alike.
-        Some("submit") => Ok(Command::Submit(take_text(&mut fields, "text").unwrap_or_default().into())),
+        Some("submit") => {
+            check_submit(&fields)?;
+            Ok(Command::Submit(take_text(&mut fields, "text").unwrap_or_default().into()))
+        }
         Some("status") => Ok(Command::Status),
         Some("cancel") => {
             let turn = take_text(&mut fields, "turn").ok_or_else(|| malformed("cancel needs a 'turn' id"))?;
@@ -128,6 +133,15 @@ fn command(mut fields: Map<String, Value>) -> Result<Command, Fault> {
         Some(other) => Err(malformed(format!("unknown command type: '{other}'"))),
         None if kind.is_null() => Err(malformed("unknown command type: None")),
         None => Err(malformed(format!("unknown command type: {kind}"))),
+    }
+}
+
+/// An unknown field is ignored, but a turn that ran without one of these would answer another question.
+fn check_submit(fields: &Map<String, Value>) -> Result<(), Fault> {
+    let says_something = |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
+    match UNSUPPORTED_ON_SUBMIT.iter().find(|name| fields.get(**name).is_some_and(says_something)) {
+        Some(name) => Err(Fault::new(ErrorCode::Unsupported, format!("submit takes only 'text', and no '{name}'"))),
+        None => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ mod command;
 mod error;
 mod event;
 mod ids;
+mod image;
 mod input;
 pub(crate) mod json;
 mod observation;
@@ -13,6 +14,7 @@ mod schema;
 mod task;
 mod turn;
 
+pub use self::image::Image;
 pub use command::{Command, Envelope};
 pub use error::{ErrorCode, Fault};
 pub use event::{
@@ -24,7 +26,7 @@ pub use input::{
     Answer, Approval, Choice, InputRequest, OpenRequest, Question, Reply, RequestKind, RequestState, Resolution,
 };
 pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};
-pub use prompt::{Image, Prompt};
+pub use prompt::Prompt;
 pub use schema::wire_schema;
 pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
 pub use turn::{Basis, Failure, OpenTurn, Outcome, TurnEnd, TurnKind, TurnRef, TurnState, Usage};

@@ -30,6 +30,7 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
                 return Err(conflicts_with_approvals(&word.name));
             }
             "--permission-mode" => stated_mode = Some(words.value(&word)?),
+            "--json-schema" => options.schema = Some(schema(&words.value(&word)?)?.into()),
             "--settings" => options.settings = settings(&words.value(&word)?)?,
             "--disallowedTools" | "--disallowed-tools" if must_deny_questions => {
                 must_deny_questions = false;
@@ -81,6 +82,10 @@ fn with_question_tool(flag: Word, words: &mut Words) -> Vec<OsString> {
         }
     }
     group.into_iter().map(OsString::from).collect()
+}
+
+fn schema(json: &str) -> Result<Value, Fault> {
+    serde_json::from_str(json).map_err(|error| refusal(format!("--json-schema is not JSON: {error}")))
 }
 
 /// Inline JSON, or the name of a file of it.

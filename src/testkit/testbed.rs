@@ -6,11 +6,12 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use tempfile::TempDir;
 
 use super::{Cli, ScriptedModel, executable};
-use crate::{Driver, Fault, dialects::Provider, install::InstallError};
+use crate::{Driver, Fault, dialects::Provider, env::Environment, install::InstallError};
 
 /// A user who has signed in to both CLIs and has never opened the (empty) project folder.
 ///
@@ -112,9 +113,16 @@ impl Testbed {
         variables.iter().map(|(name, value)| (name.into(), value.as_ref().into())).collect()
     }
 
-    /// A driver whose agents run with exactly [`env`](Self::env).
+    /// A driver whose agents run with exactly [`env`](Self::env), and by default in the project folder.
+    ///
+    /// If it is then [isolated](Driver::isolated), the credential goes to the scripted model too.
     pub fn driver(&self, provider: impl Provider) -> Result<Driver, Fault> {
-        Driver::with_environment(provider, self.env().into_iter().collect())
+        let mut driver = Driver::with_environment(provider, self.env().into_iter().collect())?;
+        let variables = self.env();
+        let model_url = self.model.url();
+        driver.default_cwd = self.project();
+        driver.after_isolation = Some(Arc::new(move |env| keep_on_model(env, &variables, &model_url)));
+        Ok(driver)
     }
 
     /// A command that runs in the project folder with exactly [`env`](Self::env).
@@ -123,6 +131,24 @@ impl Testbed {
         command.env_clear().envs(self.env()).current_dir(self.project());
         command
     }
+}
+
+/// Gives an isolated agent what leads it to the scripted model. Its own variables and settings stay.
+fn keep_on_model(env: &mut Environment, variables: &[(OsString, OsString)], model_url: &str) -> io::Result<()> {
+    const MARK: &str = "# A testbed wrote this, and the next one replaces it.";
+    for (name, value) in variables {
+        if name != "ANTHROPIC_AUTH_TOKEN" && env.get(&name.to_string_lossy()).is_none() {
+            env.set(name, value);
+        }
+    }
+    let codex_home = env.path("HOME").ok_or(io::ErrorKind::NotFound)?.join(".codex");
+    let file = codex_home.join("config.toml");
+    if fs::read_to_string(&file).is_ok_and(|settings| !settings.starts_with(MARK)) {
+        return Ok(());
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(&codex_home)?;
+    let login_service = format!("chatgpt_base_url = {model_url:?}\nfeatures.apps = false");
+    fs::write(file, format!("{MARK}\n{login_service}\n{}requires_openai_auth = true\n", codex_config(model_url)))
 }
 
 /// Updates, analytics and plugins are off because each would go to the network.

@@ -35,7 +35,7 @@ fn bed(cli: Cli) -> Testbed {
 /// `turnwise run`, with no terminal.
 fn run(bed: &Testbed, args: &[&str]) -> Command {
     let mut command = bed.command(TURNWISE);
-    command.arg("run").args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.arg("run").args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 
@@ -44,7 +44,7 @@ fn ran(bed: &Testbed, args: &[&str]) -> Ran {
 }
 
 fn fed(command: &mut Command, stdin: &[u8]) -> Ran {
-    let mut child = command.spawn().unwrap();
+    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(stdin).unwrap();
     Ran::from(child)
 }

@@ -14,17 +14,18 @@ mod requests;
 mod rules;
 mod schedule;
 mod settings;
+mod subagents;
 mod trust;
 mod tui;
 mod untrusted;
 
 use std::path::PathBuf;
 
-use self::rules::Rules;
 #[cfg(feature = "cli")]
 pub(crate) use self::settings::anchor_paths;
 pub use self::tui::replay_transcript;
 pub(crate) use self::untrusted::instructions_hook_main;
+use self::{rules::Rules, subagents::Subagents};
 use super::{
     BlockReporter, ImageReader, Isolator, Options, Plan, PromptFilter, Provider, Resumer, SchemaConstrainer, Site,
     SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
@@ -76,7 +77,7 @@ macro_rules! shared_by_both {
             "claude"
         }
 
-        offers!(resumer: Resumer, tool_lists: ToolLists, subagent_definer: SubagentDefiner);
+        offers!(resumer: Resumer, tool_lists: ToolLists);
         offers!(block_reporter: BlockReporter, isolator: Isolator);
     };
 }
@@ -98,6 +99,10 @@ impl Provider for Claude {
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
         headless::plan(self, options, &site)
     }
+
+    fn subagent_definer(&self) -> Option<&dyn SubagentDefiner> {
+        Some(&Subagents::InAFile)
+    }
 }
 
 impl Provider for ClaudeTui {
@@ -106,6 +111,10 @@ impl Provider for ClaudeTui {
 
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
         tui::plan(&self.0, options, &site)
+    }
+
+    fn subagent_definer(&self) -> Option<&dyn SubagentDefiner> {
+        Some(&Subagents::InArgv)
     }
 
     fn prompt_filter(&self) -> Option<&dyn PromptFilter> {

@@ -4,10 +4,7 @@ use serde_json::Value;
 
 use super::{launch::refusal, profile::is_session_id};
 use crate::{
-    dialects::{
-        BlockReporter, ImageReader, Isolator, Resumer, SchemaConstrainer, Subagent, SubagentDefiner, TaskStopper,
-        ToolLists, TurnLimiter,
-    },
+    dialects::{BlockReporter, ImageReader, Isolator, Resumer, SchemaConstrainer, TaskStopper, ToolLists, TurnLimiter},
     messages::{ErrorCode, Failure, Fault, TaskKind},
 };
 
@@ -55,15 +52,6 @@ impl ToolLists for Rules {
             true => Err(refusal(format!("{rule:?} names no tool; to allow every tool, bypass permissions"))),
             false => Ok(()),
         }
-    }
-}
-
-impl SubagentDefiner for Rules {
-    fn check_subagent(&self, name: &str, subagent: &Subagent) -> Result<(), Fault> {
-        if [name, &subagent.description, &subagent.prompt].iter().any(|text| text.trim().is_empty()) {
-            return Err(refusal(format!("the subagent {name:?} needs a name, a description and a prompt")));
-        }
-        subagent.tools.iter().flatten().try_for_each(|rule| self.check_rule(rule, false))
     }
 }
 

@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::{
     Codex, CodexExec,
     profile::{ACCESS_TOKEN, API_KEY, HOME, Profile},
-    strict,
 };
 use crate::{
     dialects::{
@@ -29,9 +28,14 @@ impl Resumer for Common {
 }
 
 impl SchemaConstrainer for Common {
-    fn check_schema(&self, schema: &Value) -> Result<(), Fault> {
-        let refusal = |breach| format!("Codex sends a schema in OpenAI's strict mode, where {breach}");
-        strict::check(schema).map_err(|breach| Fault::new(ErrorCode::BadOptions, refusal(breach)))
+    /// The limits on size are left to the service.
+    fn check_schema(&self, _: &Value) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Codex always asks for strict mode.
+    fn needs_strict_form(&self) -> bool {
+        true
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
     profile::{HOME, Profile},
 };
 use crate::{
-    dialects::{Effect, Exit, History, Launch, Options, Site},
+    dialects::{Effect, Exit, Launch, Options, Site},
     env::suggests_secret,
     messages::{ErrorCode, Fault},
 };
@@ -55,9 +55,6 @@ fn check(options: &Options) -> Result<(), Fault> {
     }
     if options.max_budget_usd.is_some() {
         return Err(Fault::unsupported("codex", "a budget, since it reports no cost"));
-    }
-    if options.fork && options.history == History::New {
-        return Err(Fault::new(ErrorCode::BadOptions, "--fork-session needs --resume or --continue"));
     }
     let is_set = |table: &str| options.settings.keys().any(|key| key.split('.').next() == Some(table));
     match DECIDED_BY_OPTIONS.iter().find(|(setting, _)| is_set(setting)) {

@@ -16,7 +16,6 @@ mod project;
 #[cfg(feature = "install")]
 mod release;
 mod skills;
-pub(crate) mod strict;
 mod tools;
 
 use std::path::PathBuf;

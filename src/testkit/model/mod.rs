@@ -6,6 +6,7 @@ mod reply;
 mod request;
 mod server;
 mod step;
+mod strict_mode;
 
 use std::collections::{HashSet, VecDeque};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::Step;
 use super::reply::{Part, new_id};
 use super::step::Call;
-use crate::dialects::codex::strict;
+use super::strict_mode;
 
 /// The service's reply to a strict schema that breaks its rules.
 pub(super) fn schema_refusal(body: &Value) -> Option<Step> {
     let format = body.pointer("/text/format").filter(|format| format["strict"] == true)?;
-    let breach = strict::check(&format["schema"]).err()?;
+    let breach = strict_mode::check(&format["schema"]).err()?;
     let message = format!("Invalid schema for response_format {}: {breach}", format["name"]);
     Some(Step::http_error(400, "invalid_request_error", &message))
 }

@@ -7,7 +7,6 @@ use super::*;
 
 on_both!(
     a_typed_answer_passes_the_strict_check,
-    a_schema_outside_strict_mode_is_refused,
     commentary_is_not_the_answer,
     the_model_is_offered_no_goals,
     usage_is_the_runs_own_after_a_resume_and_a_fork,
@@ -47,20 +46,6 @@ async fn a_typed_answer_passes_the_strict_check(bed: Bed) {
     assert_eq!(bed.last_request().body["text"]["format"]["strict"], true);
     assert_eq!(succeed(saying(json!({"value": "Low"})).typed()).await.structured, Some(Severity::Low));
     assert_eq!(observe(bed.run("prose").typed::<Review>()).await.0.failure, Some(Failure::SchemaUnmet));
-}
-
-async fn a_schema_outside_strict_mode_is_refused(bed: Bed) {
-    let holding =
-        |part| json!({"type": "object", "properties": {"a": part}, "required": ["a"], "additionalProperties": false});
-    for (part, named) in [
-        (json!({"type": "object"}), "additionalProperties"),
-        (json!({"type": "object", "properties": {"b": {"type": "string"}}, "additionalProperties": false}), "'b'"),
-        (json!({"type": "array", "items": {"oneOf": [{"type": "string"}]}}), "#/properties/a/items"),
-        (json!({"anyOf": [{"type": "integer", "format": "uint32"}]}), "uint32"),
-        (json!({}), "`type`"),
-    ] {
-        assert!(refusal(bed.run("hi").schema(holding(part))).await.contains(named), "{named}");
-    }
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ const EXIT_STATUSES: &str = "Exit status: 0 success, 1 failed, 2 refused, 3 bloc
 #[derive(clap::Args)]
 #[command(after_help = EXIT_STATUSES, args_override_self = true)]
 pub struct Args {
-    /// What to ask. Read from stdin if absent or `-`. Put `--` before one that starts with a dash
+    /// What to ask. Text on stdin follows it, or is the prompt if this is absent or `-`. Put `--` before one that starts with a dash
     pub prompt: Option<String>,
     #[command(flatten)]
     pub agent: AgentArgs,
@@ -70,6 +70,9 @@ pub struct AgentArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputArgs {
+    /// Leave stdin alone, as a loop that reads it needs
+    #[arg(short, long, requires = "prompt")]
+    pub no_stdin: bool,
     /// Show an image with the prompt (repeatable)
     #[arg(short, long, value_name = "FILE")]
     pub image: Vec<PathBuf>,

@@ -7,6 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::retry_on_intr,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use turnwise::{
@@ -18,8 +22,13 @@ use turnwise::{
 use super::args::{Agent, AgentArgs, Args, CredentialArgs};
 use crate::{
     terminal,
-    text::{Text, TextError},
+    text::{Problem, Text, TextError},
 };
+
+const PIPE_PATIENCE_SECONDS: i64 = 3;
+/// Where other tools list their MCP servers.
+const FOREIGN_SERVER_LISTS: [(&str, &str); 4] =
+    [("servers", "VS Code"), ("mcp", "VS Code or OpenCode"), ("mcp_servers", "Codex"), ("context_servers", "Zed")];
 
 pub fn driver(args: &Args) -> Result<Driver, Fault> {
     let AgentArgs { kind, bin, config_dir, .. } = &args.agent;
@@ -118,25 +127,63 @@ fn mcp_servers(path: &Path) -> Result<BTreeMap<String, McpServer>, TextError> {
     }
     // The text is parsed a second time because an error in a `Value` has no line.
     let text = Text::file(path)?;
-    match text.json::<Value>()?.get("mcpServers") {
+    let file = text.json::<Value>()?;
+    let is_server = |entry: &Value| entry["command"].is_string() || entry["url"].is_string();
+    for (key, whose) in FOREIGN_SERVER_LISTS {
+        if file.get(key).is_some_and(|list| !is_server(list)) {
+            return Err(text.error(Problem::ForeignForm { key, whose }));
+        }
+    }
+    match file.get("mcpServers") {
         Some(_) => text.json().map(|Wrapped { servers }| servers),
         None => text.json(),
     }
 }
 
 pub fn prompt(args: &Args) -> Result<Prompt, Fault> {
-    let images = args.input.image.iter().map(Image::read).collect::<Result<Vec<_>, _>>()?;
+    let images = args.input.image.iter().map(|path| image(path)).collect::<Result<Vec<_>, _>>()?;
     let text = match args.prompt.as_deref() {
+        None | Some("-") if args.input.no_stdin => String::new(),
         None | Some("-") => {
             if io::stdin().is_terminal() {
                 terminal::say("type the prompt, then Ctrl-D on a line of its own");
             }
             Text::stdin()?.content
         }
-        Some(text) => text.to_owned(),
+        Some(text) if args.input.no_stdin => text.to_owned(),
+        Some(text) => match piped_text()? {
+            Some(piped) => format!("{text}\n{piped}"),
+            None => text.to_owned(),
+        },
     };
     if text.trim().is_empty() {
         return Err(Fault::new(ErrorCode::BadPrompt, "the prompt is empty; give it as an argument or on stdin"));
     }
     Ok(images.into_iter().fold(text.into(), Prompt::image))
+}
+
+fn image(path: &Path) -> Result<Image, Fault> {
+    let image = Image::read(path)?;
+    if image.is_animated() {
+        terminal::say(format_args!("{} is animated, and the model sees only its first frame", path.display()));
+    }
+    Ok(image)
+}
+
+/// The text on a pipe or in a file that stdin is redirected from.
+fn piped_text() -> Result<Option<String>, TextError> {
+    let stdin = io::stdin();
+    if stdin.is_terminal() {
+        return Ok(None);
+    }
+    // A parent can leave a pipe open that it never means to write to.
+    let patience = Timespec { tv_sec: PIPE_PATIENCE_SECONDS, tv_nsec: 0 };
+    if retry_on_intr(|| poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&patience))) == Ok(0) {
+        terminal::say(format_args!(
+            "nothing came on stdin in {PIPE_PATIENCE_SECONDS} s, so the run goes on without it; give --no-stdin to \
+             skip this wait, or put a slow command's output in a file first"
+        ));
+        return Ok(None);
+    }
+    Ok(Some(Text::stdin()?.content).filter(|text| !text.is_empty()))
 }

@@ -7,39 +7,75 @@ use serde_json::{Value, json};
 use super::launch::{hide_from_tools, unsupported};
 use crate::{
     dialects::{
-        Launch, McpServer,
-        codex::{launch::config_override, mcp::McpServers},
+        Launch, McpTransport,
+        codex::{
+            launch::config_override,
+            mcp::{McpServers, Server},
+        },
+        mcp,
     },
     messages::{ErrorCode, Fault},
 };
 
 pub(super) fn add_servers(launch: &mut Launch, servers: &McpServers, scratch: &Path) -> Result<(), Fault> {
-    for (index, (name, server)) in servers.0.iter().enumerate() {
-        let table = mcp_table(launch, index, server, scratch)?;
-        launch.args(config_override(&format!("mcp_servers.{name}"), &table));
+    for (index, server) in servers.0.iter().enumerate() {
+        if let Some(what) = what_would_be_exposed(server) {
+            let what = format!("{what}, which would be in argv; use Codex's app-server");
+            return Err(mcp::unsupported("codex exec", &server.name, &what));
+        }
+        let table = table(launch, index, server, scratch)?;
+        launch.args(config_override(&server.key(), &table));
     }
     Ok(())
 }
 
-fn mcp_table(launch: &mut Launch, index: usize, server: &McpServer, scratch: &Path) -> Result<Value, Fault> {
-    match server {
-        McpServer::Stdio { command, args, env } => {
+/// The part that may be a token, and that has no way to Codex but the command line.
+fn what_would_be_exposed(server: &Server) -> Option<&'static str> {
+    let (McpTransport::Remote { url, .. }, McpTransport::Remote { url: written, .. }) =
+        (&server.transport, &server.written)
+    else {
+        return None;
+    };
+    let path = url.splitn(4, '/').nth(3).unwrap_or_default();
+    if url.contains(['?', '@']) {
+        Some("an address with a query or a user")
+    } else if !written.trim_end_matches('}').ends_with(path) {
+        Some("an address whose path comes from a variable")
+    } else {
+        server.client_secret().map(|_| "`oauth.client_secret`")
+    }
+}
+
+fn table(launch: &mut Launch, index: usize, server: &Server, scratch: &Path) -> Result<Value, Fault> {
+    let mut table = Value::Object(server.settings.clone());
+    match &server.transport {
+        McpTransport::Stdio { command, args, env, cwd: _ } => {
             let script = launch.file(scratch, &format!("mcp-{index}.sh"), launcher(command, args, env)?);
-            Ok(json!({ "command": "/bin/sh", "args": [script.to_string_lossy()] }))
+            table["command"] = json!("/bin/sh");
+            table["args"] = json!([script.to_string_lossy()]);
         }
-        McpServer::Http { url, .. } if url.contains(['?', '@']) => {
-            Err(unsupported("an MCP address with a query or a user, which would be in argv"))
-        }
-        McpServer::Http { url, headers } => {
-            let variables = headers.iter().enumerate().map(|(position, (header, value))| {
+        McpTransport::Remote { protocol: _, url, headers, headers_helper } => {
+            table["url"] = json!(url);
+            let mut variables = table["env_http_headers"].as_object().cloned().unwrap_or_default();
+            for (position, (header, value)) in headers.iter().enumerate() {
                 let variable = format!("TURNWISE_MCP_SECRET_{index}_{position}");
                 launch.env.set(&variable, value);
                 hide_from_tools(launch, &variable);
-                (header, variable)
-            });
-            Ok(json!({ "url": url, "env_http_headers": Value::from_iter(variables) }))
+                variables.insert(header.clone(), json!(variable));
+            }
+            table["env_http_headers"] = Value::Object(variables);
+            if let Some(helper) = headers_helper {
+                let script = launch.file(scratch, &format!("mcp-{index}.sh"), helper.as_str());
+                let command = shlex::try_join(["/bin/sh", &script.to_string_lossy()]).map_err(|_| holds_a_nul())?;
+                table["http_headers_helper"] = json!(command);
+            }
         }
     }
+    Ok(table)
+}
+
+fn holds_a_nul() -> Fault {
+    Fault::new(ErrorCode::BadOptions, "an MCP server holds a NUL")
 }
 
 /// A script that becomes the server.
@@ -53,5 +89,5 @@ fn launcher(command: &str, args: &[String], env: &BTreeMap<String, String>) -> R
     let exports = env.iter().map(|(name, value)| shlex::try_join(["export", &format!("{name}={value}")]));
     let exec = shlex::try_join(["exec", command].into_iter().chain(args.iter().map(String::as_str)));
     let lines: Result<Vec<_>, _> = exports.chain([exec]).collect();
-    lines.map(|lines| lines.join("\n")).map_err(|_| Fault::new(ErrorCode::BadOptions, "an MCP server holds a NUL"))
+    lines.map(|lines| lines.join("\n")).map_err(|_| holds_a_nul())
 }

@@ -1,5 +1,7 @@
 //! Reads the text that a person gives us, however their editor saved it.
 
+mod unique_keys;
+
 use std::{
     fs::File,
     io::{self, Read},
@@ -8,6 +10,8 @@ use std::{
 
 use serde::de::DeserializeOwned;
 use turnwise::{Fault, messages::ErrorCode};
+
+use self::unique_keys::UniqueKeys;
 
 const LARGEST: u64 = 16 << 20;
 
@@ -25,7 +29,7 @@ pub struct TextError {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Problem {
+pub enum Problem {
     #[error(transparent)]
     Unreadable(#[from] io::Error),
     #[error("larger than {} MiB", LARGEST >> 20)]
@@ -34,6 +38,10 @@ enum Problem {
     Undecodable { line: usize, encoding: &'static str },
     #[error(transparent)]
     Json(serde_json::Error),
+    #[error("line {line} has a comment, which JSON does not allow")]
+    Comment { line: usize },
+    #[error("`{key}` is where {whose} lists MCP servers; list them under `mcpServers`")]
+    ForeignForm { key: &'static str, whose: &'static str },
 }
 
 impl From<TextError> for Fault {
@@ -53,8 +61,22 @@ impl Text {
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, TextError> {
-        serde_json::from_str(&self.content)
-            .map_err(|error| TextError { origin: self.origin.clone(), problem: Problem::Json(error) })
+        let parsed =
+            serde_json::from_str::<UniqueKeys>(&self.content).and_then(|_| serde_json::from_str(&self.content));
+        parsed.map_err(|error| match self.is_at_a_comment(&error) {
+            true => self.error(Problem::Comment { line: error.line() }),
+            false => self.error(Problem::Json(error)),
+        })
+    }
+
+    pub fn error(&self, problem: Problem) -> TextError {
+        TextError { origin: self.origin.clone(), problem }
+    }
+
+    fn is_at_a_comment(&self, error: &serde_json::Error) -> bool {
+        let line = self.content.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+        error.is_syntax() && ["//", "/*", "#"].iter().any(|opener| rest.starts_with(opener))
     }
 
     fn read(origin: String, source: io::Result<impl Read>) -> Result<Self, TextError> {
@@ -75,6 +97,12 @@ fn decode(source: impl Read) -> Result<String, Problem> {
     let is_damage = |c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER);
     match text.lines().position(|line| line.contains(is_damage)) {
         Some(index) => Err(Problem::Undecodable { line: index + 1, encoding: encoding.name() }),
-        None => Ok(text.replace("\r\n", "\n").trim_end_matches('\n').to_owned()),
+        None => Ok(with_plain_line_breaks(&text).trim_end_matches('\n').to_owned()),
     }
+}
+
+/// Mixed line breaks are no editor's doing. They are content, as in the diff of a file that has CRLF.
+fn with_plain_line_breaks(text: &str) -> String {
+    let is_mixed = text.matches("\r\n").count() < text.matches('\n').count();
+    if is_mixed { text.to_owned() } else { text.replace("\r\n", "\n") }
 }

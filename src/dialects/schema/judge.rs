@@ -1,0 +1,60 @@
+//! Reads an agent's structured answer, and judges it by the caller's own schema.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Enforcer, Schema, given, strict::StrictForm};
+use crate::{
+    dialects::{Dialect, SchemaConstrainer, validation},
+    messages::{ErrorCode, Fault},
+};
+
+pub(super) fn prepare(given: &Value, agent: &dyn SchemaConstrainer) -> Result<Schema, Fault> {
+    let refusal = |message: String| Fault::new(ErrorCode::BadOptions, message);
+    let schema = given::read(given).map_err(|error| refusal(error.to_string()))?;
+    let validator = jsonschema::options().with_retriever(NoRetriever).build(&schema);
+    let validator = validator
+        .map_err(|error| refusal(format!("the schema is not valid at '#{}': {error}", error.instance_path())))?;
+    let strict_form = agent.needs_strict_form().then(|| StrictForm::of(&schema)).transpose();
+    let strict_form = strict_form.map_err(|error| refusal(error.to_string()))?;
+    let json = strict_form.as_ref().map_or(schema, StrictForm::to_schema);
+    agent.check_schema(&json)?;
+    Ok(Schema { json, prepare, enforcer: Some(Arc::new(Judge { validator, strict_form })) })
+}
+
+#[derive(Debug)]
+struct Judge {
+    validator: jsonschema::Validator,
+    /// Present if the agent answers in that form.
+    strict_form: Option<StrictForm>,
+}
+
+impl Judge {
+    /// The answer in the caller's own form, or why it does not fit.
+    fn read(&self, answer: &Value) -> Result<Value, String> {
+        let answer = match &self.strict_form {
+            Some(form) => form.restore(answer).map_err(|error| error.to_string())?,
+            None => answer.clone(),
+        };
+        self.validator.validate(&answer).map_err(|error| {
+            format!("the answer does not fit the schema at '{}': {}", error.instance_path(), error.masked())
+        })?;
+        Ok(answer)
+    }
+}
+
+impl Enforcer for Judge {
+    fn wrap(self: Arc<Self>, dialect: Box<dyn Dialect>) -> Box<dyn Dialect> {
+        validation::enforce(dialect, Box::new(move |answer| self.read(answer)))
+    }
+}
+
+/// Another crate in the host's build can turn the validator's own retrievers on.
+struct NoRetriever;
+
+impl jsonschema::Retrieve for NoRetriever {
+    fn retrieve(&self, _: &jsonschema::Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
+        Err("a `$ref` may only point into the schema itself".into())
+    }
+}
