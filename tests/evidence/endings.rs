@@ -3,7 +3,7 @@
 use serde_json::json;
 use turnwise::testkit::{Step, script};
 
-use crate::{add_hook, harness::*, headless};
+use crate::{add_hook, assert_counted_until_woken, harness::*, headless};
 
 #[test]
 fn a_deferred_tool_halts_the_turn() {
@@ -61,4 +61,25 @@ fn ready_says_when_a_setting_has_forbidden_bypassing() {
     let allowed = Proxy::start(&mut headless(&bed));
     assert_eq!(allowed.ready()["permissions"]["bypass"], true);
     allowed.finish_cleanly();
+}
+
+#[test]
+fn a_command_that_claude_stops_at_its_time_limit_is_counted_until_the_wake() {
+    let bed = claude_bed(INSTANT);
+    let mut proxy = Proxy::start(&mut headless(&bed));
+    let shell = json!({"command": "tail -f /dev/null", "run_in_background": true, "timeout": 1500});
+    proxy.submit(&script([Step::tool("Bash", shell)]));
+    proxy.wait_for(json!({"type": "turn_end", "turn": {"kind": "unowned"}}));
+    assert_counted_until_woken(&proxy.finish_cleanly().0);
+}
+
+#[test]
+fn an_interruption_by_a_hook_is_no_cancel() {
+    let bed = claude_bed(INSTANT);
+    let decision = json!({"behavior": "deny", "interrupt": true});
+    let output = json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": decision}});
+    add_hook(&bed, "PermissionRequest", json!({"command": format!("echo '{output}'")}));
+    let mut proxy = Proxy::start(headless(&bed).arg("--no-bypass-permissions"));
+    proxy.run(&script([bash("touch ran")])).assert_end(json!({"failure": "halted"}));
+    proxy.finish_cleanly();
 }

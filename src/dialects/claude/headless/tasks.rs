@@ -46,6 +46,8 @@ struct Task {
     /// Claude has suspended it, and lists it again when it goes on.
     is_suspended: bool,
     is_awaited: bool,
+    /// The client or the model has asked for it to be stopped.
+    is_stop_requested: bool,
     /// Whether the tracker knows of it.
     is_announced: bool,
     /// Its last state that Claude has told, if that is an ending.
@@ -62,6 +64,7 @@ impl Task {
             is_ambient: false,
             is_suspended: false,
             is_awaited: false,
+            is_stop_requested: false,
             is_announced: false,
             ended_as: None,
         }
@@ -110,7 +113,18 @@ impl Tasks {
         self.live.values().any(|task| matches!(task.start.task.kind, TaskKind::Agent | TaskKind::Unknown))
     }
 
+    pub(super) fn stop_requested(&mut self, id: &str) {
+        if let Some(task) = self.live.get_mut(id) {
+            task.is_stop_requested = true;
+        }
+    }
+
     pub(super) fn called(&mut self, call: &ToolUse) {
+        if call.tool == "TaskStop"
+            && let Some(id) = call.input["task_id"].as_str().or(call.input["shell_id"].as_str())
+        {
+            self.stop_requested(id);
+        }
         let command = call.input["command"].as_str().map(str::to_owned);
         let background = &call.input["run_in_background"];
         let is_awaited = *background != true && *background != "true";
@@ -210,8 +224,10 @@ impl Tasks {
             exit_code: exit_code_in(&news.summary).filter(|_| task.start.task.kind != TaskKind::Agent),
             output_file: news.output_file.map(Into::into),
         };
+        // The model is told when Claude itself stops a command, as at its time limit.
+        let is_told =
+            status != TaskStatus::Stopped || !task.is_stop_requested || task.start.task.kind == TaskKind::Agent;
         // A subagent's own task wakes that subagent, which is still counted.
-        let is_told = status != TaskStatus::Stopped || task.start.task.kind == TaskKind::Agent;
         let wakes = task.is_announced && task.parent.is_none() && is_told;
         if !task.is_paused {
             self.live.remove(&news.task_id);

@@ -134,7 +134,11 @@ impl Turn {
     }
 
     fn aborted(&self) -> Ending {
-        self.account_block.clone().unwrap_or_else(|| Ending::cancelled(Basis::INTERRUPTED))
+        match &self.account_block {
+            Some(ending) => ending.clone(),
+            None if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
+            None => Ending::failed(Basis::BLOCKED, Failure::Halted, "a hook or a signal interrupted the turn"),
+        }
     }
 
     fn has_api_error(&self, summary: &Summary) -> bool {
