@@ -62,6 +62,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     let dialect = Headless {
         session_id: draft.conversation.id.clone(),
         cwd: site.cwd.to_string_lossy().into_owned(),
+        transcripts: draft.conversation.transcript.parent().unwrap_or(site.cwd).to_owned(),
         project_trusted: draft.sources.project_trusted(),
         is_literal: !options.interpret_prompts,
         has_history: options.history != History::New,
