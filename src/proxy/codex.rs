@@ -33,11 +33,9 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
         Some(Sandbox::DangerFullAccess) if !was_bypassing => {
             return Err(conflicts_with_approvals("--sandbox danger-full-access"));
         }
-        Some(Sandbox::DangerFullAccess) => {}
+        Some(Sandbox::DangerFullAccess) | None => {}
         // A client that states a sandbox gets that sandbox, and no bypass.
         Some(_) => options.bypass_permissions = false,
-        None if !was_bypassing => options.sandbox = Some(Sandbox::WorkspaceWrite),
-        None => {}
     }
     Ok(())
 }

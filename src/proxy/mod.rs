@@ -77,7 +77,7 @@ fn start(invocation: Invocation) -> Result<(Session, Events), Fault> {
             for name in codex::KEY_VARIABLES {
                 env.remove(name);
             }
-            Driver::with_environment(program.chatgpt_login_only(), env)
+            Driver::with_environment(program.chatgpt_login_only().writing_by_default(), env)
                 .map_err(|fault| naming_variable(fault, "AGENTPROXY_CODEX_BIN"))?
         }
     };

@@ -69,6 +69,12 @@ impl Codex {
         Self { chatgpt_login_only: true, ..self }
     }
 
+    /// Lets commands write in the workspace when no sandbox is stated, unless the user's settings are stricter.
+    #[cfg(feature = "cli")]
+    pub(crate) fn writing_by_default(self) -> Self {
+        Self { default_sandbox: Sandbox::WorkspaceWrite, ..self }
+    }
+
     /// The same Codex, through `codex exec`.
     pub fn exec(self) -> CodexExec {
         CodexExec { codex: self }

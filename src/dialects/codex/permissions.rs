@@ -50,10 +50,12 @@ impl Permissions {
         let settings = layers.merged(trusted);
         let stated = options.sandbox.or(options.bypass_permissions.then_some(Sandbox::DangerFullAccess));
         let users_sandbox = users_sandbox(&settings);
-        let wanted =
-            stated.unwrap_or(if users_sandbox == Some(Sandbox::ReadOnly) { Sandbox::ReadOnly } else { default });
-
         let requirements = &layers.requirements;
+        let is_set_to_read_only = users_sandbox == Some(Sandbox::ReadOnly)
+            || (settings.default_permissions.is_none()
+                && requirements.default_permissions.as_deref() == Some(READ_ONLY));
+        let wanted = stated.unwrap_or(if is_set_to_read_only { Sandbox::ReadOnly } else { default });
+
         let is_listed = |modes: &Vec<String>| modes.iter().any(|mode| mode.parse() == Ok(wanted));
         let is_forbidden = !requirements.allowed_sandbox_modes.as_ref().is_none_or(is_listed)
             || (wanted == Sandbox::DangerFullAccess && requirements.hides_files());

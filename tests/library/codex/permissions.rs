@@ -127,6 +127,18 @@ async fn a_profile_holds_on_a_shared_server() {
     }
 }
 
+#[tokio::test]
+async fn a_subagent_gets_the_narrowed_profile() {
+    let bed = Bed::new(Interface::AppServer);
+    use_loose_profile(&bed);
+    let probe = Probe::new();
+    let spawn =
+        Step::default().and_namespaced_tool("multi_agent_v1", "spawn_agent", json!({"message": probe.prompt()}));
+    // Only this model gives its subagent a task that the scripted model can read.
+    succeed(bed.run(script([spawn])).model("gpt-5.5")).await;
+    assert!(bed.model().requests().iter().any(|request| request.body.to_string().contains("could: read-added .")));
+}
+
 async fn the_users_rules_and_sandbox_settings_hold(bed: Bed) {
     let policy = "shell_environment_policy.exclude = [\"PRIVATE\"]\ndeveloper_instructions = \"Be brief.\"\n";
     bed.configure(|settings| [policy, CONFINED_TMP, &settings].concat());

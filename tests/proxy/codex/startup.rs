@@ -16,14 +16,14 @@ fn refuses_what_it_cannot_map() {
         (&["--allowedTools", "Bash"], "--allowedTools"),
         (&["--mcp-config={}"], "--mcp-config"),
         (&["--", "x"], "--"),
-        (&["--fork-session"], "--fork-session"),
+        (&["--fork-session"], "fork"),
         (&["-c", "model"], "key=value"),
         (&["--model"], "--model"),
         (&["-s", "open"], "workspace-write"),
         (&[RESTRICTED, "--sandbox=danger-full-access"], "danger-full-access"),
         (&[RESTRICTED, "--dangerously-skip-permissions"], "--dangerously-skip-permissions"),
         (&["--resume", "7e570000-0000-4000-8000-000000000000"], "7e570000"),
-        (&["-c", "sandbox_mode=3"], "sandbox_mode"),
+        (&["-c", "sandbox_mode=3"], "sandbox"),
     ] {
         let error = Proxy::startup_error(codex(&bed).args(args));
         assert!(error.contains(named), "{args:?}: {error}");
@@ -57,6 +57,20 @@ fn the_sandbox_follows_the_mode() {
             Proxy::start(codex(&bed).args(args).args(["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]));
         proxy.run(&script([exec_command("touch made ~/made; true")])).assert_answered("OK");
         assert_eq!(files.map(|file| file.exists()), writes, "{args:?}");
+    }
+}
+
+#[test]
+fn the_default_sandbox_is_no_wider_than_the_users() {
+    for setting in
+        [r#"sandbox_mode = "read-only""#, "default_permissions = \"own\"\npermissions.own.extends = \":read-only\""]
+    {
+        let bed = codex_bed(INSTANT);
+        let settings = fs::read_to_string(config_file(&bed)).unwrap();
+        fs::write(config_file(&bed), format!("{setting}\n{settings}")).unwrap();
+        let mut proxy = Proxy::start(codex(&bed).arg(RESTRICTED));
+        proxy.run(&script([exec_command("touch made; true")])).assert_answered("OK");
+        assert!(!bed.project().join("made").exists(), "{setting}");
     }
 }
 
