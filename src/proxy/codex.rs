@@ -45,7 +45,8 @@ fn add_override(pair: String, options: &mut Options) -> Result<(), Fault> {
     let (key, value) = pair.split_once('=').unwrap_or_default();
     let value = value.trim().trim_matches(['"', '\'']);
     match key.trim() {
-        "sandbox_mode" => options.sandbox = Some(sandbox(value)?),
+        // Codex itself says what is wrong with any other value.
+        "sandbox_mode" => options.sandbox = value.parse().ok().or(options.sandbox),
         "default_permissions" => options.bypass_permissions = false,
         "approval_policy" if value != "never" => options.bypass_permissions = false,
         _ => {}

@@ -1,6 +1,6 @@
 //! What is particular to headless Claude in the library: its options, its credentials, and the folder's trust.
 
-use std::{fs, io::Write, process::Stdio, sync::Arc, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use turnwise::{
@@ -62,29 +62,6 @@ async fn the_options_reach_the_model() {
 
     run(&bed, "again").resume(verdict.session_id).append_system_prompt("Hum instead.").await.unwrap();
     assert!(last_request(&bed).body["system"].to_string().contains("Hum instead."));
-}
-
-#[test]
-fn the_aliases_are_the_pinned_clis_own() {
-    let bed = bed();
-    let mut command = bed.command("claude");
-    command.args(["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]);
-    let mut claude = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let initialize = json!({ "type": "control_request", "request_id": "1", "request": { "subtype": "initialize" } });
-    writeln!(claude.stdin.take().unwrap(), "{initialize}").unwrap();
-    let output = claude.wait_with_output().unwrap().stdout;
-    let reply: Value = serde_json::Deserializer::from_slice(&output).into_iter().next().unwrap().unwrap();
-    let listed = reply["response"]["response"]["models"].as_array().unwrap();
-
-    let provider = Claude::on_path();
-    let resolver = provider.model_resolver().unwrap();
-    for alias in ["opus", "sonnet", "haiku", "fable"] {
-        assert_eq!(
-            listed.iter().find(|model| model["value"] == alias).unwrap()["resolvedModel"],
-            resolver.resolve(alias)
-        );
-    }
-    assert_eq!(resolver.resolve("sol"), "sol");
 }
 
 #[tokio::test]

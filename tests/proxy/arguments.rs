@@ -42,7 +42,7 @@ fn the_defaults_bypass_permissions_and_turn_off_questions() {
     assert_eq!(uuid::Uuid::parse_str(session_id).unwrap().get_version_num(), 4);
     assert_has(
         &ready,
-        json!({"session_id": session_id, "agent": "claude", "capabilities": null, "project_trusted": true}),
+        json!({"session_id": session_id, "agent": "claude", "capabilities": null, "project_trusted": false}),
     );
     assert_has(&ready, json!({"permissions": {"bypass": true}, "outstanding": {"orphan": 0, "input": null}}));
 }
@@ -105,10 +105,10 @@ fn restricted_mode_refuses_every_way_to_bypass() {
 }
 
 #[test]
-fn plan_mode_is_refused_where_bypassing_would_override_it() {
-    let error = Proxy::startup_error(Faked::idle().proxy().args(["--permission-mode", "plan"]));
-    assert!(error.contains("--no-bypass-permissions"), "{error}");
-    assert_eq!(launch(&["--permission-mode=acceptEdits"]).0.value_of("--permission-mode"), Some("acceptEdits"));
+fn a_stated_mode_takes_the_place_of_bypassing() {
+    let (claude, _) = launch(&["--permission-mode=plan", BYPASS]);
+    assert_eq!((claude.value_of("--permission-mode"), count(&claude, BYPASS)), (Some("plan"), 0));
+    assert_eq!(count(&launch(&["--permission-mode", "bypassPermissions"]).0, BYPASS), 1);
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn saved_settings_and_the_trust_list_are_untouched() {
         fs::write(path, &settings).unwrap();
         (path, mark, settings)
     });
-    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    let mut proxy = Proxy::start(agent_proxy(&bed).arg("--trust"));
     proxy.assert_next_turn_is_clean();
     proxy.finish_cleanly();
 

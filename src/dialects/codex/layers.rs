@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::profile::Profile;
-use crate::dialects::{Options, Trust};
+use crate::dialects::{Options, Trust, folder::Folder};
 
 const SYSTEM_SETTINGS: &str = "/etc/codex/config.toml";
 const MANAGED_SETTINGS: &str = "/etc/codex/managed_config.toml";
@@ -21,15 +21,15 @@ const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 #[derive(Default)]
 pub(super) struct Layers {
     /// The system's and the user's, with the `--profile` that the caller names.
-    saved: Value,
+    pub(super) saved: Value,
     /// The folder's own, which count only if it is trusted.
     project: Value,
     /// The caller's `-c` arguments and `settings`.
     pub(super) callers: Value,
     managed: Value,
     pub(super) requirements: Requirements,
-    /// Whether the user has marked the folder as untrusted. Codex then asks before every command.
-    pub(super) is_marked_untrusted: bool,
+    /// The level of trust that the user has saved for the folder. The most specific entry decides.
+    pub(super) saved_trust: Option<String>,
 }
 
 /// The merged settings, as far as we have to know them.
@@ -78,7 +78,7 @@ impl Requirements {
 
 impl Layers {
     /// A file that cannot be read counts as empty. Codex itself says what is wrong with it.
-    pub(super) fn read(profile: &Profile, cwd: &Path, options: &Options) -> Self {
+    pub(super) fn read(profile: &Profile, folder: &Folder, options: &Options) -> Self {
         let mut layers = Self {
             saved: read_toml(Path::new(SYSTEM_SETTINGS)),
             managed: read_toml(Path::new(MANAGED_SETTINGS)),
@@ -91,9 +91,8 @@ impl Layers {
         for name in flag_values(&options.extra_args, "-p", "--profile") {
             merge(&mut layers.saved, read_toml(&profile.directory.join(format!("{name}.config.toml"))));
         }
-        let folders = up_to_repository_root(cwd);
         if options.trust != Trust::No {
-            for folder in folders.iter().rev() {
+            for folder in folder.down_from_root() {
                 merge(&mut layers.project, read_toml(&folder.join(".codex/config.toml")));
             }
         }
@@ -106,8 +105,19 @@ impl Layers {
             merge(&mut layers.callers, nested(key, value.clone()));
         }
         let level = |folder: &PathBuf| layers.saved["projects"][folder.to_str()?]["trust_level"].as_str();
-        layers.is_marked_untrusted = folders.iter().find_map(level) == Some("untrusted");
+        let folders =
+            Vec::from_iter([folder.cwd.clone(), folder.root.clone()].into_iter().chain(folder.main_checkout()));
+        layers.saved_trust = folders.iter().find_map(level).map(str::to_owned);
         layers
+    }
+
+    /// Adds overrides that go on the command line ahead of the caller's, by their dotted keys.
+    pub(super) fn add_beneath_callers(&mut self, overrides: &Map<String, Value>) {
+        let callers = self.callers.take();
+        for (key, value) in overrides {
+            merge(&mut self.callers, nested(key, value.clone()));
+        }
+        merge(&mut self.callers, callers);
     }
 
     /// Adds what the app-server has read. It also knows the layers that come from the cloud or from device management.
@@ -145,12 +155,6 @@ pub(super) fn merge(earlier: &mut Value, later: Value) {
         }
         other => *earlier = other,
     }
-}
-
-/// The folder and its parents within its repository, or the folder alone if it is in none.
-pub(super) fn up_to_repository_root(cwd: &Path) -> Vec<PathBuf> {
-    let depth = cwd.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    cwd.ancestors().take(depth + 1).map(Path::to_owned).collect()
 }
 
 fn read_toml(file: &Path) -> Value {

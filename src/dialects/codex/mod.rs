@@ -17,6 +17,7 @@ mod project;
 mod release;
 mod skills;
 mod tools;
+mod untrusted;
 
 use std::path::PathBuf;
 

@@ -96,7 +96,7 @@ impl Permissions {
             Some(granular @ Value::Object(_)) => granular,
             // Within a sandbox, never asking means that nothing gets out. Without one it restricts nothing.
             Some(policy) if policy == NEVER_ASK && users_sandbox != Some(Sandbox::DangerFullAccess) => policy,
-            None if layers.is_marked_untrusted && !trusted => ALWAYS_ASK.into(),
+            None if layers.saved_trust.as_deref() == Some("untrusted") && !trusted => ALWAYS_ASK.into(),
             _ => "on-request".into(),
         };
         Self { confinement, approval_policy, bypass, wanted, is_stated: stated.is_some(), overruled_by }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Codex, outcome::Tokens, project::SavedTrust};
+use super::{Codex, outcome::Tokens};
 use crate::{
     dialects::Site,
     messages::{ErrorCode, Fault},
@@ -34,7 +34,6 @@ pub(super) struct Profile {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Settings {
-    pub(super) projects: HashMap<PathBuf, SavedTrust>,
     model_provider: Option<String>,
     model_providers: HashMap<String, ModelProvider>,
     cli_auth_credentials_store: Option<String>,

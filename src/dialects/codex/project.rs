@@ -1,37 +1,31 @@
-//! The working directory as Codex sees it: whether it is trusted, and its instruction files.
+//! The working directory as Codex sees it: whether it is trusted, and what stands in for its files if it is not.
 
-use std::{
-    collections::HashMap,
-    fs::{self, File},
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::{launch::config_override, layers::Layers, profile::Profile, untrusted::ProjectSettings};
 use crate::{
-    dialects::Trust,
+    dialects::{
+        ConversationLock, History, Launch, Options, Site, Trust,
+        folder::{Folder, GIT_OVERRIDES, LeftOut, disable_git_programs},
+    },
     messages::{ErrorCode, Fault},
 };
 
-/// In each folder, the first that exists is read.
+/// In each folder, the first that exists is read. The user's settings can name more.
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 /// Codex's own default limit, over all the files.
-const INSTRUCTION_BYTES: u64 = 32 << 10;
+const INSTRUCTION_BYTES: usize = 32 << 10;
 
 pub(super) struct Project {
     pub(super) cwd: String,
-    /// The root of the repository, or the working directory if it is in none.
-    root: PathBuf,
-    /// The main checkout of a linked worktree, which shares its saved trust.
-    main_checkout: Option<PathBuf>,
-}
-
-/// An entry of the `projects` table in the user's settings.
-#[derive(Deserialize)]
-pub(super) struct SavedTrust {
-    trust_level: Option<String>,
+    pub(super) is_trusted: bool,
+    pub(super) layers: Layers,
+    /// A `projects` table that overrides whatever is saved. Where the level is stated, Codex saves none.
+    pub(super) trust_override: Option<Value>,
+    /// What Codex skips in a folder that is not trusted.
+    pub(super) instructions: Option<String>,
 }
 
 pub(super) fn unnameable(folder: &Path) -> Fault {
@@ -39,74 +33,91 @@ pub(super) fn unnameable(folder: &Path) -> Fault {
 }
 
 impl Project {
-    pub(super) fn locate(cwd: &Path) -> Result<Self, Fault> {
-        let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(cwd);
-        let cwd = cwd.to_str().ok_or_else(|| unnameable(cwd))?.to_owned();
-        Ok(Self { cwd, root: root.to_owned(), main_checkout: main_checkout(root) })
-    }
-
-    pub(super) fn is_trusted(&self, trust: Trust, saved: Option<&HashMap<PathBuf, SavedTrust>>) -> bool {
-        match trust {
-            Trust::No => false,
-            Trust::AsSaved => saved.is_some_and(|saved| self.is_trusted_in(saved)),
-            Trust::Yes => true,
+    /// Decides on trust. For a folder that has none, it adds to the launch what keeps the folder's restrictions.
+    pub(super) fn open(
+        options: &Options,
+        site: &Site<'_>,
+        profile: &Profile,
+        launch: &mut Launch,
+    ) -> Result<Self, Fault> {
+        let cwd = site.cwd.to_str().ok_or_else(|| unnameable(site.cwd))?.to_owned();
+        let folder = Folder::locate(site.cwd, &site.env);
+        let id = match &options.history {
+            History::Resume(id) if !options.fork => Some(id.clone()),
+            _ => None,
+        };
+        launch.conversation_lock = Some(ConversationLock { profile: profile.directory.clone(), id });
+        let mut layers = Layers::read(profile, &folder, options);
+        let is_saved_as_trusted = layers.saved_trust.as_deref() == Some("trusted");
+        if options.trust == Trust::Yes || (options.trust == Trust::AsSaved && is_saved_as_trusted) {
+            // Saved trust is left as it is, since it may set a nested folder apart.
+            let trust_override = (options.trust == Trust::Yes).then(|| trust_table(&folder, true));
+            return Ok(Self { cwd, is_trusted: true, layers, trust_override, instructions: None });
         }
-    }
 
-    /// Saved trust is left as it is, since it may set a nested folder apart.
-    pub(super) fn trust_override(&self, trust: Trust, trusted: bool) -> Option<Value> {
-        (!(trusted && trust == Trust::AsSaved)).then(|| self.trust_table(trusted))
-    }
-
-    /// The most specific entry decides.
-    fn is_trusted_in(&self, saved: &HashMap<PathBuf, SavedTrust>) -> bool {
-        let mut folders = [Path::new(&self.cwd), &self.root].into_iter().chain(self.main_checkout.as_deref());
-        folders.find_map(|folder| saved.get(folder)?.trust_level.as_deref()) == Some("trusted")
-    }
-
-    /// A `projects` table that overrides whatever is saved. Where the level is stated, Codex saves none.
-    pub(super) fn trust_table(&self, trusted: bool) -> Value {
-        let level = json!({ "trust_level": if trusted { "trusted" } else { "untrusted" } });
-        // The user's `project_root_markers` can put the root higher than we do, so distrust goes all the way up.
-        let folders = Path::new(&self.cwd).ancestors().filter(|folder| !trusted || folder.starts_with(&self.root));
-        folders.map(|folder| (folder.to_string_lossy(), level.clone())).collect()
-    }
-
-    /// The instruction files from the root down. Codex skips them in an untrusted folder.
-    pub(super) fn instructions(&self) -> Option<String> {
-        let folders = Vec::from_iter(Path::new(&self.cwd).ancestors().filter(|folder| folder.starts_with(&self.root)));
-        let (mut sections, mut room) = (Vec::new(), INSTRUCTION_BYTES);
-        for folder in folders.into_iter().rev() {
-            let text = INSTRUCTION_FILES.iter().find_map(|name| self.read_inside(&folder.join(name), room));
-            if let Some(text) = text {
-                room = room.saturating_sub(text.len() as u64);
-                let folder = folder.display();
-                sections
-                    .push(format!("# AGENTS.md instructions for {folder}\n\n<INSTRUCTIONS>\n{text}\n</INSTRUCTIONS>"));
-            }
+        let mut left_out = LeftOut::default();
+        let settings = ProjectSettings::read(&folder, &profile.directory, is_saved_as_trusted, &mut left_out)?;
+        for (key, value) in &settings.kept {
+            launch.args(config_override(key, value));
         }
-        (!sections.is_empty()).then(|| sections.join("\n\n"))
-    }
-
-    /// A link may lead to another of the repository's files, but not out of it or into `.git`, which can hold a token.
-    fn read_inside(&self, file: &Path, limit: u64) -> Option<String> {
-        let file = file.canonicalize().ok().filter(|file| file.is_file())?;
-        if file.strip_prefix(&self.root).ok()?.iter().any(|part| part == ".git") {
-            return None;
+        layers.add_beneath_callers(&settings.kept);
+        if settings.needs_codex_to_load {
+            // Codex's own reader would follow a link out of the repository.
+            launch.args(config_override("project_doc_max_bytes", &json!(0)));
         }
-        let mut bytes = Vec::new();
-        File::open(file).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|text| !text.trim().is_empty())
+        let trust_override = Some(trust_table(&folder, settings.needs_codex_to_load));
+        let setting =
+            |name| layers.callers.get(name).or(settings.for_instructions.get(name)).unwrap_or(&layers.saved[name]);
+        let files = instruction_files(&folder, setting, &mut left_out);
+        let parts = Vec::from_iter(settings.developer_instructions().into_iter().chain(files));
+
+        disable_git_programs(&folder, &mut launch.env, &mut left_out)?;
+        if let Some(overrides) = launch.env.get(GIT_OVERRIDES).filter(|now| Some(*now) != site.env.get(GIT_OVERRIDES)) {
+            // The user's settings may keep the variable from tools.
+            let overrides = json!(overrides.to_string_lossy());
+            launch.args(config_override(&format!("shell_environment_policy.set.{GIT_OVERRIDES}"), &overrides));
+        }
+        launch.findings.extend(left_out.notice());
+        let instructions = (!parts.is_empty()).then(|| parts.join("\n\n"));
+        Ok(Self { cwd, is_trusted: false, layers, trust_override, instructions })
     }
 }
 
-/// Any folder can claim to be a worktree, so the main checkout must name it too.
-fn main_checkout(root: &Path) -> Option<PathBuf> {
-    let follow = |file: &Path, prefix: &str| {
-        let text = file.is_file().then(|| fs::read_to_string(file).ok())??;
-        file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
-    };
-    let link = root.join(".git");
-    let entry = follow(&link, "gitdir:").filter(|entry| follow(&entry.join("gitdir"), "").as_ref() == Some(&link))?;
-    Some(entry.parent().filter(|list| list.ends_with(".git/worktrees"))?.parent()?.parent()?.to_owned())
+fn trust_table(folder: &Folder, is_trusted: bool) -> Value {
+    let level = json!({ "trust_level": if is_trusted { "trusted" } else { "untrusted" } });
+    // The user's `project_root_markers` can put the root higher than we do, so distrust goes all the way up.
+    let folders = folder.cwd.ancestors().filter(|above| !is_trusted || above.starts_with(&folder.root));
+    folders.map(|folder| (folder.to_string_lossy(), level.clone())).collect()
+}
+
+/// The instruction files from the root down, found by the settings that Codex would go by.
+fn instruction_files<'a>(
+    folder: &Folder,
+    setting: impl Fn(&'static str) -> &'a Value,
+    left_out: &mut LeftOut,
+) -> Vec<String> {
+    let texts = |name| setting(name).as_array().into_iter().flatten().filter_map(Value::as_str);
+    let names = Vec::from_iter(INSTRUCTION_FILES.into_iter().chain(texts("project_doc_fallback_filenames")));
+    let mut room = setting("project_doc_max_bytes").as_u64().map_or(INSTRUCTION_BYTES, |bytes| bytes as usize);
+    let mut folder = folder.clone();
+    if !folder.is_in_repository {
+        let is_marked =
+            |above: &&Path| texts("project_root_markers").any(|marker| marker != ".git" && above.join(marker).exists());
+        folder.root = folder.cwd.ancestors().find(is_marked).unwrap_or(&folder.cwd).to_owned();
+    }
+    let mut sections = Vec::new();
+    for directory in folder.down_from_root() {
+        let mut files = names.iter().filter_map(|name| folder.read(&directory.join(name), left_out));
+        let Some(file) = files.find(|file| !file.text.trim().is_empty()) else {
+            continue;
+        };
+        let text = &file.text[..file.text.floor_char_boundary(room)];
+        if !text.is_empty() {
+            room -= text.len();
+            let directory = directory.display();
+            sections
+                .push(format!("# AGENTS.md instructions for {directory}\n\n<INSTRUCTIONS>\n{text}\n</INSTRUCTIONS>"));
+        }
+    }
+    sections
 }

@@ -9,7 +9,8 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{layers::up_to_repository_root, profile::Profile};
+use super::profile::Profile;
+use crate::dialects::folder::Folder;
 use crate::dialects::{Options, Site};
 
 pub(super) const SETTING: &str = "skills.config";
@@ -36,7 +37,8 @@ pub(super) fn mentioned_and_installed<'a>(options: &'a Options, profile: &Profil
         return Vec::new();
     }
     let mut folders = VecDeque::from([profile.directory.join("skills"), PathBuf::from("/etc/codex/skills")]);
-    for base in up_to_repository_root(site.cwd).into_iter().chain(site.env.path("HOME")) {
+    let folder = Folder::locate(site.cwd, &site.env);
+    for base in folder.down_from_root().into_iter().map(Path::to_owned).chain(site.env.path("HOME")) {
         folders.extend([base.join(".agents/skills"), base.join(".codex/skills")]);
     }
     folders.push_back(profile.directory.join("plugins"));

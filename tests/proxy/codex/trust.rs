@@ -56,14 +56,15 @@ impl Repository {
 }
 
 #[test]
-fn bypassing_trusts_the_whole_repository_for_the_session_alone() {
+fn the_flag_trusts_the_whole_repository_for_the_session_alone() {
     let repository = Repository::new();
-    repository.assert_trust(&repository.0.project().join("sub"), &[], true);
+    repository.assert_trust(&repository.0.project().join("sub"), &["--trust"], true);
 }
 
 #[test]
-fn restricted_mode_runs_nothing_of_an_unknown_folder() {
+fn nothing_of_an_unknown_folder_runs() {
     let repository = Repository::new();
+    repository.assert_trust(&repository.0.project(), &[], false);
     repository.assert_trust(&repository.0.project(), &[RESTRICTED], false);
 }
 

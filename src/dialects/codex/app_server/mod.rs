@@ -34,10 +34,11 @@ use super::{
     Codex,
     launch::{self, config_override},
     outcome::{self, Answer},
+    profile::Profile,
     project::Project,
 };
 use crate::{
-    dialects::{Dialect, Effects, History, Input, Options, Plan, Site, Trust},
+    dialects::{Dialect, Effects, History, Input, Options, Plan, Site},
     messages::{
         Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt, Ticket, json,
     },
@@ -49,13 +50,13 @@ const QUESTION_SETTINGS: [&str; 2] = ["features.default_mode_request_user_input"
 
 pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
     let mut launch = launch::begin(SUBCOMMAND, codex, options, &site)?;
-    let project = Project::locate(site.cwd)?;
+    let project = Project::open(options, &site, &Profile::locate(codex, &site)?, &mut launch)?;
     if options.takes_input {
         launch.args(QUESTION_SETTINGS.iter().flat_map(|name| config_override(name, &json!(true))));
     }
-    if options.trust == Trust::No {
+    if let Some(table) = project.trust_override.as_ref().filter(|_| !project.is_trusted) {
         // The server reads the folder's settings for itself too, before it has any thread.
-        launch.args(config_override("projects", &project.trust_table(false)));
+        launch.args(config_override("projects", table));
     }
     launch.args(&options.extra_args);
     Ok(Plan { launch, dialect: AppServer::new(options, Opening::new(codex, options, project, &site)?) })

@@ -1,9 +1,6 @@
 //! Start-up, from the first request to an open thread. Every request goes out as soon as its parameters are known.
 
-use std::{
-    collections::HashMap,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
@@ -15,15 +12,14 @@ use super::{
 };
 use crate::{
     dialects::{
-        Effect, Effects, History, Options, Sandbox, Site, Trust,
+        Effect, Effects, History, Options, Sandbox, Site,
         codex::{
             Codex, launch,
-            layers::{Layers, Requirements},
+            layers::Requirements,
             leftovers::Leftovers,
             mcp::McpServers,
             permissions::{Confinement, NEVER_ASK, Permissions},
-            profile::Profile,
-            project::{Project, SavedTrust, unnameable},
+            project::{Project, unnameable},
             skills,
         },
     },
@@ -32,16 +28,12 @@ use crate::{
 
 pub(super) struct Opening {
     project: Project,
-    /// What the project's instruction files say, unless it is sure to be trusted.
-    project_instructions: Option<String>,
     options: Options,
     mcp_servers: McpServers,
     chatgpt_login_only: bool,
     /// Whether the server is shared, and so works in no session's folder.
     pub(super) is_guest: bool,
     secret: Option<Secret>,
-    saved: SavedConfig,
-    layers: Layers,
     leftovers: Leftovers,
     default_sandbox: Sandbox,
     /// Known once the thread has been asked for.
@@ -83,11 +75,6 @@ struct ReadRequirements {
     requirements: Option<Requirements>,
 }
 
-#[derive(Default, Deserialize)]
-struct SavedConfig {
-    projects: Option<HashMap<PathBuf, SavedTrust>>,
-}
-
 /// The caller's settings, with the options that Codex takes only as settings.
 fn thread_config(options: &Options, servers: &McpServers) -> Map<String, Value> {
     let mut config = options.settings.clone();
@@ -108,14 +95,11 @@ impl Opening {
         }
         Ok(Self {
             secret: site.credential.map(secret).transpose()?,
-            project_instructions: (options.trust != Trust::Yes).then(|| project.instructions()).flatten(),
             project,
             options: options.clone(),
             mcp_servers: McpServers::new(options, site)?,
             chatgpt_login_only: codex.chatgpt_login_only,
             is_guest: false,
-            saved: SavedConfig::default(),
-            layers: Layers::read(&Profile::locate(codex, site)?, site.cwd, options),
             leftovers: Leftovers::new(options, site),
             default_sandbox: codex.default_sandbox,
             settings: None,
@@ -169,12 +153,11 @@ impl Opening {
             Step::Account | Step::LoginKind => response.result::<Login>().map_err(failed)?.require_chatgpt()?,
             Step::Config => {
                 let ReadConfig { config } = response.result().map_err(failed)?;
-                self.saved = SavedConfig::deserialize(&config).unwrap_or_default();
-                self.layers.add_reported_settings(config);
+                self.project.layers.add_reported_settings(config);
             }
             Step::Requirements => {
                 if let ReadRequirements { requirements: Some(reported) } = response.result().map_err(failed)? {
-                    self.layers.add_reported_requirements(reported);
+                    self.project.layers.add_reported_requirements(reported);
                 }
             }
             Step::Latest => {
@@ -182,7 +165,12 @@ impl Opening {
                 self.options.history = newest.map_or(History::New, |thread| History::Resume(thread.id));
             }
             Step::Thread => {
-                let opened: OpenThread = response.result().map_err(failed)?;
+                // Another program than ours can hold Codex's own lock on the thread.
+                let refused = |why: String| match why.contains("already has an active writer") {
+                    true => Fault::new(ErrorCode::Busy, format!("codex could not {step}: {why}")),
+                    false => failed(why),
+                };
+                let opened: OpenThread = response.result().map_err(refused)?;
                 self.report_permissions(&opened, effects)?;
                 effects.request(launch::mark_commands(&opened.thread.id));
                 self.thread_opened(&opened.thread.id, rpc, effects);
@@ -197,11 +185,7 @@ impl Opening {
     pub(super) fn ready(&self, rpc: &Rpc) -> Option<Observation> {
         let session_id =
             self.thread.clone().filter(|_| !rpc.awaits(|purpose| matches!(purpose, Purpose::Opening(_))))?;
-        Some(Observation::Ready { session_id, project_trusted: self.is_trusted() })
-    }
-
-    fn is_trusted(&self) -> bool {
-        self.project.is_trusted(self.options.trust, self.saved.projects.as_ref())
+        Some(Observation::Ready { session_id, project_trusted: self.project.is_trusted })
     }
 
     fn ask_for_thread(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
@@ -224,7 +208,7 @@ impl Opening {
 
     fn permissions(&self) -> Permissions {
         let cwd = Path::new(&self.project.cwd);
-        Permissions::choose(&self.options, self.default_sandbox, cwd, &self.layers, self.is_trusted())
+        Permissions::choose(&self.options, self.default_sandbox, cwd, &self.project.layers, self.project.is_trusted)
     }
 
     fn report_permissions(&self, opened: &OpenThread, effects: &mut Effects) -> Result<(), Fault> {
@@ -238,9 +222,9 @@ impl Opening {
     }
 
     fn thread_settings(&self) -> ThreadSettings {
-        let (options, trusted) = (&self.options, self.is_trusted());
+        let options = &self.options;
         let mut config = thread_config(options, &self.mcp_servers);
-        config.extend(self.project.trust_override(options.trust, trusted).map(|table| ("projects".to_owned(), table)));
+        config.extend(self.project.trust_override.clone().map(|table| ("projects".to_owned(), table)));
         let roots = [PathBuf::from(&self.project.cwd)].into_iter().chain(options.extra_dirs.iter().cloned());
         let Permissions { confinement, approval_policy, .. } = self.permissions();
         let mut settings = ThreadSettings {
@@ -252,7 +236,7 @@ impl Opening {
             approvals_reviewer: "user",
             base_instructions: options.system_prompt.clone(),
             runtime_workspace_roots: (!options.extra_dirs.is_empty()).then(|| roots.collect()),
-            developer_instructions: self.instructions(trusted),
+            developer_instructions: self.instructions(),
             config,
         };
         match confinement {
@@ -270,16 +254,16 @@ impl Opening {
     }
 
     /// The parameter replaces the user's own `developer_instructions`, so ours are added to those.
-    fn instructions(&self, trusted: bool) -> Option<String> {
-        let project = self.project_instructions.as_deref().filter(|_| !trusted);
+    fn instructions(&self) -> Option<String> {
+        let project = self.project.instructions.as_deref();
         let ours = Vec::from_iter(self.options.append_system_prompt.as_deref().into_iter().chain(project));
-        let theirs = self.layers.merged(trusted).developer_instructions;
+        let theirs = self.project.layers.merged(self.project.is_trusted).developer_instructions;
         (!ours.is_empty()).then(|| Vec::from_iter(theirs.as_deref().into_iter().chain(ours)).join("\n\n"))
     }
 
     fn thread_opened(&mut self, id: &str, rpc: &mut Rpc, effects: &mut Effects) {
         self.thread = Some(id.to_owned());
-        for effect in self.leftovers.effects(&self.layers.merged(self.is_trusted())) {
+        for effect in self.leftovers.effects(&self.project.layers.merged(self.project.is_trusted)) {
             effects.request(effect);
         }
         let instructions = self.settings.as_ref().and_then(|settings| settings.developer_instructions.as_deref());

@@ -16,6 +16,7 @@ use crate::{
         codex::{
             Codex,
             launch::{self, config_override},
+            profile::Profile,
             project::Project,
         },
     },
@@ -31,13 +32,14 @@ const MOST_STRAYS: usize = 4096;
 impl Sharer for Codex {
     fn plan_guest(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
         let mut launch = launch::begin(SUBCOMMAND, self, options, &site)?;
+        let project = Project::open(options, &site, &Profile::locate(self, &site)?, &mut launch)?;
         // A thread's commands and MCP servers end when it is unloaded, which would otherwise take a minute.
         launch.args(config_override("thread_unload_delay_secs", &json!(0))).args(&options.extra_args);
         let mut options = options.clone();
         if options.takes_input {
             options.settings.extend(QUESTION_SETTINGS.map(|name| (name.to_owned(), json!(true))));
         }
-        let mut opening = Opening::new(self, &options, Project::locate(site.cwd)?, &site)?;
+        let mut opening = Opening::new(self, &options, project, &site)?;
         opening.is_guest = true;
         Ok(Plan { launch, dialect: AppServer::new(&options, opening) })
     }

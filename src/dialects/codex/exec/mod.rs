@@ -13,7 +13,6 @@ use self::incoming::{Item, Line, Said};
 use super::{
     Codex, errors,
     launch::{self as common, config_override},
-    layers::Layers,
     leftovers::Leftovers,
     mcp::McpServers,
     outcome::{self, Answer, COMPLETED, FAILED, Tokens},
@@ -24,7 +23,7 @@ use super::{
     tools::{COMMAND, FILE_CHANGE, MCP_CALL, Shown, Tools},
 };
 use crate::{
-    dialects::{Dialect, Effect, Effects, Exit, History, Input, Options, Plan, Sandbox, Site, Trust},
+    dialects::{Dialect, Effect, Effects, Exit, History, Input, Options, Plan, Sandbox, Site},
     messages::{
         self, Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Ticket, json,
     },
@@ -39,14 +38,13 @@ const OVERRULED: &str = "is disallowed by requirements";
 pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
     let prompt = launch::check(codex, options, &site)?;
     let mut launch = common::begin("exec", codex, options, &site)?;
-    let (project, profile) = (Project::locate(site.cwd)?, Profile::locate(codex, &site)?);
-    let saved = (options.trust == Trust::AsSaved).then(|| profile.settings().projects);
-    let trusted = project.is_trusted(options.trust, saved.as_ref());
-    if let Some(table) = project.trust_override(options.trust, trusted) {
+    let profile = Profile::locate(codex, &site)?;
+    let Project { is_trusted: trusted, layers, trust_override, instructions, .. } =
+        Project::open(options, &site, &profile, &mut launch)?;
+    if let Some(table) = trust_override {
         launch.args(config_override("projects", &table));
     }
     let servers = McpServers::new(options, &site)?;
-    let layers = Layers::read(&profile, site.cwd, options);
     let permissions = Permissions::choose(options, codex.default_sandbox, site.cwd, &layers, trusted);
     let skills = skills::mentioned_and_installed(options, &profile, &site);
     if !skills.is_empty() {
@@ -57,7 +55,7 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
     first_effects.extend(common::secrets_in(options, &servers).into_iter().map(Effect::Conceal));
     let dialect = Exec {
         trusted,
-        instructions: (!trusted).then(|| project.instructions()).flatten(),
+        instructions,
         first_effects,
         is_sandboxed: permissions.wanted != Sandbox::DangerFullAccess,
         bypass: permissions.bypass,
