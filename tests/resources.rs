@@ -78,7 +78,7 @@ async fn sessions_that_each_leave_a_child_leak_nothing(bed: &Testbed) {
 }
 
 /// Of a headless session, as docs/pool.md states.
-const DESCRIPTORS: usize = 5;
+const DESCRIPTORS: usize = 6;
 
 async fn running_out_of_descriptors_fails_that_session_alone(bed: &Testbed, driver: &Driver) {
     let (bystander, _) = driver.session().open().await.unwrap();

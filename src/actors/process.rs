@@ -129,7 +129,7 @@ impl Link for Process {
 
 pub(crate) fn cannot_start(error: io::Error) -> Fault {
     let cure = match error.raw_os_error() {
-        Some(libc::EMFILE) => "; a live agent needs up to 7 descriptors, so raise the limit (`ulimit -n`) or run fewer",
+        Some(libc::EMFILE) => "; a live agent needs up to 8 descriptors, so raise the limit (`ulimit -n`) or run fewer",
         _ => "",
     };
     Fault::new(ErrorCode::Startup, format!("cannot start a session: {error}{cure}"))

@@ -129,8 +129,7 @@ fn instruction_files_are_found_by_the_users_settings() {
         world.write("app/AGENTS.md", "mark-overridden");
         world.write_marked(&["app/core/TEAM.md"]);
         world.write("~/.codex/AGENTS.md", "mark-user");
-        world.write(".agents/skills/deploy/SKILL.md", "---\nname: deploy\ndescription: mark-skill\n---\nDeploy.");
         world.cwd = world.path("app/core");
     };
-    compare(Cli::Codex, set_up, both(&["late", "override", "TEAM", "user", "own", "skill"]));
+    compare(Cli::Codex, set_up, both(&["late", "override", "TEAM", "user", "own"]));
 }

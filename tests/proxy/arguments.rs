@@ -51,7 +51,7 @@ fn the_defaults_bypass_permissions_and_turn_off_questions() {
 fn headless_flags_are_dropped_and_unknown_ones_forwarded() {
     let dropped =
         ["-p", "--print", "--verbose", "--input-format", "stream-json", "--output-format=json", "--agent=claude"];
-    let forwarded = ["--model", "haiku", "--novel=a b", "--allowedTools", "Read", "Bash(ls *)", "--user", "--version"];
+    let forwarded = ["--model", "haiku", "--novel=a b", "--allowedTools", "Read", "Bash(ls *)", "--user", "--debug"];
     let (claude, _) = launch(&[&dropped[..], &forwarded].concat());
     assert!(claude.args.windows(forwarded.len()).any(|run| run == forwarded), "{:?}", claude.args);
     for arg in dropped {
