@@ -19,6 +19,8 @@ use crate::{
 };
 
 const LOOK_EVERY: Duration = RESTORED_WITHIN.checked_div(2).unwrap();
+/// The first looks come sooner, since the keeper's link can be put back only once it has been seen.
+const FIRST_LOOK: Duration = Duration::from_millis(50);
 
 pub(super) struct ScratchGuard {
     /// Weak, so that a folder that the session has removed at its end stays away.
@@ -39,20 +41,25 @@ impl ScratchGuard {
         }
         Ok(())
     }
+
+    fn look_after(wait: Duration, ctx: &mut Context<Self>) {
+        ctx.run_later(wait, move |this, ctx| {
+            // Any other failure may pass, as when the deletion is still going on.
+            if let Err(error) = this.restore()
+                && error.kind() == io::ErrorKind::AlreadyExists
+            {
+                let fault = Fault::new(ErrorCode::Internal, error.to_string());
+                return this.dialect.do_send(Heard::Fact(Observation::Failed(fault)));
+            }
+            Self::look_after(LOOK_EVERY.min(2 * wait), ctx);
+        });
+    }
 }
 
 impl Actor for ScratchGuard {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        ctx.run_interval(LOOK_EVERY, |this, _| {
-            // Any other failure may pass, as when the deletion is still going on.
-            if let Err(error) = this.restore()
-                && error.kind() == io::ErrorKind::AlreadyExists
-            {
-                let fault = Fault::new(ErrorCode::Internal, error.to_string());
-                this.dialect.do_send(Heard::Fact(Observation::Failed(fault)));
-            }
-        });
+        Self::look_after(FIRST_LOOK, ctx);
     }
 }

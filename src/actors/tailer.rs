@@ -27,6 +27,8 @@ use crate::sys::{
 const SAFETY_POLL: Duration = Duration::from_secs(2);
 /// Where no watch can be had, as when the user's inotify instances have run out.
 const POLL_WITHOUT_WATCH: Duration = Duration::from_millis(25);
+/// Enough to reach past the headings with which any two transcripts of a session may begin.
+const COMPARED_BYTES: u64 = 1024;
 
 /// Turn to another file, from this offset.
 pub(super) struct Follow(pub(super) PathBuf, pub(super) u64);
@@ -76,7 +78,18 @@ impl Lines {
             }
             return Ok(());
         };
-        self.identity = Some(Identity::of(path, &file.metadata()?));
+        let metadata = file.metadata()?;
+        let identity = Some(Identity::of(path, &metadata));
+        if let Some(old) = self.file.as_ref().filter(|_| identity != self.identity) {
+            // Another file has taken its place: a rewritten copy, or a new one after a deletion that went unseen.
+            if metadata.len() == 0 {
+                return Ok(());
+            }
+            if !begin_alike(old, &file)? {
+                self.start_at(0);
+            }
+        }
+        self.identity = identity;
         self.file = Some(file);
         Ok(())
     }
@@ -190,6 +203,15 @@ impl Tailer {
             }
         }
     }
+}
+
+fn begin_alike(one: &File, other: &File) -> io::Result<bool> {
+    let length = one.metadata()?.len().min(other.metadata()?.len()).min(COMPARED_BYTES);
+    let beginning = |file: &File| {
+        let mut bytes = vec![0; length as usize];
+        file.read_exact_at(&mut bytes, 0).map(|()| bytes)
+    };
+    Ok(beginning(one)? == beginning(other)?)
 }
 
 /// The newest file of the same folder and extension as `like` that holds `text`.

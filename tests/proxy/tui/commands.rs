@@ -1,6 +1,7 @@
 //! Commands that print a complaint as they would a result, and goals.
 
 use serde_json::json;
+use turnwise::testkit::Step;
 
 use super::WITHOUT_HOOKS;
 use crate::harness::*;
@@ -9,10 +10,12 @@ use crate::harness::*;
 fn a_complaint_is_an_error_and_a_confirmation_a_success() {
     for agent in CLAUDES {
         let bed = claude_bed(INSTANT);
-        let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]));
+        let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent, "--trust"]));
         for (command, words) in [
             ("/rename", "Couldn't generate a name"),
             ("/add-dir missing", ""),
+            ("/recap", "Nothing to recap"),
+            ("/diff", ""),
             ("/color plaid", "plaid"),
             ("/effort utmost", "utmost"),
             ("/output-style baroque", "baroque"),
@@ -21,7 +24,7 @@ fn a_complaint_is_an_error_and_a_confirmation_a_success() {
             ("/mcp enable absent", "absent"),
         ] {
             let turn = proxy.run(command);
-            turn.assert_end(json!({"outcome": "error", "basis": "marker:command"}));
+            turn.assert_end(json!({"outcome": "error", "basis": "marker:command", "failure": "api"}));
             assert!(text(&turn.only("turn_end")["error"]).contains(words), "{turn}");
         }
         for command in [
@@ -41,6 +44,18 @@ fn a_complaint_is_an_error_and_a_confirmation_a_success() {
         }
         proxy.finish_cleanly();
     }
+}
+
+#[test]
+fn a_command_that_takes_its_time_is_waited_for() {
+    let bed = claude_bed(INSTANT);
+    let servers = json!({"mcpServers": {"demo": {"command": mcp_server(&bed, "sleep 1", "true")}}});
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--mcp-config", &servers.to_string()]));
+    proxy.assert_next_turn_is_clean();
+    for command in ["/mcp disable demo", "/mcp enable demo", "/mcp reconnect demo"] {
+        proxy.run(command).assert_end(json!({"outcome": "success", "basis": "marker:command"}));
+    }
+    proxy.finish_cleanly();
 }
 
 #[test]
@@ -83,7 +98,7 @@ fn a_goal_succeeds_only_when_it_is_met() {
         for (verdict, words) in [
             (r#"{"ok":false,"reason":"tests fail"}"#, "tests fail"),
             (r#"{"ok":false,"impossible":true,"reason":"no such file"}"#, "no such file"),
-            ("a verdict that cannot be read", "check"),
+            ("a verdict that cannot be read", "goal"),
         ] {
             let turn = proxy.run(&goal(verdict));
             turn.assert_end(json!({"outcome": "error", "failure": "halted"}));
@@ -93,4 +108,14 @@ fn a_goal_succeeds_only_when_it_is_met() {
         proxy.assert_next_turn_is_clean();
         proxy.finish_cleanly();
     }
+}
+
+#[test]
+fn a_goal_whose_check_is_put_off_awaits_its_tasks() {
+    let bed = claude_bed(INSTANT);
+    let gate = Fifo::new();
+    let mut proxy = Proxy::start(&mut agent_proxy(&bed));
+    bed.model().queue([background_bash(&gate.waiter()), Step::say("building")]);
+    let turn = proxy.run("/goal the build passes");
+    turn.assert_end(json!({"outcome": "success", "awaited": [proxy.stream.only("task_start")["task"]["id"]]}));
 }

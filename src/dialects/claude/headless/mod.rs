@@ -368,5 +368,5 @@ impl Headless {
 /// Takes a message's `local_command_run`, which only a built-in command has, and the message's text.
 fn is_complaint(run: &Value, printed: &str) -> bool {
     let field = |name| run[name].as_str().unwrap_or_default();
-    Output::of(&format!("{} {}", field("command"), field("args")), printed) == Output::Complaint
+    Output::of(&format!("{} {}", field("command"), field("args")), printed).is_failure()
 }

@@ -2,14 +2,14 @@
 
 use super::{
     line::Summary,
-    values::{ResultSubtype, StopReason, TerminalReason},
+    values::{ResultSubtype, TerminalReason},
 };
 use crate::{
     dialects::{
         Effects,
         claude::{
             api_error::{ApiError, api_failure_in},
-            content::{COMMAND, Message, Meter, halted},
+            content::{COMMAND, Message, Meter, StopReason, halted},
         },
     },
     messages::{Basis, Ending, Failure, Observation, Usage},

@@ -2,8 +2,6 @@
 
 use strum::EnumString;
 
-pub(super) use crate::dialects::claude::content::StopReason;
-
 /// The `subtype` of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
 #[strum(serialize_all = "snake_case")]

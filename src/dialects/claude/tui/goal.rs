@@ -17,6 +17,11 @@ pub(super) struct GoalStatus {
 }
 
 impl GoalStatus {
+    /// Whether Claude will go on checking the goal.
+    pub(super) fn is_open(&self) -> bool {
+        !self.met && !self.failed
+    }
+
     /// The ending of a turn whose last check this is, unless that check passed.
     pub(super) fn failure(&self) -> Option<Ending> {
         let verdict = if self.failed { "cannot be met" } else { "is not met" };

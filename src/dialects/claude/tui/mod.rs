@@ -115,7 +115,8 @@ impl Dialect for Tui {
     fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects) {
         match action {
             Action::Deliver(ticket, prompt) => {
-                self.nets.has_seen_composer = self.nets.has_seen_composer || self.screen.composer_has_text().is_some();
+                self.nets.has_seen_composer =
+                    prompt::is_command(&prompt.text) && self.screen.composer_has_text().is_some();
                 self.typist = Some(Typist::new(ticket, prompt.text));
             }
             Action::Withdraw => {

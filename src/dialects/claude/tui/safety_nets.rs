@@ -50,7 +50,7 @@ pub(super) struct Nets {
     pub(super) last_look: Option<Instant>,
     last_key: Option<Instant>,
     resubmits: u32,
-    /// We can recognise this Claude's composer, so its absence means something.
+    /// We recognised the composer before the latest command, so its absence now means something.
     pub(super) has_seen_composer: bool,
     /// Start-up looks in a row that found the composer, or a dialog.
     looks_alike: (bool, u32),

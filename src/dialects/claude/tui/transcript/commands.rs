@@ -125,7 +125,7 @@ impl Transcript {
         // A skill's output is the model's answer, which may have any words.
         let meaning = turn.built_in.as_ref().map_or(Output::Report, |command| Output::of(command, &output));
         // What closing a dialog prints is no result. But one also shows while a new setting is checked and saved.
-        if turn.met_dialog && meaning != Output::Confirmation {
+        if turn.met_dialog && matches!(meaning, Output::Report | Output::Unconfirmed) {
             turn.printed = output;
             return;
         }
@@ -135,7 +135,7 @@ impl Transcript {
             Ending::cancelled(Basis::INTERRUPTED)
         } else if let Some(failure) = self.failure_in(&output) {
             self.note_limit(failure)
-        } else if is_error || meaning == Output::Complaint {
+        } else if is_error || meaning.is_failure() {
             Ending::failed(COMMAND, Failure::Api, output)
         } else {
             if !output.trim().is_empty() {

@@ -85,6 +85,7 @@ impl Transcript {
         // After subagents, Claude counts from the prompt that launched them.
         let own = elapsed().filter(|own| marker.duration_ms > Some(own + CLOCK_SLACK_MS));
         effects.observe(Observation::Used(Usage { duration_ms: own.or(marker.duration_ms), ..Usage::default() }));
+        self.await_tasks_of_goal(effects);
         self.end(turn.ending_at_marker(), effects);
     }
 

@@ -5,7 +5,7 @@ mod endings;
 mod tasks;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -57,6 +57,9 @@ pub(super) struct Transcript {
     pub(super) schedule: Schedule,
     /// The latest that a hook has told of. A forked skill prints it as if it were its result.
     api_error: Option<commands::ApiError>,
+    has_open_goal: bool,
+    /// The tasks that have been launched and have not ended.
+    live_tasks: BTreeSet<TaskId>,
     /// The subagents that the model has stopped, which their notifications call killed.
     stopped: HashSet<TaskId>,
     /// The permission mode that leaving plan mode returns to.
@@ -123,6 +126,7 @@ impl Transcript {
     pub(super) fn leave_history_behind(&mut self) {
         let after_newest = self.newest.and_then(|time| time.checked_add(Duration::from_nanos(1)).ok());
         self.not_before = self.not_before.max(after_newest);
+        self.has_open_goal = false;
     }
 
     /// Gives up on the typed prompt. Returns whether its turn has begun meanwhile.
@@ -220,6 +224,12 @@ impl Transcript {
             EntryKind::CallStarted => {
                 self.turn.iter_mut().for_each(|turn| turn.running_calls.extend(entry.started_call()))
             }
+            // `/goal` records its goal ahead of its prompt.
+            EntryKind::Attachment if awaits_entry => {
+                if let Some(Attachment::Goal(status)) = entry.attachment() {
+                    self.has_open_goal = status.is_open();
+                }
+            }
             _ if awaits_entry => {}
             EntryKind::User => self.user(entry, effects),
             EntryKind::Assistant => self.assistant(entry, effects),
@@ -247,6 +257,7 @@ impl Transcript {
                 }
             }
             Some(Attachment::Goal(status)) => {
+                self.has_open_goal = status.is_open();
                 if let Some((turn, failure)) = self.turn.as_mut().zip(status.failure()) {
                     turn.halt = Some(failure);
                 }

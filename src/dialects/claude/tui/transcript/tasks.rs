@@ -31,6 +31,7 @@ impl Transcript {
         if let Some(task) = outcome.launched(tool).or(moved_call.clone()) {
             // The model was waiting for it, and Claude moved it to the background.
             let awaited = (moved_call.is_some() || outcome.has_timed_out()).then(|| task.id.clone());
+            self.live_tasks.insert(task.id.clone());
             let field = |name| input.get(name).and_then(Value::as_str).map(str::to_owned);
             let start = TaskStart { task, summary: field("description"), command: field("command") };
             effects.observe(Observation::TaskStarted(start));
@@ -38,6 +39,7 @@ impl Transcript {
                 effects.observe(Observation::TaskAwaited(id));
             }
         } else if let Some(id) = outcome.stopped(tool) {
+            self.live_tasks.remove(&id);
             let wakes = outcome.stopped_an_agent();
             if wakes {
                 self.stopped.insert(id.clone());
@@ -46,6 +48,13 @@ impl Transcript {
             effects.observe(Observation::TaskEnded { id, status, exit_code: None, output: None, wakes });
         } else if let Some(ended) = outcome.found_ended(tool) {
             effects.observe(ended);
+        }
+    }
+
+    /// Claude puts off the check of a goal while tasks run, so the work is not done until they are.
+    pub(super) fn await_tasks_of_goal(&self, effects: &mut Effects) {
+        for id in self.live_tasks.iter().filter(|_| self.has_open_goal) {
+            effects.observe(Observation::TaskAwaited(id.clone()));
         }
     }
 
@@ -67,6 +76,7 @@ impl Transcript {
         let Some(ended) = notification.ending(wakes) else {
             return;
         };
+        self.live_tasks.remove(&notification.task);
         if wakes {
             if let Some(word) = Notification::unknown_status(text) {
                 let task = &notification.task;
