@@ -126,15 +126,10 @@ pub(super) fn add_weaker(settings: &mut Map<String, Value>, weaker: Map<String, 
 
 /// Makes absolute the paths that Claude takes from a settings file's own place, since we move them to another file.
 pub(crate) fn anchor_paths(settings: &mut Map<String, Value>, anchor: &Path) {
-    // A wildcard stands for each character that a pattern would misread.
-    let anchor_pattern = anchor.to_string_lossy().trim_end_matches('/').replace(['*', '[', ']', '\\'], "?");
+    let anchor_pattern = as_pattern(anchor);
     for rule in texts_in(settings.get_mut("permissions"), &["allow", "ask", "deny"]) {
-        if let Some((tool, path)) = rule.split_once('(')
-            && FILE_TOOLS.contains(&tool)
-            && path.starts_with('/')
-            && !path.starts_with("//")
-        {
-            *rule = format!("{tool}(/{anchor_pattern}{path}");
+        if let Some(anchored) = anchored(rule, &anchor_pattern) {
+            *rule = anchored;
         }
     }
     let filesystem = settings.get_mut("sandbox").and_then(|sandbox| sandbox.get_mut("filesystem"));
@@ -143,6 +138,31 @@ pub(crate) fn anchor_paths(settings: &mut Map<String, Value>, anchor: &Path) {
             *path = anchor.join(path.trim_start_matches("./")).to_string_lossy().into_owned();
         }
     }
+}
+
+/// Claude moves a project's rules along when it enters a worktree. Once anchored they stay, so worktrees get a copy.
+pub(super) fn copy_rules_for_worktrees(settings: &mut Map<String, Value>, folder: &Folder) {
+    let checkout = folder.main_checkout().unwrap_or_else(|| folder.root.clone());
+    let worktrees = format!("{}/.claude/worktrees/*", as_pattern(&checkout));
+    for list in ["/ask", "/deny"] {
+        let rules = settings.get_mut("permissions").and_then(|permissions| permissions.pointer_mut(list));
+        if let Some(Value::Array(rules)) = rules {
+            let copies = Vec::from_iter(rules.iter().filter_map(|rule| anchored(rule.as_str()?, &worktrees)));
+            rules.extend(copies.into_iter().map(Value::String));
+        }
+    }
+}
+
+/// The rule with an absolute path, if its path is relative to its settings file.
+fn anchored(rule: &str, anchor_pattern: &str) -> Option<String> {
+    let (tool, path) = rule.split_once('(')?;
+    let is_relative = FILE_TOOLS.contains(&tool) && path.starts_with('/') && !path.starts_with("//");
+    is_relative.then(|| format!("{tool}(/{anchor_pattern}{path}"))
+}
+
+/// A wildcard stands for each character that a pattern would misread.
+fn as_pattern(folder: &Path) -> String {
+    folder.to_string_lossy().trim_end_matches('/').replace(['*', '[', ']', '\\'], "?")
 }
 
 /// The texts in the named lists of an object.

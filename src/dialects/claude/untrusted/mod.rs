@@ -16,7 +16,7 @@ pub(crate) use self::subfolders::instructions_hook_main;
 use super::{
     launch::Draft,
     profile::read_json,
-    settings::{add_weaker, anchor_paths, local_files, project_file},
+    settings::{add_weaker, anchor_paths, copy_rules_for_worktrees, local_files, project_file},
     trust::Sources,
 };
 use crate::dialects::{
@@ -52,6 +52,7 @@ pub(super) fn kept_settings(sources: &Sources, user_file: &Path, left_out: &mut 
         add_weaker(&mut all, settings);
     }
     let mut kept = restrictions::sort(all).kept;
+    copy_rules_for_worktrees(&mut kept, folder);
     anchor_paths(&mut kept, &folder.cwd);
     kept
 }
