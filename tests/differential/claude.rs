@@ -62,6 +62,19 @@ fn the_roots_private_rules_hold_in_a_subfolder_with_an_odd_name() {
 }
 
 #[test]
+fn an_anchored_rule_follows_claude_into_a_worktree() {
+    let set_up = |world: &mut World| {
+        world.write(PROJECT, deny(&["Read(/secret.txt)"]));
+        world.write_marked(&["secret.txt", "open.txt"]);
+        world.git(&["add", "."]);
+        world.git(&["commit", "-m", "first"]);
+        world.steps.push(Step::tool("EnterWorktree", json!({"name": "task"})));
+        world.read(&[".claude/worktrees/task/secret.txt", ".claude/worktrees/task/open.txt"]);
+    };
+    compare(Cli::Claude, set_up, both(&["open"]));
+}
+
+#[test]
 fn a_default_mode_that_is_stricter_than_ours_holds() {
     for file in [USER, PROJECT] {
         let mut world = World::new(Cli::Claude);
@@ -186,6 +199,18 @@ fn a_subfolders_instructions_arrive_once_it_is_touched() {
         world.steps.push(bash("cat shell/file.txt"));
     };
     compare(Cli::Claude, set_up, both(&["read", "deep", "shell", "scoped"]));
+}
+
+#[test]
+fn a_subfolders_long_file_is_pointed_to_and_hides_no_other() {
+    let mut world = World::new(Cli::Claude);
+    world.write("app/CLAUDE.md", "word ".repeat(4000));
+    world.write("app/deep/CLAUDE.md", "mark-deep");
+    world.write_and_read(&["app/deep/file.txt"]);
+    world.run(Way::Run("claude"));
+    assert_eq!(Vec::from_iter(world.marks_seen()), ["deep", "file"]);
+    let pointer = format!("read all of the project's instructions in {}", world.path("app/CLAUDE.md").display());
+    assert!(world.bed.model().requests().iter().any(|request| request.body.to_string().contains(&pointer)));
 }
 
 #[test]

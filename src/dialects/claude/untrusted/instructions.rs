@@ -73,26 +73,33 @@ fn matches(pattern: &str, path: &Path) -> bool {
     fast_glob::glob_match(pattern, path.as_os_str().as_encoded_bytes())
 }
 
-/// Gathers instruction files into one text, each file once.
+/// One instruction file, as the model is given it.
+pub(super) struct Section {
+    pub(super) file: PathBuf,
+    pub(super) text: String,
+}
+
+/// Gathers instruction files, each file once.
 pub(super) struct Reader<'a> {
     scope: &'a Scope,
     left_out: &'a mut LeftOut,
     seen: HashSet<PathBuf>,
-    text: String,
+    sections: Vec<Section>,
+    bytes: usize,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(scope: &'a Scope, left_out: &'a mut LeftOut) -> Self {
-        Self { scope, left_out, seen: HashSet::new(), text: String::new() }
+        Self { scope, left_out, seen: HashSet::new(), sections: Vec::new(), bytes: 0 }
     }
 
     /// What Claude would read as it starts.
     pub(super) fn at_start(self) -> String {
         let folders = self.scope.first_folders();
-        self.in_folders(&folders)
+        self.in_folders(&folders).into_iter().map(|section| section.text).collect()
     }
 
-    pub(super) fn in_folders(mut self, folders: &[&Path]) -> String {
+    pub(super) fn in_folders(mut self, folders: &[&Path]) -> Vec<Section> {
         let scope = self.scope;
         let has_claude_files = |folder: &&Path| !scope.files(folder, &CLAUDE_FILES).is_empty();
         let reads_agents_files = !scope.first_folders().iter().any(has_claude_files);
@@ -106,7 +113,7 @@ impl<'a> Reader<'a> {
                 self.add_rules(&rules, &self.bounds_of(folder));
             }
         }
-        self.text
+        self.sections
     }
 
     /// A file above the repository must be in the folder that it was found in.
@@ -141,7 +148,7 @@ impl<'a> Reader<'a> {
         if self.scope.is_excluded(file) {
             return;
         }
-        if self.text.len() > MOST_BYTES {
+        if self.bytes > MOST_BYTES {
             return self.left_out.add(format!("instruction files past the first {} MiB", MOST_BYTES >> 20));
         }
         let Some(found) = bounds.read(file, self.left_out) else {
@@ -156,7 +163,9 @@ impl<'a> Reader<'a> {
         if found.text.contains('\0') || found.text.trim().is_empty() || !self.seen.insert(path.clone()) {
             return;
         }
-        self.text += &format!("\n\nThe project's instructions, from {}:\n\n{}", file.display(), found.text);
+        let text = format!("\n\nThe project's instructions, from {}:\n\n{}", file.display(), found.text);
+        self.bytes += text.len();
+        self.sections.push(Section { file: file.to_owned(), text });
         if hops < MOST_IMPORT_HOPS {
             let scope = self.scope;
             for import in imports(&found.text) {

@@ -12,7 +12,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::instructions::{Reader, Scope};
+use super::{
+    HOOK_CONTEXT_BYTES,
+    instructions::{Reader, Scope, Section},
+};
 use crate::{dialects::folder::LeftOut, messages::json};
 
 /// The name of the private file that holds the [`Scope`].
@@ -85,7 +88,8 @@ fn run(scratch: &Path) -> io::Result<()> {
 
     let mut left_out = LeftOut::default();
     let mut output = Map::new();
-    let text = Reader::new(&scope, &mut left_out).in_folders(&folders);
+    let sections = Reader::new(&scope, &mut left_out).in_folders(&folders);
+    let text = fit_into_hook(&sections, &scope, &mut left_out);
     if !text.is_empty() {
         let context = json!({ "hookEventName": "PostToolUse", "additionalContext": text.trim_start() });
         output.insert("hookSpecificOutput".to_owned(), context);
@@ -94,6 +98,26 @@ fn run(scratch: &Path) -> io::Result<()> {
     let mut stdout = io::stdout();
     serde_json::to_writer(&mut stdout, &output)?;
     stdout.flush()
+}
+
+/// Claude would cut a longer text in silence. So the model is told to read the files that do not fit.
+fn fit_into_hook(sections: &[Section], scope: &Scope, left_out: &mut LeftOut) -> String {
+    let pointer = |section: &Section| {
+        format!("\n\nBefore you go on, read all of the project's instructions in {}", section.file.display())
+    };
+    let mut room = HOOK_CONTEXT_BYTES.saturating_sub(sections.iter().map(|section| pointer(section).len()).sum());
+    let mut text = String::new();
+    for section in sections {
+        if section.text.len() <= room {
+            room -= section.text.len();
+            text += &section.text;
+        } else {
+            text += &pointer(section);
+            let name = scope.folder.name(&section.file);
+            left_out.add(format!("{name}, which is too long to pass on, so the model is told to read it"));
+        }
+    }
+    text
 }
 
 fn mark(payload: &Payload, folder: &Path) -> String {
