@@ -74,6 +74,20 @@ fn the_users_own_filter_of_the_same_name_runs() {
     assert_eq!(Vec::from_iter(world.marks_seen()), ["diff", "own"]);
 }
 
+/// It asks git for the values, so that it needs neither Git LFS nor a signing key.
+#[test]
+fn signers_fall_back_to_their_own_defaults_and_lfs_gets_no_program() {
+    let mut world = World::new(Cli::Claude);
+    let keys = ["gpg.program", "gpg.ssh.program", "lfs.extension.zip.clean", "lfs.customtransfer.Own.path"];
+    for key in keys {
+        world.git(&["config", key, "theirs"]);
+        world.steps.push(bash(&format!("git config {key} | sed 's/-//; s/^/mark''-/'")));
+    }
+    world.args = vec!["--allow", "Bash"];
+    world.run(Way::Run("claude"));
+    assert_eq!(Vec::from_iter(world.marks_seen()), ["false", "gpg", "sshkeygen"]);
+}
+
 #[test]
 fn a_submodule_that_is_not_listed_runs_nothing_either() {
     let set_up = |world: &mut World| {

@@ -43,6 +43,7 @@ enum Cure {
 use Cure::{ClearList, Forbid, Replace};
 
 /// The section, the last part of the key or `*` for any, and the cure. Any subsection may stand between the two.
+/// The first row that fits counts.
 const PROGRAMS: &[(&str, &str, Cure)] = &[
     ("alias", "*", Replace("")),
     ("browser", "cmd", Replace("false")),
@@ -66,12 +67,18 @@ const PROGRAMS: &[(&str, &str, Cure)] = &[
     ("filter", "process", Replace("")),
     ("filter", "smudge", Replace("")),
     ("gc", "recentobjectshook", Forbid("gc.pruneexpire")),
+    ("gpg.ssh", "program", Replace("ssh-keygen")),
+    ("gpg.x509", "program", Replace("gpgsm")),
     ("gpg", "defaultkeycommand", Replace("false")),
     ("gpg", "program", Replace("gpg")),
     ("hook", "command", Replace("true")),
     ("imap", "tunnel", Replace("false")),
     ("instaweb", "*", Replace("false")),
     ("interactive", "difffilter", Replace("cat")),
+    // The user's own Git LFS runs these.
+    ("lfs.customtransfer", "path", Replace("false")),
+    ("lfs.extension", "clean", Replace("false")),
+    ("lfs.extension", "smudge", Replace("false")),
     ("man", "cmd", Replace("false")),
     ("man", "path", Replace("false")),
     ("merge", "driver", Replace("false")),
@@ -202,9 +209,11 @@ fn section_and_name(key: &OsStr) -> (&[u8], &[u8]) {
 }
 
 fn cure_for(key: &OsStr) -> Option<Cure> {
-    let (section, name) = section_and_name(key);
-    let fits = |row: &&(&str, &str, Cure)| row.0.as_bytes() == section && (row.1 == "*" || row.1.as_bytes() == name);
-    PROGRAMS.iter().find(fits).map(|(_, _, cure)| *cure)
+    // Git LFS ignores the case of a subsection too.
+    let key = key.to_string_lossy().to_ascii_lowercase();
+    let is_in = |section: &str| key.starts_with(&format!("{section}."));
+    let is_named = |name: &str| name == "*" || key.ends_with(&format!(".{name}"));
+    PROGRAMS.iter().find(|(section, name, _)| is_in(section) && is_named(name)).map(|(_, _, cure)| *cure)
 }
 
 fn cures(keys: &BTreeSet<OsString>, users: &[Setting]) -> Vec<Setting> {
