@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::profile::{Profile, read_json};
 use crate::dialects::folder::Folder;
@@ -128,14 +128,19 @@ pub(super) fn add_weaker(settings: &mut Map<String, Value>, weaker: Map<String, 
 pub(crate) fn anchor_paths(settings: &mut Map<String, Value>, anchor: &Path) {
     let anchor_pattern = as_pattern(anchor);
     for rule in texts_in(settings.get_mut("permissions"), &["allow", "ask", "deny"]) {
-        if let Some(anchored) = anchored(rule, &anchor_pattern) {
+        if let Some(anchored) = anchored_rule(rule, &anchor_pattern) {
             *rule = anchored;
         }
     }
     let filesystem = settings.get_mut("sandbox").and_then(|sandbox| sandbox.get_mut("filesystem"));
     for path in texts_in(filesystem, &["allowRead", "allowWrite", "denyRead", "denyWrite"]) {
-        if !path.starts_with(['/', '~']) {
-            *path = anchor.join(path.trim_start_matches("./")).to_string_lossy().into_owned();
+        if let Some(anchored) = anchored_path(path, anchor) {
+            *path = anchored;
+        }
+    }
+    for file in list_at(settings, "sandbox", "/credentials/files").into_iter().flatten() {
+        if let Some(anchored) = file["path"].as_str().and_then(|path| anchored_path(path, anchor)) {
+            file["path"] = anchored.into();
         }
     }
 }
@@ -145,16 +150,30 @@ pub(super) fn copy_rules_for_worktrees(settings: &mut Map<String, Value>, folder
     let checkout = folder.main_checkout().unwrap_or_else(|| folder.root.clone());
     let worktrees = format!("{}/.claude/worktrees/*", as_pattern(&checkout));
     for list in ["/ask", "/deny"] {
-        let rules = settings.get_mut("permissions").and_then(|permissions| permissions.pointer_mut(list));
-        if let Some(Value::Array(rules)) = rules {
-            let copies = Vec::from_iter(rules.iter().filter_map(|rule| anchored(rule.as_str()?, &worktrees)));
+        if let Some(rules) = list_at(settings, "permissions", list) {
+            let copies = Vec::from_iter(rules.iter().filter_map(|rule| anchored_rule(rule.as_str()?, &worktrees)));
             rules.extend(copies.into_iter().map(Value::String));
         }
     }
+    // The sandbox takes a wildcard in `denyRead`, so the files of credentials are copied there too.
+    let credentials = list_at(settings, "sandbox", "/credentials/files").cloned().unwrap_or_default();
+    let unreadable = list_at(settings, "sandbox", "/filesystem/denyRead").cloned().unwrap_or_default();
+    let paths = credentials.iter().map(|file| &file["path"]).chain(&unreadable);
+    let copies = Vec::from_iter(paths.filter_map(|path| anchored_path(path.as_str()?, worktrees.as_ref())));
+    if !copies.is_empty() {
+        let sandbox = json!({ "filesystem": { "denyRead": copies } });
+        add_weaker(settings, Map::from_iter([("sandbox".to_owned(), sandbox)]));
+    }
+}
+
+/// The sandbox's path made absolute, if it is relative.
+fn anchored_path(path: &str, anchor: &Path) -> Option<String> {
+    let is_relative = !path.starts_with(['/', '~']);
+    is_relative.then(|| anchor.join(path.trim_start_matches("./")).to_string_lossy().into_owned())
 }
 
 /// The rule with an absolute path, if its path is relative to its settings file.
-fn anchored(rule: &str, anchor_pattern: &str) -> Option<String> {
+fn anchored_rule(rule: &str, anchor_pattern: &str) -> Option<String> {
     let (tool, path) = rule.split_once('(')?;
     let is_relative = FILE_TOOLS.contains(&tool) && path.starts_with('/') && !path.starts_with("//");
     is_relative.then(|| format!("{tool}(/{anchor_pattern}{path}"))
@@ -163,6 +182,11 @@ fn anchored(rule: &str, anchor_pattern: &str) -> Option<String> {
 /// A wildcard stands for each character that a pattern would misread.
 fn as_pattern(folder: &Path) -> String {
     folder.to_string_lossy().trim_end_matches('/').replace(['*', '[', ']', '\\'], "?")
+}
+
+/// The list at this JSON pointer in one setting.
+fn list_at<'a>(settings: &'a mut Map<String, Value>, setting: &str, pointer: &str) -> Option<&'a mut Vec<Value>> {
+    settings.get_mut(setting)?.pointer_mut(pointer)?.as_array_mut()
 }
 
 /// The texts in the named lists of an object.
@@ -178,6 +202,22 @@ fn texts_in<'a>(object: Option<&'a mut Value>, lists: &'a [&str]) -> impl Iterat
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_sandboxs_hidden_files_are_anchored_and_follow_into_worktrees() {
+        let folder = Folder { cwd: "/srv/app".into(), root: "/srv/app".into(), is_in_repository: true };
+        let sandbox = json!({
+            "filesystem": { "denyRead": ["./private", "~/own"] },
+            "credentials": { "files": [{ "path": ".env", "mode": "deny" }] },
+        });
+        let mut settings = Map::from_iter([("sandbox".to_owned(), sandbox)]);
+        copy_rules_for_worktrees(&mut settings, &folder);
+        anchor_paths(&mut settings, &folder.cwd);
+        let hidden =
+            ["/srv/app/.claude/worktrees/*/.env", "/srv/app/.claude/worktrees/*/private", "/srv/app/private", "~/own"];
+        assert_eq!(settings["sandbox"]["filesystem"]["denyRead"], json!(hidden));
+        assert_eq!(settings["sandbox"]["credentials"]["files"][0]["path"], "/srv/app/.env");
+    }
 
     #[test]
     fn a_later_drop_in_outranks_an_earlier_one_and_the_main_file() {
