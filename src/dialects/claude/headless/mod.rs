@@ -269,6 +269,10 @@ impl Headless {
             System::Informational { content, level: Some(level), .. } if level == "warning" => {
                 effects.notice(NoticeKind::Warning, content.first_text());
             }
+            // A hook's message for the user comes as "PostToolUse:Read says: …".
+            System::Informational { content, .. } if content.first_text().contains(" says: ") => {
+                effects.notice(NoticeKind::Warning, content.first_text());
+            }
             System::Status { permission_mode: Some(mode), .. } => effects.observe(Observation::PermissionMode(mode)),
             System::Status { compact_error: error @ Some(_), .. } => {
                 self.turn.iter_mut().for_each(|turn| turn.command_error.clone_from(&error));

@@ -88,12 +88,19 @@ pub(super) struct Compaction {
     pub(super) trigger: String,
 }
 
+/// What a hook has to say to the user.
+#[derive(Deserialize)]
+pub(super) struct HookMessage {
+    pub(super) content: String,
+}
+
 /// The attachments that we use.
 pub(super) enum Attachment {
     /// A prompt was folded into the running turn.
     Absorbed(Body),
     /// A hook stopped the turn, for this reason.
     Halt(Option<String>),
+    HookMessage(HookMessage),
     PlanEntered,
     PlanLeft,
     Goal(GoalStatus),
@@ -181,6 +188,7 @@ impl<'a> Entry<'a> {
         match r#type.as_str() {
             "queued_command" => prompt.map(Attachment::Absorbed),
             "hook_stopped_continuation" => Some(Attachment::Halt(message)),
+            "hook_system_message" => read(self.attachment).map(Attachment::HookMessage),
             "plan_mode" => Some(Attachment::PlanEntered),
             "plan_mode_exit" => Some(Attachment::PlanLeft),
             "goal_status" => read(self.attachment).map(Attachment::Goal),

@@ -256,6 +256,7 @@ impl Transcript {
                     turn.halt = Some(halted(reason));
                 }
             }
+            Some(Attachment::HookMessage(message)) => effects.notice(NoticeKind::Warning, message.content),
             Some(Attachment::Goal(status)) => {
                 self.has_open_goal = status.is_open();
                 if let Some((turn, failure)) = self.turn.as_mut().zip(status.failure()) {
