@@ -98,7 +98,8 @@ fn our_requests_fit() {
     };
     let (thread_id, cwd) = ("thread", "/folder");
     let past = || PastThread { thread_id, exclude_turns: true, settings: &settings };
-    let prompt = Prompt::from("text").image(Image::new(b"GIF89a".to_vec()).unwrap());
+    let pixel = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+    let prompt = Prompt::from("text").image(Image::new(pixel.to_vec()).unwrap());
     let answer = json!({ "type": "object" });
     let secret = Secret::ChatgptAuthTokens { access_token: "token".into(), chatgpt_account_id: "account".into() };
     // The schema does not list `ReadLoginKind`, and `ReadRequirements` has no parameters.
