@@ -34,7 +34,6 @@ pub(super) struct Draft {
     pub(super) sources: Sources,
     pub(super) layers: Layers,
     pub(super) left_out: LeftOut,
-    pub(super) has_own_system_prompt: bool,
     pub(super) conversation: Conversation,
 }
 
@@ -76,8 +75,7 @@ impl Draft {
             disable_git_programs(&sources.folder, &mut launch.env, &mut left_out)?;
         }
         let layers = Layers::read(&profile, &settings, &sources.files(&profile));
-        let mut draft =
-            Self { launch, settings, profile, sources, layers, left_out, has_own_system_prompt: false, conversation };
+        let mut draft = Self { launch, settings, profile, sources, layers, left_out, conversation };
         draft.restore_users_mcp_servers(site);
         draft.sign_in(site)?;
         draft.permissions(options)?;
@@ -169,7 +167,10 @@ impl Draft {
             launch.file_option("--system-prompt-file", site.scratch, text.as_str());
         }
         let appended = [options.append_system_prompt.as_deref().unwrap_or_default(), &instructions].concat();
-        self.has_own_system_prompt = options.system_prompt.is_some() || !appended.is_empty();
+        if options.history != History::New && (options.system_prompt.is_some() || !appended.is_empty()) {
+            // Claude would otherwise send the system prompt that the conversation began with.
+            launch.args(["--system-prompt-snapshot", "off"]);
+        }
         if !appended.is_empty() {
             launch.file_option("--append-system-prompt-file", site.scratch, appended);
         }

@@ -14,6 +14,7 @@ mod requests;
 mod rules;
 mod schedule;
 mod settings;
+mod skipped;
 mod subagents;
 mod trust;
 mod tui;

@@ -10,7 +10,7 @@ use super::Headless;
 use crate::{
     dialects::{
         History, Options, Plan, Site,
-        claude::{Claude, launch::Draft},
+        claude::{Claude, launch::Draft, skipped},
     },
     messages::Fault,
 };
@@ -25,10 +25,6 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     let launch = &mut draft.launch;
     if !options.subagents.is_empty() {
         launch.file_option("--agents", site.scratch, json!(options.subagents).to_string());
-    }
-    if options.history != History::New && draft.has_own_system_prompt {
-        // Claude would otherwise send the system prompt that the conversation began with.
-        launch.args(["--system-prompt-snapshot", "off"]);
     }
     if options.takes_input {
         launch.args(["--permission-prompt-tool", "stdio"]);
@@ -70,7 +66,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         schedule: std::mem::take(&mut draft.conversation.schedule),
         ..Headless::default()
     };
-    Ok(Plan { launch: draft.finish(site), dialect: Box::new(dialect) })
+    Ok(Plan { launch: draft.finish(site), dialect: skipped::reported(Box::new(dialect), options, site) })
 }
 
 /// Claude's validator knows no later draft, and rejects any other keyword. Ours still holds the answer to the schema as it was given.
