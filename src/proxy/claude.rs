@@ -1,6 +1,6 @@
 //! The rules for Claude's arguments. Whatever has no rule is forwarded.
 
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, path::Path, str::FromStr};
 
 use serde_json::{Map, Value};
 
@@ -30,6 +30,9 @@ pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault
                 return Err(conflicts_with_approvals(&word.name));
             }
             "--permission-mode" => stated_mode = Some(words.value(&word)?),
+            // The TUI would take these two and ignore them.
+            "--max-turns" => options.max_turns = Some(number(&word, &mut words)?),
+            "--max-budget-usd" => options.max_budget_usd = Some(number(&word, &mut words)?),
             "--json-schema" => options.schema = Some(schema(&words.value(&word)?)?.into()),
             "--settings" => options.settings = settings(&words.value(&word)?)?,
             "--disallowedTools" | "--disallowed-tools" if must_deny_questions => {
@@ -82,6 +85,11 @@ fn with_question_tool(flag: Word, words: &mut Words) -> Vec<OsString> {
         }
     }
     group.into_iter().map(OsString::from).collect()
+}
+
+fn number<T: FromStr>(flag: &Word, words: &mut Words) -> Result<T, Fault> {
+    let value = words.value(flag)?;
+    value.parse().map_err(|_| refusal(format!("{} needs a number, not '{value}'", flag.name)))
 }
 
 fn schema(json: &str) -> Result<Value, Fault> {

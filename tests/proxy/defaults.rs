@@ -60,3 +60,14 @@ fn a_rule_in_a_settings_file_stays_relative_to_that_file() {
     let turn = proxy.run(&script([Step::tool("Read", json!({"file_path": bed.project().join("secret.txt")}))]));
     assert!(turn.only("tool_result")["is_error"] == true && !model_saw(&bed, "walrus"));
 }
+
+#[test]
+fn a_limit_that_the_tui_would_ignore_is_refused_and_headless_keeps_it() {
+    let bed = claude_bed(INSTANT);
+    for (flag, words) in [("--max-turns", "turn limit"), ("--max-budget-usd", "budget")] {
+        let error = Proxy::startup_error(agent_proxy(&bed).args([flag, "1"]));
+        assert!(error.contains(words), "{error}");
+    }
+    let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", "claude-headless", "--max-turns=1"]));
+    proxy.run(&script([bash("true"), bash("true")])).assert_end(json!({"failure": "turn_limit"}));
+}

@@ -47,7 +47,7 @@ fn continue_takes_the_newest_session_or_starts_one() {
     let run = |args: &[&str], answer| visit(&bed, agent_proxy(&bed).args(args), answer);
     let (older, history) = run(&["--continue"], "a");
     assert!(history.is_empty());
-    let (newer, history) = run(&["--fork-session"], "b");
+    let (newer, history) = run(&[], "b");
     assert!(newer != older && history.is_empty());
 
     assert_eq!(run(&["-c"], "c"), session(&newer, &["b"]));
