@@ -28,10 +28,13 @@ pub use driver::{
     Verdict,
 };
 pub use env::Isolated;
-pub use messages::{Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Reply, TurnEnd};
+pub use messages::{
+    Approval, ErrorCode, Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Reply, ToolAction, ToolStatus,
+    TurnEnd, TurnId,
+};
 pub use pool::{Pool, PoolOptions, PoolStats, PooledSession, Subscription, Update};
 pub use sys::keeper::Containment;
-pub use tracker::Shutdown;
+pub use tracker::{Shutdown, Timeouts};
 
 #[cfg(all(doctest, feature = "schema", feature = "testkit"))]
 #[doc = include_str!("../docs/library.md")]

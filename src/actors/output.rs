@@ -56,7 +56,7 @@ impl Output {
         self.ledger.note(event);
         match (&event.kind, event.turn) {
             (EventKind::TextDelta { .. } | EventKind::ThinkingDelta { .. }, _) => return,
-            (EventKind::Ready(ready), _) => self.progress.send_modify(|progress| progress.ready = Some(ready.clone())),
+            (EventKind::Ready(ready), _) => self.progress.send_modify(|progress| progress.ready = Some(*ready.clone())),
             (EventKind::Session { session_id }, _) => self.progress.send_modify(|progress| {
                 progress.ready.iter_mut().for_each(|ready| ready.session_id.clone_from(session_id));
             }),

@@ -11,7 +11,7 @@ use crate::{
     },
     dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
     env::{Environment, Redactor},
-    messages::Fault,
+    messages::{Fault, Permissions},
     sys::{helper, program, scratch::Scratch},
     tracker::{Config, Start},
 };
@@ -67,7 +67,9 @@ impl Driver {
         let limit = self.limit_at(&place).filter(|_| !options.ignore_concurrency_limit);
         let config = Config {
             agent: self.provider.name().to_owned(),
-            bypass: options.bypass_permissions,
+            key: uuid::Uuid::new_v4().to_string(),
+            features: Vec::new(),
+            permissions: Permissions { bypass: options.bypass_permissions, ..Permissions::default() },
             takes_input: options.takes_input,
             sees_orphans: !self.is_guest(tenancy),
             stoppable: self.provider.task_stopper().map(|stopper| stopper.stoppable().to_vec()).unwrap_or_default(),

@@ -120,7 +120,7 @@ pub enum RunErrorKind {
 }
 
 impl From<Fault> for RunError {
-    fn from(Fault { message, code }: Fault) -> Self {
+    fn from(Fault { message, code, .. }: Fault) -> Self {
         let kind = match code {
             ErrorCode::BadOptions | ErrorCode::BadPrompt | ErrorCode::TooLarge | ErrorCode::Unsupported => {
                 RunErrorKind::Refused

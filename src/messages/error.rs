@@ -1,23 +1,49 @@
 //! What went wrong, for people and for programs.
 
+use std::{error::Error, sync::Arc};
+
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A rejected command or a failed session: the payload of an `error` event.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
+#[non_exhaustive]
 pub struct Fault {
     /// The cause, and the cure where there is one.
     #[serde(rename = "error")]
     pub message: String,
     /// The kind of cause.
     pub code: ErrorCode,
+    /// Whether the session is ending.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fatal: bool,
+    #[serde(skip)]
+    source: Option<Arc<dyn Error + Send + Sync>>,
 }
+
+/// The source is left out, since the message tells of it and it does not cross the wire.
+impl PartialEq for Fault {
+    fn eq(&self, other: &Self) -> bool {
+        self.message == other.message && self.code == other.code && self.fatal == other.fatal
+    }
+}
+
+impl Eq for Fault {}
 
 impl Fault {
     /// A fault of the given kind.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { message: message.into(), code }
+        Self { message: message.into(), code, fatal: false, source: None }
+    }
+
+    /// Keeps the error behind it, for [`Error::source`].
+    pub fn with_source(self, source: impl Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
+    }
+
+    pub(crate) fn into_fatal(self) -> Self {
+        Self { fatal: true, ..self }
     }
 
     /// The refusal of something that this agent cannot honour.
@@ -27,7 +53,7 @@ impl Fault {
 }
 
 /// The kind of a [`Fault`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
@@ -47,8 +73,10 @@ pub enum ErrorCode {
     BadOptions,
     /// The agent's program is missing or cannot be run.
     NotInstalled,
-    /// The pool has no room, or had none in time.
+    /// The pool has no room, or another session writes to the conversation.
     Busy,
+    /// The agent has no conversation with that id.
+    UnknownConversation,
     /// The agent did not become ready.
     Startup,
     /// The agent opened a dialog that only a person can use.
@@ -63,11 +91,8 @@ pub enum ErrorCode {
     Closed,
     /// The host, the keeper or this crate failed.
     Internal,
-}
-
-impl ErrorCode {
-    /// Whether an `error` of this kind begins the closing events.
-    pub(crate) fn ends_session(self) -> bool {
-        matches!(self, Self::AgentExited | Self::Unresponsive | Self::Timeout | Self::Closed | Self::Internal)
-    }
+    /// One that a later version has added.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }

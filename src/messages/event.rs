@@ -1,35 +1,51 @@
 //! What a session tells its client. Serialised, an [`Event`] is one line of the wire.
 
-use std::io;
+use std::{io, time::SystemTime};
 
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Fault, InputRequest, OpenRequest, OpenTask, OpenTurn, OrphanEnd, Process, RequestId, Resolution, TaskEnd, TaskId,
-    TaskRef, TaskStart, TurnEnd, TurnRef,
+    Fault, InputRequest, OpenRequest, OpenTask, OpenTurn, OrphanEnd, PlanItem, Process, RequestId, Resolution, TaskEnd,
+    TaskEvent, TaskId, TaskRef, TaskStart, ToolResult, ToolUse, TurnEnd, TurnRef,
 };
 
 /// One message of a session's stream.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// It goes through serde both ways. A reader skips the fields that it does not know, and takes an event of an unknown
+/// type as [`EventKind::Unknown`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Event {
-    /// 1, 2, 3 and so on, without gaps.
+    /// It rises by one from each event to the next.
     pub seq: u64,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
     /// The turn that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<TurnRef>,
     /// What is open once the cause of this event has had all its effects.
     pub outstanding: Counts,
-    /// What happened.
-    pub kind: EventKind,
+    /// When it happened, in milliseconds since the Unix epoch. Deltas have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<u64>,
     /// The command's `ref`, on its direct reply.
+    #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
     pub reference: Option<Value>,
 }
 
 impl Event {
     /// The whole stream of a session that could not be started.
     pub fn lone_error(fault: Fault) -> Self {
-        Self { seq: 1, turn: None, outstanding: Counts::default(), kind: EventKind::Error(fault), reference: None }
+        let at = Some(unix_milliseconds(SystemTime::now()));
+        Self { seq: 1, at, ..Self::new(None, EventKind::Error(fault.into_fatal())) }
+    }
+
+    /// An event that has yet to be numbered, counted and dated.
+    pub(crate) fn new(turn: Option<TurnRef>, kind: EventKind) -> Self {
+        Self { seq: 0, kind, turn, outstanding: Counts::default(), at: None, reference: None }
     }
 
     /// Roughly the bytes that it holds.
@@ -51,42 +67,24 @@ impl Event {
     }
 }
 
-impl Serialize for Event {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // The wire puts the envelope between `type` and the payload, which a tagged enum cannot.
-        #[derive(Serialize)]
-        struct Line<'a> {
-            seq: u64,
-            r#type: &'static str,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            turn: Option<TurnRef>,
-            outstanding: Counts,
-            #[serde(flatten)]
-            payload: &'a EventKind,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            r#ref: Option<&'a Value>,
-        }
-        let Self { seq, turn, outstanding, kind, reference } = self;
-        let (r#type, r#ref) = (kind.into(), reference.as_ref());
-        Line { seq: *seq, r#type, turn: *turn, outstanding: *outstanding, payload: kind, r#ref }.serialize(serializer)
-    }
+pub(crate) fn unix_milliseconds(date: SystemTime) -> u64 {
+    date.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
 
 /// What an event says.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema, strum::IntoStaticStr)]
-#[serde(untagged)]
-#[schemars(!untagged, tag = "type", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(tag = "type", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
     /// The agent can take a prompt. Always first.
-    Ready(Ready),
+    Ready(Box<Ready>),
     /// A command was accepted.
-    Ack(Ack),
+    Ack(Box<Ack>),
     /// The agent began a turn.
     TurnStart {
         /// The task that woke it.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         caused_by: Option<TaskId>,
     },
     /// A whole block of the answer.
@@ -110,13 +108,20 @@ pub enum EventKind {
         text: String,
     },
     /// The agent called a tool.
-    ToolUse(ToolUse),
+    ToolUse(Box<ToolUse>),
     /// A tool answered.
-    ToolResult(ToolResult),
+    ToolResult(Box<ToolResult>),
     /// A turn ended. Every accepted prompt gets exactly one.
     TurnEnd(Box<TurnEnd>),
     /// A background task began.
     TaskStart(TaskStart),
+    /// A subagent said or did something.
+    TaskEvent(Box<TaskEvent>),
+    /// The agent's to-do list, whole, each time that it changes.
+    Plan {
+        /// Its items, in order.
+        items: Vec<PlanItem>,
+    },
     /// A background task ended.
     TaskEnd(TaskEnd),
     /// A process lost its parent.
@@ -133,7 +138,7 @@ pub enum EventKind {
         /// What it asks.
         request: Box<InputRequest>,
         /// The task that asks, in place of a turn.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         task: Option<TaskRef>,
     },
     /// A request is no longer open.
@@ -143,7 +148,7 @@ pub enum EventKind {
         /// Why.
         reason: Resolution,
         /// The task that asked, in place of a turn.
-        #[serde(skip_serializing_if = "Option::is_none")]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         task: Option<TaskRef>,
     },
     /// Something worth knowing that changes no count.
@@ -155,10 +160,21 @@ pub enum EventKind {
     },
     /// A rejected command, or the reason why the session is ending.
     Error(Fault),
+    /// One that a later version has added.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
+}
+
+impl EventKind {
+    /// Whether it is a piece of a block that follows whole.
+    pub fn is_delta(&self) -> bool {
+        matches!(self, Self::TextDelta { .. } | Self::ThinkingDelta { .. })
+    }
 }
 
 /// The numbers of open things. All are zero exactly when nothing is running or about to run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
     /// Submitted turns, queued ones included.
     pub user: u32,
@@ -171,10 +187,10 @@ pub struct Counts {
     /// Subagents.
     pub agent: u32,
     /// Orphans, where the platform lets us see them.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub orphan: Option<u32>,
     /// Open requests, when the client takes them.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<u32>,
 }
 
@@ -187,14 +203,20 @@ impl Counts {
 }
 
 /// What a session is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ready {
+    /// Our own name for the session. It is fixed at opening, while `session_id` can change.
+    #[serde(default)]
+    pub key: String,
     /// The agent's id for the conversation, to resume it by.
     pub session_id: String,
     /// The agent's name.
     pub agent: String,
+    /// The names of what this session can do.
+    #[serde(default)]
+    pub features: Vec<String>,
     /// Present when the client takes requests.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capabilities: Option<Capabilities>,
     /// How tools are guarded.
     pub permissions: Permissions,
@@ -203,105 +225,103 @@ pub struct Ready {
 }
 
 /// The requests that a client may get.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Capabilities {
     /// Questions.
     pub user_input: bool,
     /// Approvals.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub permission_approvals: bool,
 }
 
-/// How tools are guarded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+/// How tools are guarded: what holds, which may not be what was asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Permissions {
     /// Whether tools run without asking.
     pub bypass: bool,
+    /// The permission mode, where the agent has modes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<String>,
+    /// The sandbox, where the agent has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
 }
 
 /// The acceptance of a command.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ack {
+    /// The type of the command.
+    #[serde(default)]
+    pub command: CommandKind,
+    /// The text of the prompt, as the agent gets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// The prompt's key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// Whether an earlier prompt had that key. The turn is then that prompt's, and may have ended. Nothing new runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeated: bool,
     /// The request that was answered.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<RequestId>,
     /// The task concerned, in place of a turn.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskRef>,
     /// What the agent cannot carry, and was therefore taken out of the prompt.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub altered: Vec<String>,
 }
 
-/// What a turn produces.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Content {
-    /// A whole block of the answer.
-    Text(String),
-    /// A whole block of reasoning.
-    Thinking(String),
-    /// A piece of the answer.
-    TextDelta(String),
-    /// A piece of reasoning.
-    ThinkingDelta(String),
-    /// A tool call.
-    ToolUse(ToolUse),
-    /// A tool's answer.
-    ToolResult(ToolResult),
-}
-
-impl From<Content> for EventKind {
-    fn from(content: Content) -> Self {
-        match content {
-            Content::Text(text) => Self::Text { text },
-            Content::Thinking(text) => Self::Thinking { text },
-            Content::TextDelta(text) => Self::TextDelta { text },
-            Content::ThinkingDelta(text) => Self::ThinkingDelta { text },
-            Content::ToolUse(call) => Self::ToolUse(call),
-            Content::ToolResult(result) => Self::ToolResult(result),
-        }
+impl Ack {
+    pub(crate) fn of(command: CommandKind) -> Self {
+        Self { command, ..Self::default() }
     }
 }
 
-/// A tool call.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct ToolUse {
-    /// The tool's name.
-    pub tool: String,
-    /// Its arguments.
-    pub input: Value,
-    /// Pairs the call with its result.
-    pub tool_use_id: String,
+impl From<Ack> for EventKind {
+    fn from(ack: Ack) -> Self {
+        Self::Ack(Box::new(ack))
+    }
 }
 
-/// A tool's answer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct ToolResult {
-    /// The call that it answers.
-    pub tool_use_id: String,
-    /// As the agent gave it: a string, blocks or an object.
-    pub content: Value,
-    /// Whether the tool failed or was refused.
-    pub is_error: bool,
+/// The type of a command that gets an `ack`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CommandKind {
+    /// A prompt was queued.
+    Submit,
+    /// A turn is being withdrawn or interrupted.
+    Cancel,
+    /// A request was answered.
+    Answer,
+    /// A task is being stopped.
+    StopTask,
+    /// One that a later version has added, or that an earlier one did not name.
+    #[default]
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 /// Everything that is open.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct State {
     /// The running turn, then the queued ones.
     pub turns: Vec<OpenTurn>,
     /// Live tasks.
     pub tasks: Vec<OpenTask>,
     /// Open requests, when the client takes them.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input_requests: Option<Vec<OpenRequest>>,
     /// Live orphans, where the platform lets us see them.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub orphans: Option<Vec<Process>>,
 }
 
 /// Something worth knowing that changes no count.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Notice {
     /// What it is about.
     pub kind: NoticeKind,
@@ -310,7 +330,7 @@ pub struct Notice {
 }
 
 /// What a notice is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NoticeKind {
@@ -332,4 +352,8 @@ pub enum NoticeKind {
     Untrusted,
     /// Any other warning from or about the agent.
     Warning,
+    /// One that a later version has added.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }

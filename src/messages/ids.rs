@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 macro_rules! numbered_id {
     ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
@@ -25,6 +25,12 @@ macro_rules! numbered_id {
                 let id = text.strip_prefix($prefix).and_then(|number| number.parse().ok()).map(Self);
                 // `t-01` and `t-+1` parse as numbers, but were never handed out.
                 id.filter(|id| id.to_string() == text).ok_or(NotAnId)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
             }
         }
 
@@ -53,7 +59,7 @@ numbered_id!(
 pub struct NotAnId;
 
 /// A background task, as the agent names it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct TaskId(pub String);
 
 impl fmt::Display for TaskId {

@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{RequestId, TaskRef, TurnRef};
+use super::{RequestId, TaskRef, ToolAction, TurnRef};
 
 /// The agent waits for an answer or an approval.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct InputRequest {
     /// The request.
     pub id: RequestId,
@@ -20,7 +20,7 @@ pub struct InputRequest {
     /// What is asked. An approval is shown as one question.
     pub questions: Vec<Question>,
     /// When the agent means to go on without an answer.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auto_resolution_ms: Option<u64>,
     /// Present on an approval.
     #[serde(flatten)]
@@ -30,40 +30,54 @@ pub struct InputRequest {
 impl InputRequest {
     /// The operation to allow or deny, if this is an approval.
     pub fn approval(&self) -> Option<&Approval> {
-        self.kind.as_ref().map(|RequestKind::Permission { permission }| permission)
+        self.kind.as_ref().map(|RequestKind::Permission(approval)| approval)
     }
 }
 
 /// What a request is, when it is more than questions.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum RequestKind {
     /// An approval.
-    Permission {
-        /// The operation.
-        permission: Approval,
-    },
+    Permission(Approval),
 }
 
 /// One operation that needs a person's consent. Allowing it grants nothing further.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
-    /// The tool that would run.
-    #[serde(skip)]
+    /// The agent's own name for the tool that would run.
+    #[serde(default)]
     pub tool: String,
     /// What it would do, as text to show.
-    #[serde(skip)]
+    #[serde(default)]
     pub operation: String,
+    /// What it would do, to judge it by.
+    #[serde(default)]
+    pub action: ToolAction,
+    /// The call that waits, where the agent tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_use_id: Option<String>,
+    /// The agent's own reason for asking, or its warning. Show it to whoever decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     /// False when the agent offers only refusal.
-    #[serde(skip)]
+    #[serde(default)]
     pub allowable: bool,
-    /// The agent's own description, which is what the wire carries.
-    #[serde(flatten)]
+    /// The agent's own description.
+    #[serde(rename = "permission")]
     pub native: Map<String, Value>,
 }
 
+impl Approval {
+    /// An operation that can be allowed.
+    pub fn new(tool: impl Into<String>, operation: impl Into<String>, action: ToolAction) -> Self {
+        let (tool, operation) = (tool.into(), operation.into());
+        Self { tool, operation, action, tool_use_id: None, reason: None, allowable: true, native: Map::new() }
+    }
+}
+
 /// One question of a request.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Question {
     /// `q-1`, `q-2` and so on. The tracker numbers questions; a dialect leaves this empty.
     pub id: String,
@@ -82,7 +96,7 @@ pub struct Question {
 }
 
 /// One option of a question.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Choice {
     /// `o-1`, `o-2` and so on. The tracker numbers options; a dialect leaves this empty.
     pub id: String,
@@ -126,8 +140,9 @@ impl fmt::Debug for Answer {
 }
 
 /// Why a request is no longer open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Resolution {
     /// The agent confirmed that it has the answer.
     Answered,
@@ -141,26 +156,30 @@ pub enum Resolution {
     BackendClosed,
     /// The session ended, or the question tool failed.
     Error,
+    /// One that a later version has added.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 /// An open request, as `state` lists it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OpenRequest {
     /// The request.
     #[serde(flatten)]
     pub request: InputRequest,
     /// The turn that made it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<TurnRef>,
     /// The task that made it, in place of a turn.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskRef>,
     /// Whether it can still be answered.
     pub state: RequestState,
 }
 
 /// How far an open request has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RequestState {
     /// It waits for an answer.

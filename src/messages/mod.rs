@@ -2,6 +2,7 @@
 //! dialect's side. This module knows nothing else in the crate.
 
 mod command;
+mod content;
 mod error;
 mod event;
 mod ids;
@@ -12,14 +13,16 @@ mod observation;
 mod prompt;
 mod schema;
 mod task;
+mod tool;
 mod turn;
 
 pub use self::image::Image;
 pub use command::{Command, Envelope};
+pub use content::{Content, PlanItem, PlanStatus, TaskContent, TaskEvent};
 pub use error::{ErrorCode, Fault};
+pub(crate) use event::unix_milliseconds;
 pub use event::{
-    Ack, Capabilities, Content, Counts, Event, EventKind, Notice, NoticeKind, Permissions, Ready, State, ToolResult,
-    ToolUse,
+    Ack, Capabilities, CommandKind, Counts, Event, EventKind, Notice, NoticeKind, Permissions, Ready, State,
 };
 pub use ids::{RequestId, TaskId, TurnId};
 pub use input::{
@@ -29,4 +32,5 @@ pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observa
 pub use prompt::Prompt;
 pub use schema::wire_schema;
 pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
-pub use turn::{Basis, Failure, OpenTurn, Outcome, TurnEnd, TurnKind, TurnRef, TurnState, Usage};
+pub use tool::{FileChange, FileDiff, ToolAction, ToolResult, ToolStatus, ToolUse};
+pub use turn::{Basis, ContextUse, Failure, OpenTurn, Outcome, TurnEnd, TurnKind, TurnRef, TurnState, Usage};

@@ -5,8 +5,8 @@ use std::{fmt, path::PathBuf};
 use serde_json::Value;
 
 use super::{
-    Approval, Basis, Content, Failure, Fault, Notice, OrphanEnd, Outcome, Permissions, Process, Prompt, Question,
-    Resolution, TaskId, TaskStart, TaskStatus, TurnEnd, Usage,
+    Approval, Basis, Content, ContextUse, Failure, Fault, Notice, OrphanEnd, Outcome, Permissions, PlanItem, Process,
+    Prompt, Question, Resolution, TaskId, TaskStart, TaskStatus, TurnEnd, Usage,
 };
 
 /// A fact about the agent. The tracker tolerates any fact at any time, repeated or out of place.
@@ -35,6 +35,19 @@ pub enum Observation {
     },
     /// The running turn produced something.
     Content(Content),
+    /// A subagent produced something. Report it before the end of its task, or of the turn that waits for it.
+    TaskContent {
+        /// The subagent.
+        task: TaskId,
+        /// The call that launched it.
+        tool_use_id: Option<String>,
+        /// What it produced.
+        content: Content,
+    },
+    /// The agent's to-do list is now this.
+    Plan(Vec<PlanItem>),
+    /// The model's context is now this full.
+    Context(ContextUse),
     /// The running turn used this much more.
     Used(Usage),
     /// This model is answering.
@@ -108,7 +121,7 @@ pub struct Ending(pub(crate) Box<TurnEnd>);
 impl Ending {
     fn new(basis: Basis, outcome: Outcome) -> Self {
         Self(Box::new(TurnEnd {
-            basis,
+            basis: Basis(basis.0.into()),
             outcome,
             usage: Usage::default(),
             error: None,
@@ -119,6 +132,8 @@ impl Ending {
             denied: Vec::new(),
             awaited: Vec::new(),
             answer: None,
+            changed_files: Vec::new(),
+            context: None,
         }))
     }
 
@@ -145,7 +160,7 @@ impl Ending {
         self
     }
 
-    /// Adds the final answer, if it may be more or other than the last block of text.
+    /// Adds the final answer, whole. Without one, the last block of text stands for it.
     pub fn answer(mut self, text: Option<String>) -> Self {
         self.0.answer = text;
         self

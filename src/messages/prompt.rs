@@ -13,6 +13,9 @@ pub struct Prompt {
     /// Images to show with it.
     #[schemars(skip)]
     pub images: Vec<Image>,
+    /// The client's own name for it, of at most 256 bytes. A prompt with the key of an earlier one runs nothing.
+    #[schemars(skip)]
+    pub key: Option<String>,
     /// What was taken out because the agent cannot carry it.
     #[schemars(skip)]
     pub altered: Vec<String>,
@@ -22,6 +25,12 @@ impl Prompt {
     /// Adds an image.
     pub fn image(mut self, image: Image) -> Self {
         self.images.push(image);
+        self
+    }
+
+    /// Names it, so that it runs once however often it is submitted.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
         self
     }
 

@@ -3,25 +3,7 @@
 use schemars::{JsonSchema, Schema, generate::SchemaSettings, json_schema};
 use serde_json::Value;
 
-use super::{Command, Counts, EventKind, TurnRef};
-
-/// One line of a session's output.
-#[derive(JsonSchema)]
-#[schemars(rename = "Event")]
-#[expect(dead_code, reason = "only its schema is used")]
-struct EventLine {
-    /// 1, 2, 3 and so on, without gaps.
-    seq: u64,
-    /// The turn that it belongs to.
-    #[schemars(skip_serializing_if = "Option::is_none")]
-    turn: Option<TurnRef>,
-    outstanding: Counts,
-    #[schemars(flatten)]
-    kind: EventKind,
-    /// The command's `ref`, on its direct reply.
-    #[schemars(skip_serializing_if = "Option::is_none")]
-    r#ref: Option<Value>,
-}
+use super::{Command, Event};
 
 /// One line of a session's input.
 #[derive(JsonSchema)]
@@ -38,7 +20,7 @@ struct CommandLine {
 /// A schema that every line of the wire fits. `$defs/Command` and `$defs/Event` describe each direction.
 pub fn wire_schema() -> Value {
     let mut generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
-    let lines = [generator.subschema_for::<CommandLine>(), generator.subschema_for::<EventLine>()];
+    let lines = [generator.subschema_for::<CommandLine>(), generator.subschema_for::<Event>()];
     let schema = json_schema!({
         "$schema": generator.settings().meta_schema,
         "title": "The Turnwise wire",

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::TaskId;
 
 /// Names a task on an event.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskRef {
     /// The task.
     pub id: TaskId,
@@ -15,7 +15,7 @@ pub struct TaskRef {
 }
 
 /// What a task is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskKind {
     /// A command in the background.
@@ -24,12 +24,13 @@ pub enum TaskKind {
     Monitor,
     /// A subagent.
     Agent,
-    /// Its launch was not seen.
+    /// Its launch was not seen, or it is of a kind that a later version has added.
+    #[serde(other)]
     Unknown,
 }
 
 /// A task began.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskStart {
     /// The task.
     pub task: TaskRef,
@@ -40,7 +41,7 @@ pub struct TaskStart {
 }
 
 /// A live task, as `state` lists it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OpenTask {
     /// The task.
     #[serde(flatten)]
@@ -52,7 +53,7 @@ pub struct OpenTask {
 }
 
 /// A task ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskEnd {
     /// The task.
     pub task: TaskRef,
@@ -65,8 +66,9 @@ pub struct TaskEnd {
 }
 
 /// How a task ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TaskStatus {
     /// It ran to its end.
     Completed,
@@ -76,10 +78,14 @@ pub enum TaskStatus {
     Killed,
     /// The agent or the client stopped it.
     Stopped,
+    /// One that a later version has added.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 /// A process of the agent's tree whose parent has exited.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Process {
     /// Its process id.
     pub pid: u32,
@@ -88,7 +94,7 @@ pub struct Process {
 }
 
 /// An orphan ended, or was left behind.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OrphanEnd {
     /// The orphan.
     pub process: Process,
@@ -108,8 +114,9 @@ impl OrphanEnd {
 }
 
 /// How an orphan ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum OrphanStatus {
     /// It exited.
     Exited,
@@ -117,4 +124,8 @@ pub enum OrphanStatus {
     Killed,
     /// It was still alive when the session ended.
     Abandoned,
+    /// One that a later version has added.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }

@@ -1,15 +1,15 @@
 //! Turns, and how they end.
 
-use std::ops::AddAssign;
+use std::{borrow::Cow, ops::AddAssign, path::PathBuf};
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{TaskId, TurnId};
 
 /// Names a turn on an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TurnRef {
     /// The turn.
     pub id: TurnId,
@@ -18,7 +18,7 @@ pub struct TurnRef {
 }
 
 /// Who started a turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnKind {
     /// The client submitted it.
@@ -28,7 +28,7 @@ pub enum TurnKind {
 }
 
 /// A turn that has not ended, as `state` lists it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OpenTurn {
     /// The turn.
     #[serde(flatten)]
@@ -40,7 +40,7 @@ pub struct OpenTurn {
 }
 
 /// How far an open turn has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnState {
     /// Waiting, or sent and not yet confirmed.
@@ -50,44 +50,76 @@ pub enum TurnState {
 }
 
 /// The one ending of a turn.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TurnEnd {
     /// The evidence that the turn is over.
-    pub basis: Basis,
+    pub basis: Basis<Cow<'static, str>>,
     /// How it went.
     pub outcome: Outcome,
     /// What this turn alone used.
     pub usage: Usage,
     /// What went wrong. Present exactly when the outcome is an error.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The kind of error. Present exactly when the outcome is an error.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     /// When an exhausted limit resets, in seconds since the Unix epoch.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resets_at: Option<u64>,
     /// The model that answered.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The answer, when a schema was asked for and met.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub structured: Option<Value>,
     /// The tools that were refused.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<String>,
     /// The live tasks that the agent still waits for, such as a command that outlasted its timeout.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub awaited: Vec<TaskId>,
-    /// The final answer, where the agent names one. It has come as `text` too, so it is not on the wire.
-    #[serde(skip)]
+    /// The final answer, whole. It has come as `text` too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<String>,
+    /// The absolute paths of the files that changed during the turn, as far as the agent's edit tools tell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_files: Vec<PathBuf>,
+    /// How full the model's context is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<ContextUse>,
+}
+
+/// How full the model's context is, in tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ContextUse {
+    /// What the model's last request and reply came to.
+    pub used: u64,
+    /// The size of the context, where the agent tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u64>,
+}
+
+impl ContextUse {
+    /// A reading.
+    pub fn new(used: u64, limit: Option<u64>) -> Self {
+        Self { used, limit }
+    }
 }
 
 /// The evidence for a turn's end. Match it by prefix: `marker:`, `codex:`, `cancel:`, `fallback:` or `error`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Basis(pub &'static str);
+///
+/// A dialect names its own with constants. One in an event may have been read from the wire, so it can own its text.
+#[derive(Clone, Copy, Debug, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Basis<Text: AsRef<str> = &'static str>(pub Text);
+
+impl<A: AsRef<str>, B: AsRef<str>> PartialEq<Basis<B>> for Basis<A> {
+    fn eq(&self, other: &Basis<B>) -> bool {
+        self.0.as_ref() == other.0.as_ref()
+    }
+}
 
 impl Basis {
     /// The agent recorded an interruption.
@@ -109,7 +141,7 @@ impl Basis {
 }
 
 /// How a turn went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// The agent finished.
@@ -121,7 +153,7 @@ pub enum Outcome {
 }
 
 /// Why a turn ended in an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Failure {
@@ -147,31 +179,35 @@ pub enum Failure {
     Timeout,
     /// The session ended first.
     Session,
+    /// One that a later version has added.
+    #[serde(other)]
+    #[schemars(skip)]
+    Unknown,
 }
 
 /// What a turn used, with the same meaning for every vendor. Zero means unreported, and is left off the wire.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
     /// The agent's own measure of the turn.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration_ms: Option<u64>,
     /// Input tokens that were neither read from the cache nor written to it.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub input_tokens: u64,
     /// Output tokens, reasoning included.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub output_tokens: u64,
     /// Input tokens read from the cache.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub cache_read_tokens: u64,
     /// Input tokens written to the cache.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub cache_write_tokens: u64,
     /// The agent's own estimate. We never compute one.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
-    /// How many replies the model gave. Not on the wire.
-    #[serde(skip)]
+    /// How many replies the model gave.
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub model_turns: u64,
 }
 

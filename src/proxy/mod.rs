@@ -116,10 +116,18 @@ fn serve(session: &Session, events: Events, signals: Signals) -> ExitCode {
     }
 }
 
-/// Clients know a failure of the proxy's own by this prefix.
+/// Keeps to the words that the proxy's clients know, and leaves out the fields that only repeat text.
 fn in_the_proxys_words(mut event: Event) -> Event {
-    if let EventKind::Error(Fault { code: ErrorCode::Internal | ErrorCode::Unresponsive, message }) = &mut event.kind {
-        message.insert_str(0, "proxy failed: ");
+    match &mut event.kind {
+        EventKind::Error(fault) if matches!(fault.code, ErrorCode::Internal | ErrorCode::Unresponsive) => {
+            fault.message.insert_str(0, "proxy failed: ");
+        }
+        EventKind::Error(fault) if fault.message == crate::tracker::WORK_LEFT => {
+            fault.message = "client closed stdin with background work still running".to_owned();
+        }
+        EventKind::Ack(ack) => ack.prompt = None,
+        EventKind::TurnEnd(end) => end.answer = None,
+        _ => {}
     }
     event
 }

@@ -7,6 +7,9 @@ use crate::messages::{
     Basis, Ending, ErrorCode, EventKind, Failure, Fault, Observation, OrphanEnd, OrphanStatus, Resolution,
 };
 
+/// Why a session that was told to finish ends with an `error` all the same.
+pub(crate) const WORK_LEFT: &str = "the session finished with background work still running";
+
 /// How a client ends a session.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shutdown {
@@ -108,18 +111,18 @@ impl Tracker {
     /// The client never saw `ready`, so it has seen nothing that needs an ending.
     fn fail_startup(&mut self, fault: Fault) {
         (self.turns, self.tasks, self.requests, self.orphans) = Default::default();
-        self.out.open_with_only(EventKind::Error(fault));
+        self.out.open_with_only(EventKind::Error(fault.into_fatal()), self.unix_time());
     }
 
     fn close(&mut self, fault: Option<Fault>, mut orphan_ends: Vec<OrphanEnd>) {
         let exited = |pid| orphan_ends.iter().any(|end| end.process.pid == pid && end.status == OrphanStatus::Exited);
         let work_left = !self.tasks.is_empty() || !self.orphans.live.keys().copied().all(exited);
-        let left = || Fault::new(ErrorCode::Closed, "client closed stdin with background work still running");
+        let left = || Fault::new(ErrorCode::Closed, WORK_LEFT);
 
         self.close_requests(|_| true, Resolution::Error);
         self.tasks.forget_awaited();
         if let Some(fault) = fault.or_else(|| work_left.then(left)) {
-            self.out.emit(None, EventKind::Error(fault.clone()));
+            self.out.emit(None, EventKind::Error(fault.clone().into_fatal()));
             self.end_all_turns(&match fault.code {
                 ErrorCode::Timeout => Ending::failed(Basis::TIMEOUT, Failure::Timeout, fault.message),
                 _ => Ending::failed(Basis::ERROR, Failure::Session, fault.message),

@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
-use crate::messages::TaskKind;
+use crate::messages::{Permissions, TaskKind};
 
 /// The fixed facts of a session.
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// The agent's name, for `ready`.
     pub agent: String,
-    /// Whether tools run without asking.
-    pub bypass: bool,
+    /// The session's own name.
+    pub key: String,
+    /// The names of what the session can do.
+    pub features: Vec<String>,
+    /// How tools are guarded, unless the dialect reports otherwise.
+    pub permissions: Permissions,
     /// Whether the client answers requests. If not, each is denied at once.
     pub takes_input: bool,
     /// Whether the keeper can see orphans.

@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{Phase, Tracker, presence::Presence};
-use crate::messages::{Basis, Ending, ErrorCode, Failure, Fault, RequestId, RequestState, Resolution};
+use crate::messages::{
+    Basis, Ending, ErrorCode, Failure, Fault, RequestId, RequestState, Resolution, unix_milliseconds,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Due {
@@ -60,6 +62,12 @@ impl Tracker {
     /// Whether a silence timer runs, so that a pause of the host matters.
     pub fn is_timing_silence(&self) -> bool {
         self.silences().next().is_some()
+    }
+
+    /// Now, in milliseconds since the Unix epoch.
+    pub(super) fn unix_time(&self) -> u64 {
+        let (then, date) = self.wall_clock;
+        unix_milliseconds(date.checked_add(self.now.saturating_duration_since(then)).unwrap_or(date))
     }
 
     /// The date that lies this far ahead, as the wire spells it.

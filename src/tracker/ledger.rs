@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::messages::{
-    Ack, Basis, Counts, Ending, Event, EventKind, Failure, Fault, OpenRequest, OpenTask, OpenTurn, OrphanEnd, Process,
+    Basis, Counts, Ending, Event, EventKind, Failure, Fault, OpenRequest, OpenTask, OpenTurn, OrphanEnd, Process,
     RequestId, RequestState, Resolution, State, TaskEnd, TaskId, TaskStart, TaskStatus, TurnId, TurnState,
 };
 
@@ -22,10 +22,12 @@ impl Ledger {
     pub(crate) fn note(&mut self, event: &Event) {
         (self.seq, self.counts) = (event.seq, event.outstanding);
         match (&event.kind, event.turn) {
-            (EventKind::Ack(Ack { request: Some(id), .. }), _) => {
-                self.requests.entry(*id).and_modify(|open| open.state = RequestState::Answering);
+            (EventKind::Ack(ack), _) if ack.request.is_some() => {
+                if let Some(open) = ack.request.and_then(|id| self.requests.get_mut(&id)) {
+                    open.state = RequestState::Answering;
+                }
             }
-            (EventKind::Ack(_), Some(turn)) => {
+            (EventKind::Ack(ack), Some(turn)) if !ack.repeated => {
                 self.turns.entry(turn.id).or_insert(OpenTurn { turn, state: TurnState::Queued, caused_by: None });
             }
             (EventKind::TurnStart { caused_by }, Some(turn)) => {
@@ -51,7 +53,7 @@ impl Ledger {
     /// The `state` event that could stand in for all that was noted.
     pub(crate) fn summary(&self) -> Event {
         let kind = EventKind::State(Box::new(self.state()));
-        Event { seq: self.seq, turn: None, outstanding: self.counts, kind, reference: None }
+        Event { seq: self.seq, outstanding: self.counts, ..Event::new(None, kind) }
     }
 
     /// The events that close a stream whose tracker can no longer do so.
@@ -70,7 +72,7 @@ impl Ledger {
         let outstanding = Counts { orphan: orphan.and(Some(0)), input: input.and(Some(0)), ..Counts::default() };
         let all = requests.chain([(None, EventKind::Error(fault))]).chain(turns).chain(tasks).chain(orphans);
         all.zip(self.seq + 1..)
-            .map(|((turn, kind), seq)| Event { seq, turn, outstanding, kind, reference: None })
+            .map(|((turn, kind), seq)| Event { seq, outstanding, ..Event::new(turn, kind) })
             .collect()
     }
 

@@ -6,6 +6,7 @@
 mod closing;
 mod config;
 mod deadlines;
+mod keys;
 mod ledger;
 mod orphans;
 mod outbox;
@@ -18,6 +19,8 @@ mod turns;
 
 use std::time::{Duration, Instant, SystemTime};
 
+#[cfg(feature = "cli")]
+pub(crate) use closing::WORK_LEFT;
 pub use closing::{Shutdown, Stop};
 pub use config::{Config, Timeouts};
 pub(crate) use ledger::Ledger;
@@ -34,7 +37,7 @@ use self::{
 };
 use crate::messages::{
     Action, Capabilities, Command, Counts, Envelope, ErrorCode, Event, EventKind, Fault, Observation, Observations,
-    Permissions, Ready, State, TaskKind,
+    Ready, State, TaskKind,
 };
 
 /// The state of one session.
@@ -129,6 +132,7 @@ impl Tracker {
         self.now = now;
         observations.end_group();
         self.out.reserve(observations.facts.len());
+        let at = self.unix_time();
         let mut group_ends = observations.group_ends.into_iter().peekable();
         for (index, fact) in observations.facts.into_iter().enumerate() {
             match self.phase {
@@ -143,7 +147,7 @@ impl Tracker {
                 Phase::Closed(_) => return,
             }
             if group_ends.next_if_eq(&(index + 1)).is_some() {
-                self.out.stamp(self.counts());
+                self.out.stamp(self.counts(), at);
             }
         }
         // Only now: the rest of the batch may show that the agent has begun a turn of its own.
@@ -205,7 +209,7 @@ impl Tracker {
         self.agent.is_saved |= presence::proves_history(&fact);
         match fact {
             Observation::Ready { session_id, project_trusted } => self.ready(session_id, project_trusted),
-            Observation::Permissions(permissions) => self.config.bypass = permissions.bypass,
+            Observation::Permissions(permissions) => self.config.permissions = permissions,
             Observation::SessionChanged(id) => self.rename(id),
             Observation::PromptAccepted(ticket) => self.prompt_accepted(ticket),
             Observation::PromptRefused(ticket, ending) => self.prompt_refused(ticket, ending),
@@ -215,6 +219,9 @@ impl Tracker {
                 self.agent.spent_usd += usage.cost_usd.unwrap_or(0.0);
                 self.turns.with_running(|turn| turn.usage += usage);
             }
+            Observation::TaskContent { task, tool_use_id, content } => self.task_content(task, tool_use_id, content),
+            Observation::Plan(items) => self.out.emit(self.turns.running_ref(), EventKind::Plan { items }),
+            Observation::Context(context) => self.turns.with_running(|turn| turn.context = Some(context)),
             Observation::Model(model) => self.turns.with_running(|turn| turn.model = Some(model)),
             Observation::Denied(tool) => self.turns.with_running(|turn| turn.deny(tool)),
             Observation::Activity => {}
@@ -252,16 +259,19 @@ impl Tracker {
             return self.rename(session_id);
         }
         self.session_id = Some(session_id.clone());
-        let Config { ref agent, bypass, takes_input, sees_orphans, .. } = self.config;
+        let Config { ref key, ref agent, ref features, ref permissions, takes_input, sees_orphans, .. } = self.config;
         let ready = Ready {
+            key: key.clone(),
             session_id,
             agent: agent.clone(),
-            capabilities: takes_input.then_some(Capabilities { user_input: true, permission_approvals: !bypass }),
-            permissions: Permissions { bypass },
+            features: features.clone(),
+            capabilities: takes_input
+                .then_some(Capabilities { user_input: true, permission_approvals: !permissions.bypass }),
+            permissions: permissions.clone(),
             project_trusted,
         };
         let zero = Counts { orphan: sees_orphans.then_some(0), input: takes_input.then_some(0), ..Counts::default() };
-        self.out.open(EventKind::Ready(ready), zero);
+        self.out.open(EventKind::Ready(Box::new(ready)), zero, self.unix_time());
     }
 
     fn rename(&mut self, session_id: String) {
@@ -292,6 +302,6 @@ impl Tracker {
         // Its release is under way, so a prompt that comes meanwhile must wait for it anew.
         self.yields_permit |= self.has_permit && !self.wants_permit();
         self.time_waits_for_people();
-        self.out.stamp(self.counts());
+        self.out.stamp(self.counts(), self.unix_time());
     }
 }

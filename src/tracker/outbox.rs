@@ -31,34 +31,29 @@ impl Outbox {
     }
 
     pub(super) fn emit(&mut self, turn: Option<TurnRef>, kind: EventKind) {
-        self.events.push(Event {
-            seq: 0,
-            turn,
-            outstanding: Counts::default(),
-            kind,
-            reference: self.reference.take(),
-        });
+        self.events.push(Event { reference: self.reference.take(), ..Event::new(turn, kind) });
     }
 
-    /// Gives the events of one cause the counts that it left.
-    pub(super) fn stamp(&mut self, counts: Counts) {
+    /// Gives the events of one cause the counts that it left, and its time.
+    pub(super) fn stamp(&mut self, counts: Counts, at: u64) {
         for event in &mut self.events[self.stamped..] {
             event.outstanding = counts;
+            event.at = (!event.kind.is_delta()).then_some(at);
         }
         self.stamped = self.events.len();
     }
 
     /// Starts the stream with this event.
-    pub(super) fn open(&mut self, kind: EventKind, outstanding: Counts) {
-        self.events.insert(0, Event { seq: 0, turn: None, outstanding, kind, reference: None });
+    pub(super) fn open(&mut self, kind: EventKind, outstanding: Counts, at: u64) {
+        self.events.insert(0, Event { outstanding, at: Some(at), ..Event::new(None, kind) });
         self.stamped += 1;
         self.opened = true;
     }
 
     /// Makes this event the whole stream.
-    pub(super) fn open_with_only(&mut self, kind: EventKind) {
+    pub(super) fn open_with_only(&mut self, kind: EventKind, at: u64) {
         *self = Self::counting_from(self.last_seq);
-        self.open(kind, Counts::default());
+        self.open(kind, Counts::default(), at);
     }
 
     pub(super) fn take_events(&mut self) -> Vec<Event> {

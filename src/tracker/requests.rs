@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, time::Instant};
 
 use super::{Phase, Tracker, questions};
 use crate::messages::{
-    Ack, Action, Ask, Asked, Decision, ErrorCode, EventKind, Fault, InputRequest, OpenRequest, Reply, RequestId,
-    RequestKind, RequestState, Resolution, TaskRef, TurnRef,
+    Ack, Action, Ask, Asked, CommandKind, Decision, ErrorCode, EventKind, Fault, InputRequest, OpenRequest, Reply,
+    RequestId, RequestKind, RequestState, Resolution, TaskRef, TurnRef,
 };
 
 #[derive(Debug, Default)]
@@ -78,7 +78,7 @@ impl Tracker {
             questions: questions::numbered(&ask),
             auto_resolution_ms,
             kind: match ask {
-                Ask::Approval(permission) => Some(RequestKind::Permission { permission }),
+                Ask::Approval(permission) => Some(RequestKind::Permission(permission)),
                 Ask::Questions(_) => None,
             },
         };
@@ -107,8 +107,10 @@ impl Tracker {
         let decision = questions::decide(&entry.listed.request, &reply)?;
         // A question that outlived its turn names it once more, to resolve, and never on the `ack`.
         let turn = entry.listed.turn.filter(|turn| self.turns.running_ref() == Some(*turn));
-        self.out
-            .emit(turn, EventKind::Ack(Ack { request: Some(id), task: entry.listed.task.clone(), ..Ack::default() }));
+        self.out.emit(
+            turn,
+            Ack { request: Some(id), task: entry.listed.task.clone(), ..Ack::of(CommandKind::Answer) }.into(),
+        );
         if reply == Reply::Dismiss {
             self.deny_request(id, Resolution::Dismissed);
         } else {

@@ -7,8 +7,8 @@ use std::{
 
 use super::Tracker;
 use crate::messages::{
-    Ack, Action, ErrorCode, EventKind, Fault, OpenTask, TaskEnd, TaskId, TaskKind, TaskOutput, TaskRef, TaskStart,
-    TaskStatus,
+    Ack, Action, CommandKind, Content, ErrorCode, EventKind, Fault, OpenTask, TaskContent, TaskEnd, TaskEvent, TaskId,
+    TaskKind, TaskOutput, TaskRef, TaskStart, TaskStatus,
 };
 
 const OUTPUT_CHARS: usize = 256;
@@ -114,13 +114,29 @@ impl Tracker {
         }
     }
 
+    /// A subagent that is no live task is one that the running turn waits for.
+    pub(super) fn task_content(&mut self, id: TaskId, tool_use_id: Option<String>, content: Content) {
+        if let Content::ToolResult(result) = &content {
+            self.report_unseen_orphans();
+            self.turns.with_running(|running| running.note_changes(result));
+        }
+        let (task, turn) = match (self.tasks.get(&id), self.turns.running_ref()) {
+            (Some(task), _) => (task.clone(), None),
+            (None, Some(turn)) => (TaskRef { id, kind: TaskKind::Agent }, Some(turn)),
+            (None, None) => return,
+        };
+        if let Some(event) = TaskContent::of(content) {
+            self.out.emit(turn, EventKind::TaskEvent(Box::new(TaskEvent { task, tool_use_id, event })));
+        }
+    }
+
     pub(super) fn stop_task(&mut self, id: TaskId) -> Result<(), Fault> {
         let task = self.tasks.get(&id).ok_or_else(|| Fault::new(ErrorCode::NotOpen, format!("no task '{id}'")))?;
         if !self.config.stoppable.contains(&task.kind) {
             let message = format!("this agent cannot be told to stop task '{id}'; submit a prompt that asks it to");
             return Err(Fault::new(ErrorCode::Unsupported, message));
         }
-        self.out.emit(None, EventKind::Ack(Ack { task: Some(task.clone()), ..Ack::default() }));
+        self.out.emit(None, Ack { task: Some(task.clone()), ..Ack::of(CommandKind::StopTask) }.into());
         if !self.tasks.held.contains_key(&id) {
             self.out.actions.push(Action::StopTask(id));
         }

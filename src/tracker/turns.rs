@@ -1,17 +1,18 @@
 //! Turns: the queue, the one prompt in flight, and the one running turn.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
-use super::Tracker;
+use super::{Tracker, keys::PromptKeys};
 use crate::messages::{
-    Ack, Action, Basis, Content, Ending, ErrorCode, EventKind, Fault, OpenTurn, Outcome, Prompt, Resolution, TaskId,
-    Ticket, TurnId, TurnKind, TurnRef, TurnState, Usage,
+    Ack, Action, Basis, CommandKind, Content, ContextUse, Ending, ErrorCode, EventKind, Fault, OpenTurn, Outcome,
+    Prompt, Resolution, TaskId, Ticket, ToolResult, TurnId, TurnKind, TurnRef, TurnState, Usage,
 };
 
-const MAX_QUEUED_PROMPTS: usize = 100_000;
+pub(super) const MAX_QUEUED_PROMPTS: usize = 100_000;
 const MAX_QUEUED_BYTES: usize = 256 << 20;
 
 #[derive(Debug, Default)]
@@ -20,6 +21,7 @@ pub(super) struct Turns {
     /// In the order of their ids, which is the order of submission.
     queue: BTreeMap<TurnId, Prompt>,
     queued_bytes: usize,
+    pub(super) keys: PromptKeys,
     pub(super) sent: Option<Sent>,
     pub(super) running: Option<Running>,
     /// From the present agent.
@@ -42,7 +44,11 @@ pub(super) struct Running {
     caused_by: Option<TaskId>,
     pub(super) usage: Usage,
     pub(super) model: Option<String>,
+    pub(super) context: Option<ContextUse>,
     denied: Vec<String>,
+    changed_files: BTreeSet<PathBuf>,
+    /// The answer, unless the dialect names another.
+    last_text: Option<String>,
     pub(super) open_tools: HashSet<String>,
     /// When it began, and how long people had been waited for by then.
     pub(super) began: (Instant, Duration),
@@ -53,6 +59,13 @@ pub(super) struct Running {
 }
 
 impl Running {
+    pub(super) fn note_changes(&mut self, result: &ToolResult) {
+        for diff in &result.diffs {
+            self.changed_files.insert(diff.path.clone());
+            self.changed_files.extend(diff.old_path.clone());
+        }
+    }
+
     pub(super) fn deny(&mut self, tool: String) {
         if !self.denied.contains(&tool) {
             self.denied.push(tool);
@@ -116,6 +129,14 @@ impl Turns {
 impl Tracker {
     pub(super) fn submit(&mut self, mut prompt: Prompt) -> Result<TurnId, Fault> {
         prompt.check_not_blank()?;
+        let key = prompt.key.take();
+        if let Some(key) = &key
+            && let Some(first) = self.turns.keys.find(key)?
+        {
+            let ack = Ack { key: Some(key.clone()), repeated: true, ..Ack::of(CommandKind::Submit) };
+            self.out.emit(Some(user(first)), ack.into());
+            return Ok(first);
+        }
         let queued_bytes = self.turns.queued_bytes + prompt.size();
         if self.turns.queue.len() >= MAX_QUEUED_PROMPTS || queued_bytes > MAX_QUEUED_BYTES {
             let limit = format!("{MAX_QUEUED_PROMPTS} prompts or {} MiB", MAX_QUEUED_BYTES >> 20);
@@ -124,13 +145,17 @@ impl Tracker {
         let id = self.turns.next_id();
         let altered = std::mem::take(&mut prompt.altered);
         self.turns.queued_bytes = queued_bytes;
+        if let Some(key) = &key {
+            self.turns.keys.add(key.clone(), id);
+        }
+        let ack = Ack { prompt: Some(prompt.text.clone()), key, altered, ..Ack::of(CommandKind::Submit) };
         self.turns.queue.insert(id, prompt);
-        self.out.emit(Some(user(id)), EventKind::Ack(Ack { altered, ..Ack::default() }));
+        self.out.emit(Some(user(id)), ack.into());
         Ok(id)
     }
 
     pub(super) fn cancel(&mut self, id: TurnId) -> Result<(), Fault> {
-        let ack = EventKind::Ack(Ack::default());
+        let ack = EventKind::from(Ack::of(CommandKind::Cancel));
         if let Some(prompt) = self.turns.queue.remove(&id) {
             self.turns.queued_bytes -= prompt.size();
             self.out.emit(Some(user(id)), ack);
@@ -216,7 +241,11 @@ impl Tracker {
         };
         match &content {
             Content::ToolUse(call) => _ = running.open_tools.insert(call.tool_use_id.clone()),
-            Content::ToolResult(result) => _ = running.open_tools.remove(&result.tool_use_id),
+            Content::ToolResult(result) => {
+                running.open_tools.remove(&result.tool_use_id);
+                running.note_changes(result);
+            }
+            Content::Text(text) if !text.trim().is_empty() => running.last_text = Some(text.clone()),
             _ => {}
         }
         self.out.emit(Some(running.turn), content.into());
@@ -257,7 +286,10 @@ impl Tracker {
             caused_by,
             usage: Usage::default(),
             model: None,
+            context: None,
             denied: Vec::new(),
+            changed_files: BTreeSet::new(),
+            last_text: None,
             open_tools: HashSet::new(),
             began: (self.now, self.waited.0),
             heard_at: self.now,
@@ -295,7 +327,15 @@ impl Tracker {
             Some((reason, _)) if ending.0.outcome == Outcome::Cancelled => reason,
             _ => ending,
         };
-        (end.usage, end.model, end.denied) = (running.usage, running.model, running.denied);
+        end.usage = running.usage;
+        end.model = running.model;
+        end.denied = running.denied;
+        end.context = running.context;
+        end.changed_files = running.changed_files.into_iter().collect();
+        end.answer = end.answer.take().filter(|answer| !answer.trim().is_empty());
+        if end.answer.is_none() && end.outcome == Outcome::Success {
+            end.answer = running.last_text;
+        }
         end.awaited = self.tasks.awaited();
         self.turns.idle_since = Some(self.now);
         self.orphans.unseen.clear();

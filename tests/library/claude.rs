@@ -251,7 +251,7 @@ async fn a_turn_that_times_out_leaves_the_session_usable() {
     let session = bed.driver(Claude::on_path()).unwrap().session().cwd(bed.project()).timeout(Duration::from_secs(3));
     let (session, events) = session.open().await.unwrap();
     let end = session.submit(script([Step::say("never").held("never")])).await.unwrap().await.unwrap();
-    assert_eq!((end.failure, end.basis.0), (Some(Failure::Timeout), "fallback:timeout"));
+    assert_eq!((end.failure, &*end.basis.0), (Some(Failure::Timeout), "fallback:timeout"));
     assert_eq!(session.submit("Reply with exactly: PONG").await.unwrap().await.unwrap().outcome, Outcome::Success);
     session.finish().await.unwrap();
     finished(Vec::new(), events).await;

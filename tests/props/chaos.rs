@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use proptest::{collection::vec, prelude::*, sample::select};
-use serde_json::{Map, json};
+use serde_json::json;
 use turnwise::{
     EventKind, Failure, Fault, Shutdown,
     messages::{
@@ -47,9 +47,7 @@ pub fn task_ended(id: TaskId, wakes: bool) -> Observation {
 
 pub fn asked(key: String, is_approval: bool, blocking: bool, task: Option<TaskId>) -> Observation {
     let ask = match is_approval {
-        true => {
-            Ask::Approval(Approval { tool: "T".into(), operation: "op".into(), allowable: true, native: Map::new() })
-        }
+        true => Ask::Approval(Approval::new("T", "op", ToolAction::Other)),
         false => Ask::Questions(vec![Question { options: vec![Choice::default(); 2], ..Question::default() }]),
     };
     Observation::InputAsked(Box::new(Asked {
@@ -71,8 +69,8 @@ fn fact() -> impl Strategy<Value = Observation> {
         5 => (ticket(), ending()).prop_map(|(ticket, ending)| Observation::PromptRefused(ticket, ending)),
         15 => proptest::option::of(task()).prop_map(|caused_by| Observation::TurnOpened { caused_by }),
         10 => name().prop_map(|text| Observation::Content(Content::Text(text))),
-        10 => name().prop_map(|id| Observation::Content(Content::ToolUse(ToolUse { tool: "T".into(), input: json!({}), tool_use_id: id }))),
-        10 => name().prop_map(|id| Observation::Content(Content::ToolResult(ToolResult { tool_use_id: id, content: json!(""), is_error: false }))),
+        10 => name().prop_map(|id| Observation::Content(ToolUse::new(id, "T", json!({}), ToolAction::Other).into())),
+        10 => name().prop_map(|id| Observation::Content(ToolResult::new(id, ToolStatus::Completed, json!("")).into())),
         25 => ending().prop_map(Observation::TurnEnded),
         2 => Just(Observation::Stuck(Ending::failed(Basis("fallback:quiet"), Failure::Stalled, "quiet"))),
         15 => (task(), task_kind()).prop_map(|(id, kind)| task_started(id, kind)),
@@ -130,8 +128,8 @@ proptest! {
     fn an_agent_that_falls_silent_leaves_no_turn_or_request_open(steps in steps(), takes_input: bool) {
         let mut session = Session::new(takes_input);
         steps.into_iter().for_each(|step| session.step(step));
-        let results = (0..3).map(|number| ToolResult { tool_use_id: format!("x{number}"), content: json!(""), is_error: false });
-        session.step(Step::Facts(results.map(Content::ToolResult).map(Observation::Content).collect()));
+        let results = (0..3).map(|number| ToolResult::new(format!("x{number}"), ToolStatus::Completed, json!("")));
+        session.step(Step::Facts(results.map(Content::from).map(Observation::Content).collect()));
         while session.wait_for_deadline() {}
         let counts = session.tracker.counts();
         prop_assert!(session.tracker.stopping().is_some() || (counts.user, counts.unowned, counts.input.unwrap_or(0)) == (0, 0, 0));

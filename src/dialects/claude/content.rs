@@ -11,7 +11,7 @@ use strum::EnumString;
 
 use crate::{
     dialects::Effects,
-    messages::{Basis, Content, Ending, Failure, NoticeKind, ToolResult, ToolUse, Usage},
+    messages::{Basis, Content, Ending, Failure, NoticeKind, ToolAction, ToolResult, ToolStatus, ToolUse, Usage},
 };
 
 pub(super) const COMMAND: Basis = Basis("marker:command");
@@ -129,9 +129,10 @@ impl Block {
         Some(match kind {
             BlockKind::Text => Content::Text(text?),
             BlockKind::Thinking => Content::Thinking(thinking),
-            BlockKind::ToolUse => Content::ToolUse(ToolUse { tool: name, input, tool_use_id: id }),
+            BlockKind::ToolUse => ToolUse::new(id, name, input, ToolAction::Other).into(),
             BlockKind::ToolResult => {
-                Content::ToolResult(ToolResult { tool_use_id, content, is_error: is_error.unwrap_or(false) })
+                let status = if is_error == Some(true) { ToolStatus::Failed } else { ToolStatus::Completed };
+                ToolResult::new(tool_use_id, status, content).into()
             }
             BlockKind::Other => return None,
         })

@@ -140,7 +140,7 @@ impl Draft {
         }
         let is_overruled = options.bypass_permissions && self.layers.forbid_bypassing();
         if is_overruled {
-            self.launch.findings.push(Observation::Permissions(Permissions { bypass: false }));
+            self.launch.findings.push(Observation::Permissions(Permissions { bypass: false, ..Default::default() }));
         } else if options.bypass_permissions {
             // A session that was parked in plan mode wakes in it.
             if stated != Some("plan") {

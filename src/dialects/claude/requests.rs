@@ -51,6 +51,9 @@ pub(super) fn ask(tool: &str, input: &Value, cwd: &str) -> Ask {
         ("scope", json!("operation")),
     ];
     Ask::Approval(Approval {
+        action: Default::default(),
+        tool_use_id: None,
+        reason: None,
         tool: tool.to_owned(),
         operation: input["command"]
             .as_str()

@@ -8,9 +8,7 @@ use serde_json::Value;
 use super::enumerations::{Open, ToolStatus};
 use crate::{
     dialects::Effects,
-    messages::{
-        Content, Observation, TaskId, TaskKind, TaskOutput, TaskRef, TaskStart, TaskStatus, ToolResult, ToolUse,
-    },
+    messages::{Observation, TaskId, TaskKind, TaskOutput, TaskRef, TaskStart, TaskStatus, ToolResult, ToolUse},
 };
 
 pub(super) const COMMAND: &str = "commandExecution";
@@ -59,7 +57,8 @@ fn without(mut item: Value, fields: &[&str]) -> Value {
 }
 
 fn result(id: String, content: Value, is_error: bool) -> Observation {
-    Observation::Content(Content::ToolResult(ToolResult { tool_use_id: id, content, is_error }))
+    let status = if is_error { crate::ToolStatus::Failed } else { crate::ToolStatus::Completed };
+    Observation::Content(ToolResult::new(id, status, content).into())
 }
 
 impl Call {
@@ -101,8 +100,8 @@ impl Tools {
         match shown {
             Shown::Tool => {
                 let input = without(without(item.clone(), &IDENTITY_FIELDS), &RESULT_FIELDS);
-                let tool_use = ToolUse { tool: call.tool().to_owned(), input, tool_use_id: id.to_owned() };
-                effects.observe(Observation::Content(Content::ToolUse(tool_use)));
+                let tool_use = ToolUse::new(id, call.tool(), input, Default::default());
+                effects.observe(Observation::Content(tool_use.into()));
             }
             Shown::Task if call.tool() == COMMAND => call.become_task(id, effects),
             Shown::Task => return,

@@ -80,7 +80,7 @@ impl Tally {
                 self.speech.is_speaking = false;
                 self.speech.is_continued = false;
             }
-            EventKind::Error(fault) => self.is_closing |= fault.code.ends_session(),
+            EventKind::Error(fault) => self.is_closing |= fault.fatal,
             EventKind::TurnEnd(end) => {
                 self.turn_ended(end, event.turn.is_some_and(|turn| turn.kind == TurnKind::Unowned));
                 return self.decide(event);

@@ -100,7 +100,10 @@ impl Headless {
                 self.schedule.report(effects);
                 // A managed policy can overrule the mode that was asked for.
                 if let Some(mode) = current_permission_mode {
-                    effects.observe(Observation::Permissions(Permissions { bypass: mode == "bypassPermissions" }));
+                    effects.observe(Observation::Permissions(Permissions {
+                        bypass: mode == "bypassPermissions",
+                        ..Default::default()
+                    }));
                 }
                 effects.observe(Observation::Ready {
                     session_id: self.session_id.clone(),

@@ -164,7 +164,12 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn started_call(&self) -> Option<ToolUse> {
-        Some(ToolUse { tool: self.name.clone()?, input: read(self.input)?, tool_use_id: self.tool_use_id.clone()? })
+        Some(ToolUse {
+            tool: self.name.clone()?,
+            input: read(self.input)?,
+            tool_use_id: self.tool_use_id.clone()?,
+            action: Default::default(),
+        })
     }
 
     pub(super) fn tool_outcome(&self) -> ToolOutcome {

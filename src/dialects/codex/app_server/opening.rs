@@ -217,7 +217,10 @@ impl Opening {
             effects.notice(NoticeKind::Warning, notice);
         }
         let holds = opened.approval_policy == NEVER_ASK && opened.sandbox() == Some(permissions.wanted);
-        effects.observe(Observation::Permissions(messages::Permissions { bypass: permissions.bypass && holds }));
+        effects.observe(Observation::Permissions(messages::Permissions {
+            bypass: permissions.bypass && holds,
+            ..Default::default()
+        }));
         Ok(())
     }
 

@@ -180,6 +180,9 @@ impl Params {
             ("scope", json!("operation")),
         ];
         Approval {
+            action: Default::default(),
+            tool_use_id: None,
+            reason: None,
             tool: kind.tool().to_owned(),
             operation,
             allowable: self.available_decisions.as_ref().is_none_or(|offered| offered.contains(&json!("accept"))),

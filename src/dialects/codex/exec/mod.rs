@@ -195,7 +195,7 @@ impl Exec {
         if std::mem::replace(&mut self.is_ready, true) {
             return;
         }
-        effects.observe(Observation::Permissions(messages::Permissions { bypass: self.bypass }));
+        effects.observe(Observation::Permissions(messages::Permissions { bypass: self.bypass, ..Default::default() }));
         let session_id = self.thread.clone().unwrap_or_default();
         effects.request(super::launch::mark_commands(&session_id));
         effects.observe(Observation::Ready { session_id, project_trusted: self.trusted });

@@ -427,7 +427,7 @@ impl Transcript {
         message.model.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
         for content in message.content.into_content() {
             match &content {
-                Content::ToolUse(call) => _ = turn.open_calls.insert(call.tool_use_id.clone(), call.clone()),
+                Content::ToolUse(call) => _ = turn.open_calls.insert(call.tool_use_id.clone(), ToolUse::clone(call)),
                 Content::Text(block) if self.streams => turn.deltas.complete(block, effects),
                 _ => {}
             }
