@@ -12,7 +12,7 @@ const SLACK: Duration = Duration::from_millis(250);
 
 /// Finds the pauses for one actor. It asks for no alarm unless a silence is being timed.
 #[derive(Debug, Default)]
-pub(super) struct Pauses {
+pub(crate) struct Pauses {
     watch: Option<Watch>,
     total: Duration,
 }

@@ -10,7 +10,7 @@ use futures::{Stream, StreamExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{
-    actors::{credits::Credit, output::Emit},
+    actors::{credits::Credit, session::output::Emit},
     messages::Event,
 };
 
@@ -34,7 +34,7 @@ impl Events {
         StreamExt::next(self).await
     }
 
-    /// The events of one cause. Do not mix it with `next`.
+    /// The events of one cause. ClientCommand not mix it with `next`.
     pub(crate) async fn next_batch(&mut self) -> Option<Vec<Event>> {
         Some(self.batches.recv().await?.events)
     }

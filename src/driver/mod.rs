@@ -22,7 +22,7 @@ pub use replay::Replay;
 pub use request::{ForRun, ForSession, Request};
 pub use run::{Progress, RunStream};
 pub use session::{Session, Turn};
-pub(crate) use start::Tenancy;
+pub(crate) use start::Hosting;
 pub use verdict::{RunError, RunErrorKind, Verdict};
 
 use crate::{

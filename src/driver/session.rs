@@ -10,9 +10,11 @@ use super::Events;
 use crate::{
     actors::{
         credits::Credits,
-        output::Progress,
-        session::Ends,
-        tracker::{Do, TrackerActor},
+        session::{
+            Ends,
+            output::Milestones,
+            tracker::{ClientCommand, TrackerActor},
+        },
     },
     messages::{Command, Envelope, ErrorCode, Fault, Prompt, Ready, Reply, RequestId, State, TaskId, TurnEnd, TurnId},
     tracker::{Accepted, Shutdown},
@@ -38,7 +40,7 @@ pub struct Session(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     tracker: Addr<TrackerActor>,
-    progress: watch::Receiver<Progress>,
+    milestones: watch::Receiver<Milestones>,
     credits: Credits,
 }
 
@@ -49,14 +51,14 @@ impl Drop for Shared {
 }
 
 impl Session {
-    pub(super) fn from_ends(Ends { tracker, events, progress, credits }: Ends) -> (Self, Events) {
-        (Self(Arc::new(Shared { tracker, progress, credits })), Events::new(events))
+    pub(super) fn from_ends(Ends { tracker, events, milestones, credits }: Ends) -> (Self, Events) {
+        (Self(Arc::new(Shared { tracker, milestones, credits })), Events::new(events))
     }
 
     /// Waits until the agent can take a prompt. The `session_id` is the current one.
     pub async fn ready(&self) -> Result<Ready, Fault> {
-        let progress = self.progress(|progress| progress.ready.is_some() || progress.closed.is_some()).await;
-        progress.ready.ok_or_else(|| self.why_ended())
+        let milestones = self.milestones(|milestones| milestones.ready.is_some() || milestones.closed.is_some()).await;
+        milestones.ready.ok_or_else(|| self.why_ended())
     }
 
     /// Queues a prompt. Prompts run one at a time, in order.
@@ -105,7 +107,7 @@ impl Session {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.0.progress.borrow().closed.is_some()
+        self.0.milestones.borrow().closed.is_some()
     }
 
     pub(crate) fn tracker(&self) -> Addr<TrackerActor> {
@@ -134,7 +136,7 @@ impl Session {
 
     /// Waits for the session to end. It is an error unless the client ended it.
     pub async fn closed(&self) -> Result<(), Fault> {
-        match self.progress(|progress| progress.closed.is_some()).await.closed {
+        match self.milestones(|milestones| milestones.closed.is_some()).await.closed {
             Some(Ok(()) | Err(Fault { code: ErrorCode::Closed, .. })) => Ok(()),
             _ => Err(self.why_ended()),
         }
@@ -146,10 +148,10 @@ impl Session {
         self.closed().await
     }
 
-    async fn progress(&self, reached: impl FnMut(&Progress) -> bool) -> Progress {
-        let mut progress = self.0.progress.clone();
-        _ = progress.wait_for(reached).await;
-        progress.borrow().clone()
+    async fn milestones(&self, reached: impl FnMut(&Milestones) -> bool) -> Milestones {
+        let mut milestones = self.0.milestones.clone();
+        _ = milestones.wait_for(reached).await;
+        milestones.borrow().clone()
     }
 
     fn command(
@@ -158,12 +160,12 @@ impl Session {
         ended: Option<oneshot::Sender<TurnEnd>>,
     ) -> impl Future<Output = Result<Accepted, Fault>> + Send + use<> {
         let (session, (reply, replied)) = (self.clone(), oneshot::channel());
-        self.0.tracker.do_send(Do { envelope, reply, ended });
+        self.0.tracker.do_send(ClientCommand { envelope, reply, ended });
         async move { replied.await.unwrap_or_else(|_| Err(session.why_ended())) }
     }
 
     pub(super) fn why_ended(&self) -> Fault {
-        match &self.0.progress.borrow().closed {
+        match &self.0.milestones.borrow().closed {
             Some(Err(fault)) => fault.clone(),
             Some(Ok(())) => Fault::new(ErrorCode::Closed, "the session has ended"),
             None => Fault::new(ErrorCode::Internal, "the session's actors have stopped"),

@@ -5,9 +5,11 @@ use std::{path::PathBuf, time::Instant};
 use super::{Driver, Events, Session, checks};
 use crate::{
     actors::{
-        agent,
-        process::{Recipe, cannot_start},
-        session::{self, Blueprint},
+        agent::{
+            self,
+            process::{ProcessSpec, cannot_start},
+        },
+        session::{self, SessionSpec},
     },
     dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
     env::{Environment, Redactor},
@@ -26,7 +28,7 @@ pub(super) struct Place {
 
 /// Whose process an agent runs in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tenancy {
+pub(crate) enum Hosting {
     Own,
     /// A shared one, if its provider has such.
     Shared,
@@ -34,11 +36,11 @@ pub(crate) enum Tenancy {
 
 impl Driver {
     pub(super) fn start(&self, options: Options) -> Result<(Session, Events), Fault> {
-        self.build(self.blueprint(options, Tenancy::Own)?)
+        self.build(self.spec(options, Hosting::Own)?)
     }
 
-    pub(crate) fn build(&self, blueprint: Blueprint) -> Result<(Session, Events), Fault> {
-        session::start(blueprint, &self.runtime).map(Session::from_ends).map_err(cannot_start)
+    pub(crate) fn build(&self, spec: SessionSpec) -> Result<(Session, Events), Fault> {
+        session::start(spec, &self.runtime).map(Session::from_ends).map_err(cannot_start)
     }
 
     pub(super) fn place(&self, options: &Options) -> Result<Place, Fault> {
@@ -60,7 +62,7 @@ impl Driver {
         self.provider.concurrency_limiter()?.concurrency_limit(&self.site(place))
     }
 
-    pub(crate) fn blueprint(&self, options: Options, tenancy: Tenancy) -> Result<Blueprint, Fault> {
+    pub(crate) fn spec(&self, options: Options, hosting: Hosting) -> Result<SessionSpec, Fault> {
         let mut options = checks::options(self.provider(), options)?;
         let place = self.place(&options)?;
         options.cwd = Some(place.cwd.clone());
@@ -71,7 +73,7 @@ impl Driver {
             features: Vec::new(),
             permissions: Permissions { bypass: options.bypass_permissions, ..Permissions::default() },
             takes_input: options.takes_input,
-            sees_orphans: !self.is_guest(tenancy),
+            sees_orphans: !self.is_guest(hosting),
             stoppable: self.provider.task_stopper().map(|stopper| stopper.stoppable().to_vec()).unwrap_or_default(),
             turns_need_permit: limit.is_some(),
             startup_needs_permit: limit.as_ref().is_some_and(|limit| limit.covers_startup),
@@ -83,18 +85,18 @@ impl Driver {
             timeouts: options.timeouts,
         };
         let driver = self.clone();
-        Ok(Blueprint {
+        Ok(SessionSpec {
             provider: self.provider.clone(),
             span: tracing::info_span!("session", agent = config.agent, cwd = %place.cwd.display()),
-            first_agent: self.plan(&options, place, tenancy)?,
+            first_agent: self.plan(&options, place, hosting)?,
             keep_orphans: options.keep_orphans,
             planner: Box::new(move |start| {
                 let options = woken(&options, start);
-                driver.plan(&options, driver.place(&options)?, tenancy)
+                driver.plan(&options, driver.place(&options)?, hosting)
             }),
             lock: limit.map(|limit| limit.lock),
             config,
-            seat: None,
+            pool_link: None,
             server: None,
         })
     }
@@ -103,12 +105,12 @@ impl Driver {
         &self.env
     }
 
-    pub(crate) fn is_guest(&self, tenancy: Tenancy) -> bool {
-        tenancy == Tenancy::Shared && self.provider.sharer().is_some()
+    pub(crate) fn is_guest(&self, hosting: Hosting) -> bool {
+        hosting == Hosting::Shared && self.provider.sharer().is_some()
     }
 
-    fn plan(&self, options: &Options, place: Place, tenancy: Tenancy) -> Result<agent::Blueprint, Fault> {
-        let Plan { mut launch, mut dialect } = match self.provider.sharer().filter(|_| self.is_guest(tenancy)) {
+    fn plan(&self, options: &Options, place: Place, hosting: Hosting) -> Result<agent::AgentSpec, Fault> {
+        let Plan { mut launch, mut dialect } = match self.provider.sharer().filter(|_| self.is_guest(hosting)) {
             Some(_) if options.keep_orphans => {
                 return Err(Fault::unsupported(self.provider.name(), "keeping orphans on a shared server"));
             }
@@ -125,8 +127,8 @@ impl Driver {
         let mut redactor = Redactor::for_environment(&launch.env);
         self.credential.iter().for_each(|credential| redactor.add(credential.expose()));
         let Place { cwd, scratch, helper_program, .. } = place;
-        let recipe = Recipe { program: self.program.clone(), helper_program, cwd, launch };
-        Ok(agent::Blueprint { dialect, redactor, recipe, scratch, planned_at: Instant::now() })
+        let process = ProcessSpec { program: self.program.clone(), helper_program, cwd, launch };
+        Ok(agent::AgentSpec { dialect, redactor, process, scratch, planned_at: Instant::now() })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Hosts the scheduler: starts sessions, gives it their reports and the time, and sends on its rulings.
+//! Hosts the scheduler: starts sessions, gives it their reports and the time, and sends on its orders.
 
 use std::{
     collections::HashMap,
@@ -11,23 +11,24 @@ use tokio::sync::oneshot;
 
 use super::{
     PoolOptions, PoolStats, PooledSession, description::Description, digest::Digest, member::Registry,
-    scheduler::Scheduler, spares::Stock, window::Window,
+    scheduler::Scheduler, spares::SpareSet, window::Window,
 };
 use crate::{
     Driver, Events, Session, Shutdown,
     actors::{
+        agent::{process::ProcessSpec, server::Server},
         message,
-        process::Recipe,
-        seat::{Seat, SeatNews},
-        server::Server,
-        session::Blueprint,
-        timeouts::Alarm,
-        tracker::TrackerActor,
+        session::{
+            SessionSpec,
+            pool_link::{PoolLink, StatusReport},
+            timeouts::Alarm,
+            tracker::TrackerActor,
+        },
     },
     dialects::{History, Options},
-    driver::Tenancy,
+    driver::Hosting,
     messages::{ErrorCode, Fault},
-    tracker::Ruling,
+    tracker::PoolOrder,
 };
 
 /// Something to do in the pool's actor.
@@ -40,16 +41,16 @@ pub(super) struct PoolActor {
     scheduler: Scheduler,
     alarm: Alarm,
     registry: Arc<Registry>,
-    last_seat: u64,
-    /// By seat, spares included.
-    tenants: HashMap<u64, Tenant>,
-    stocks: Vec<Stock>,
+    last_number: u64,
+    /// By number, spares included.
+    members: HashMap<u64, Member>,
+    spare_sets: Vec<SpareSet>,
     servers: HashMap<Digest, Weak<Server>>,
     /// Present once it is shutting down. They are dropped when the last session has ended.
     awaiting_end: Option<Vec<oneshot::Sender<()>>>,
 }
 
-struct Tenant {
+struct Member {
     tracker: Addr<TrackerActor>,
     description: Description,
     /// Where its `seq` and its ids begin, less one.
@@ -67,9 +68,9 @@ impl PoolActor {
             options,
             alarm: Alarm::default(),
             registry,
-            last_seat: 0,
-            tenants: HashMap::new(),
-            stocks: Vec::new(),
+            last_number: 0,
+            members: HashMap::new(),
+            spare_sets: Vec::new(),
             servers: HashMap::new(),
             awaiting_end: None,
         }
@@ -89,20 +90,20 @@ impl PoolActor {
         let id = continued(&options).map(str::to_owned);
         let resumed = id.as_ref().filter(|_| options.session_id.is_none());
         if let Some(open) = resumed.and_then(|id| self.registry.get(id)) {
-            let planned = driver.blueprint(Options { history: History::New, ..options.clone() }, Tenancy::Own)?;
+            let planned = driver.spec(Options { history: History::New, ..options.clone() }, Hosting::Own)?;
             let ended = || Fault::new(ErrorCode::Closed, "that conversation's session has just ended");
-            let tenant = self.tenant_of(&open).ok_or_else(ended)?;
-            tenant.description.check(&Description::new(driver, &options, &planned.first_agent.recipe))?;
+            let member = self.member_of(&open).ok_or_else(ended)?;
+            member.description.check(&Description::new(driver, &options, &planned.first_agent.process))?;
             return Ok((open, false));
         }
         let handles = self.admit(driver, options, ctx)?;
-        let base = self.tenant_of(&handles.0).map_or(0, |tenant| tenant.numbering_base);
+        let base = self.member_of(&handles.0).map_or(0, |member| member.numbering_base);
         Ok((self.registry.register(handles, id, Window::new(self.options.window_bytes, base)), true))
     }
 
-    fn tenant_of(&self, session: &Session) -> Option<&Tenant> {
+    fn member_of(&self, session: &Session) -> Option<&Member> {
         let tracker = session.tracker();
-        self.tenants.values().find(|tenant| tenant.tracker == tracker)
+        self.members.values().find(|member| member.tracker == tracker)
     }
 
     /// A session that its caller keeps: a spare, or else a new one.
@@ -118,16 +119,16 @@ impl PoolActor {
             Some(spare) => spare,
             None => self.start_session(driver, options, false, ctx)?,
         };
-        self.tenants.entry(number).and_modify(|tenant| tenant.is_run = is_run);
+        self.members.entry(number).and_modify(|member| member.is_run = is_run);
         Ok(handles)
     }
 
     fn adopt_spare(&mut self, driver: &Driver, options: &Options) -> Option<(u64, (Session, Events))> {
-        let stock = self.stocks.iter_mut().find(|stock| stock.serves(driver, options))?;
-        stock.has_failed = false;
-        let number = stock.spares.keys().copied().find(|number| self.scheduler.claim(*number, Instant::now()))?;
-        let (session, events) = stock.spares.remove(&number)?;
-        session.tracker().do_send(Ruling::Adopt(options.timeouts.session));
+        let spare_set = self.spare_sets.iter_mut().find(|spare_set| spare_set.serves(driver, options))?;
+        spare_set.has_failed = false;
+        let number = spare_set.spares.keys().copied().find(|number| self.scheduler.claim(*number, Instant::now()))?;
+        let (session, events) = spare_set.spares.remove(&number)?;
+        session.tracker().do_send(PoolOrder::Adopt(options.timeouts.session));
         Some((number, (session, events)))
     }
 
@@ -142,35 +143,35 @@ impl PoolActor {
         if options.history != History::New || options.session_id.is_some() {
             return Err(Fault::new(ErrorCode::BadOptions, "a spare begins a new conversation, under an id of its own"));
         }
-        let others: usize = self.stocks.iter().filter(|it| !it.serves(&driver, options)).map(|it| it.wanted).sum();
+        let others: usize = self.spare_sets.iter().filter(|it| !it.serves(&driver, options)).map(|it| it.wanted).sum();
         let room = self.options.max_agents.saturating_sub(others).min(self.options.max_agents_per_credential);
         if count > room {
             return Err(Fault::new(ErrorCode::BadOptions, format!("the pool has room for {room} such spares at most")));
         }
-        let earlier = self.stocks.extract_if(.., |stock| stock.serves(&driver, options)).last();
-        let mut stock = earlier.unwrap_or_else(|| Stock::new(driver, options));
-        (stock.wanted, stock.has_failed) = (count, false);
-        stock.spares = stock.spares.into_iter().take(count).collect();
-        self.restock(&mut stock, ctx)?;
-        let spares = stock.spares.values().map(|(session, _)| session.clone()).collect();
-        self.stocks.extend((count > 0).then_some(stock));
+        let earlier = self.spare_sets.extract_if(.., |spare_set| spare_set.serves(&driver, options)).last();
+        let mut spare_set = earlier.unwrap_or_else(|| SpareSet::new(driver, options));
+        (spare_set.wanted, spare_set.has_failed) = (count, false);
+        spare_set.spares = spare_set.spares.into_iter().take(count).collect();
+        self.refill(&mut spare_set, ctx)?;
+        let spares = spare_set.spares.values().map(|(session, _)| session.clone()).collect();
+        self.spare_sets.extend((count > 0).then_some(spare_set));
         Ok(spares)
     }
 
     pub(super) fn shut_down(&mut self, grace: Duration, ended: oneshot::Sender<()>, ctx: &mut Context<Self>) {
         self.awaiting_end.get_or_insert_default().push(ended);
-        self.stocks.clear();
-        self.tenants.values().filter(|it| !it.is_run).for_each(|tenant| tenant.tracker.do_send(Shutdown::Finish));
+        self.spare_sets.clear();
+        self.members.values().filter(|it| !it.is_run).for_each(|member| member.tracker.do_send(Shutdown::Finish));
         ctx.run_later(grace, |this, _| {
             let now = Shutdown::Now("the pool was shut down".to_owned());
-            this.tenants.values().for_each(|tenant| tenant.tracker.do_send(now.clone()));
+            this.members.values().for_each(|member| member.tracker.do_send(now.clone()));
         });
     }
 
-    fn restock(&mut self, stock: &mut Stock, ctx: &Context<Self>) -> Result<(), Fault> {
-        while stock.is_short() {
-            let (number, handles) = self.start_session(&stock.driver, stock.options.clone(), true, ctx)?;
-            stock.spares.insert(number, handles);
+    fn refill(&mut self, spare_set: &mut SpareSet, ctx: &Context<Self>) -> Result<(), Fault> {
+        while spare_set.is_short() {
+            let (number, handles) = self.start_session(&spare_set.driver, spare_set.options.clone(), true, ctx)?;
+            spare_set.spares.insert(number, handles);
         }
         Ok(())
     }
@@ -186,47 +187,47 @@ impl PoolActor {
             return Err(Fault::new(ErrorCode::Closed, "the pool is shutting down"));
         }
         let conversation = continued(&options).map(str::to_owned);
-        let tenancy = if self.options.share_servers { Tenancy::Shared } else { Tenancy::Own };
-        let mut blueprint = driver.blueprint(options.clone(), tenancy)?;
-        let description = Description::new(driver, &options, &blueprint.first_agent.recipe);
+        let hosting = if self.options.share_servers { Hosting::Shared } else { Hosting::Own };
+        let mut spec = driver.spec(options.clone(), hosting)?;
+        let description = Description::new(driver, &options, &spec.first_agent.process);
         let is_reopened = options.history != History::New && !options.fork && options.single_prompt.is_none();
         let numbering_base = if is_reopened { microseconds_since_1970() } else { 0 };
-        blueprint.config.numbering_base = numbering_base;
-        let credential = Digest::of_credential(driver, &blueprint.first_agent.recipe);
-        self.last_seat += 1;
-        self.scheduler.join(self.last_seat, credential, is_spare);
-        blueprint.server = driver.is_guest(tenancy).then(|| self.server_for(driver, &blueprint));
-        blueprint.seat = Some(Seat::new(self.last_seat, ctx.address().recipient()));
-        blueprint.config.needs_slot = true;
-        let (session, events) = driver.build(blueprint)?;
-        self.tenants.insert(
-            self.last_seat,
-            Tenant { tracker: session.tracker(), description, numbering_base, conversation, is_run: false },
+        spec.config.numbering_base = numbering_base;
+        let credential = Digest::of_credential(driver, &spec.first_agent.process);
+        self.last_number += 1;
+        self.scheduler.join(self.last_number, credential, is_spare);
+        spec.server = driver.is_guest(hosting).then(|| self.server_for(driver, &spec));
+        spec.pool_link = Some(PoolLink::new(self.last_number, ctx.address().recipient()));
+        spec.config.needs_slot = true;
+        let (session, events) = driver.build(spec)?;
+        self.members.insert(
+            self.last_number,
+            Member { tracker: session.tracker(), description, numbering_base, conversation, is_run: false },
         );
-        Ok((self.last_seat, (session, events)))
+        Ok((self.last_number, (session, events)))
     }
 
     fn server_for(
         &mut self,
         driver: &Driver,
-        Blueprint { provider, first_agent, lock, .. }: &Blueprint,
+        SessionSpec { provider, first_agent, lock, .. }: &SessionSpec,
     ) -> Arc<Server> {
         self.servers.retain(|_, server| server.strong_count() > 0);
-        let known = self.servers.entry(Digest::of_server(driver, &first_agent.recipe, lock.as_deref())).or_default();
+        let known = self.servers.entry(Digest::of_server(driver, &first_agent.process, lock.as_deref())).or_default();
         let server = known.upgrade().unwrap_or_else(|| {
             // It must read no project's settings for itself.
-            let recipe = Recipe { cwd: "/".into(), ..first_agent.recipe.clone() };
-            Arc::new(Server::new(provider.clone(), recipe, lock.clone()))
+            let process = ProcessSpec { cwd: "/".into(), ..first_agent.process.clone() };
+            Arc::new(Server::new(provider.clone(), process, lock.clone()))
         });
         *known = Arc::downgrade(&server);
         server
     }
 
     fn check(&self, options: &Options) -> Result<(), Fault> {
-        let spares: usize = self.stocks.iter().map(|stock| stock.spares.len()).sum();
+        let spares: usize = self.spare_sets.iter().map(|spare_set| spare_set.spares.len()).sum();
         let (code, message) = if continued(options).is_some_and(|id| self.is_open(id)) {
             (ErrorCode::BadOptions, "that conversation is open in this pool already".to_owned())
-        } else if self.tenants.len() - spares >= self.options.max_sessions {
+        } else if self.members.len() - spares >= self.options.max_sessions {
             (ErrorCode::Busy, format!("the pool is full: it holds {} sessions already", self.options.max_sessions))
         } else if options.history == History::Latest {
             (ErrorCode::BadOptions, "in a pool the newest conversation may be another session's; name an id".to_owned())
@@ -237,26 +238,26 @@ impl PoolActor {
     }
 
     fn is_open(&self, id: &str) -> bool {
-        self.registry.get(id).is_some() || self.tenants.values().any(|it| it.conversation.as_deref() == Some(id))
+        self.registry.get(id).is_some() || self.members.values().any(|it| it.conversation.as_deref() == Some(id))
     }
 
     fn flush(&mut self, ctx: &mut Context<Self>) {
-        for (number, ruling) in self.scheduler.take_rulings() {
-            if ruling == Ruling::Evict {
-                self.stocks.iter_mut().for_each(|stock| _ = stock.spares.remove(&number));
+        for (number, order) in self.scheduler.take_orders() {
+            if order == PoolOrder::Evict {
+                self.spare_sets.iter_mut().for_each(|spare_set| _ = spare_set.spares.remove(&number));
             }
-            if let Some(tenant) = self.tenants.get(&number) {
-                tenant.tracker.do_send(ruling);
+            if let Some(member) = self.members.get(&number) {
+                member.tracker.do_send(order);
             }
         }
-        let mut stocks = std::mem::take(&mut self.stocks);
-        for stock in &mut stocks {
-            if let Err(fault) = self.restock(stock, ctx) {
+        let mut spare_sets = std::mem::take(&mut self.spare_sets);
+        for spare_set in &mut spare_sets {
+            if let Err(fault) = self.refill(spare_set, ctx) {
                 tracing::warn!(%fault, "no spare can be started");
-                stock.has_failed = true;
+                spare_set.has_failed = true;
             }
         }
-        self.stocks = stocks;
+        self.spare_sets = spare_sets;
         if let Some(deadline) = self.scheduler.deadline() {
             self.alarm.set(deadline, ctx, |this, ctx| {
                 this.alarm.clear();
@@ -264,7 +265,7 @@ impl PoolActor {
                 this.flush(ctx);
             });
         }
-        if self.awaiting_end.is_some() && self.tenants.is_empty() {
+        if self.awaiting_end.is_some() && self.members.is_empty() {
             ctx.stop();
         }
     }
@@ -297,15 +298,17 @@ impl Handler<Job> for PoolActor {
     }
 }
 
-impl Handler<SeatNews> for PoolActor {
+impl Handler<StatusReport> for PoolActor {
     type Result = ();
 
-    fn handle(&mut self, SeatNews(number, standing): SeatNews, ctx: &mut Context<Self>) {
-        if standing.is_none() {
-            self.tenants.remove(&number);
-            self.stocks.iter_mut().for_each(|stock| stock.has_failed |= stock.spares.remove(&number).is_some());
+    fn handle(&mut self, StatusReport(number, status): StatusReport, ctx: &mut Context<Self>) {
+        if status.is_none() {
+            self.members.remove(&number);
+            self.spare_sets
+                .iter_mut()
+                .for_each(|spare_set| spare_set.has_failed |= spare_set.spares.remove(&number).is_some());
         }
-        self.scheduler.handle_report(number, standing, Instant::now());
+        self.scheduler.handle_report(number, status, Instant::now());
         self.flush(ctx);
     }
 }

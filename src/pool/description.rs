@@ -3,7 +3,7 @@
 use super::digest::Digest;
 use crate::{
     Driver,
-    actors::process::Recipe,
+    actors::agent::process::ProcessSpec,
     dialects::{History, Options},
     messages::{ErrorCode, Fault},
 };
@@ -15,10 +15,10 @@ pub(super) struct Description {
 }
 
 impl Description {
-    pub(super) fn new(driver: &Driver, options: &Options, recipe: &Recipe) -> Self {
-        let cwd = Some(recipe.cwd.clone());
+    pub(super) fn new(driver: &Driver, options: &Options, process: &ProcessSpec) -> Self {
+        let cwd = Some(process.cwd.clone());
         let options = Options { cwd, history: History::New, fork: false, session_id: None, ..options.clone() };
-        Self { driver: Digest::of_driver(driver, recipe), options }
+        Self { driver: Digest::of_driver(driver, process), options }
     }
 
     /// Refuses a request that this session would not honour, or that comes from someone else.

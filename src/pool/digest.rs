@@ -4,23 +4,27 @@ use std::{ffi::OsStr, path::Path};
 
 use sha2::{Digest as _, Sha256};
 
-use crate::{Driver, actors::process::Recipe, dialects::Connection};
+use crate::{Driver, actors::agent::process::ProcessSpec, dialects::Connection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Digest(pub(super) [u8; 32]);
 
 impl Digest {
     /// The given credential, or else whatever decides which login the agent finds.
-    pub(super) fn of_credential(driver: &Driver, recipe: &Recipe) -> Self {
+    pub(super) fn of_credential(driver: &Driver, process: &ProcessSpec) -> Self {
         let provider = driver.provider();
         let variables = provider.isolator().map(|isolator| isolator.displacing_variables()).unwrap_or_default();
-        let ambient = variables.iter().chain(&["HOME"]).map(|name| recipe.launch.env.get(name).unwrap_or_default());
+        let ambient = variables.iter().chain(&["HOME"]).map(|name| process.launch.env.get(name).unwrap_or_default());
         let parts = secret(driver).map_or_else(|| ambient.collect(), |secret| vec![secret]);
         Self::of(parts.into_iter().chain([provider.name().as_ref()]))
     }
 
     /// The binary, its arguments, its environment, which names its profile, the credential and its lock.
-    pub(super) fn of_server(driver: &Driver, Recipe { program, launch, .. }: &Recipe, lock: Option<&Path>) -> Self {
+    pub(super) fn of_server(
+        driver: &Driver,
+        ProcessSpec { program, launch, .. }: &ProcessSpec,
+        lock: Option<&Path>,
+    ) -> Self {
         let lock = lock.map(Path::as_os_str).unwrap_or_default();
         let env = launch.env.iter().flat_map(|(name, value)| [name, value]);
         let parts = launch.args.iter().chain(env).map(AsRef::as_ref);
@@ -28,7 +32,7 @@ impl Digest {
     }
 
     /// All that a driver decides: the binary and its interface, the credential, the environment and the profile.
-    pub(super) fn of_driver(driver: &Driver, Recipe { program, launch, .. }: &Recipe) -> Self {
+    pub(super) fn of_driver(driver: &Driver, ProcessSpec { program, launch, .. }: &ProcessSpec) -> Self {
         let interface = if launch.connection == Connection::Pipes { "pipes" } else { "terminal" };
         let profile = launch.conversation_lock.as_ref().map(|lock| lock.profile.as_os_str()).unwrap_or_default();
         let env = driver.environment().iter().flat_map(|(name, value)| [name.as_os_str(), value]);

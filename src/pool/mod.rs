@@ -25,7 +25,7 @@ use self::{
 };
 use crate::{
     ForRun, ForSession, Request, RunError, RunStream, Shutdown, Verdict,
-    actors::process::cannot_start,
+    actors::agent::process::cannot_start,
     messages::{ErrorCode, Fault},
 };
 

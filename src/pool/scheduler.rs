@@ -8,7 +8,7 @@ use std::{
 use super::{PoolOptions, PoolStats, digest::Digest};
 use crate::{
     messages::{ErrorCode, Fault},
-    tracker::{Ruling, Standing},
+    tracker::{PoolOrder, SessionStatus},
 };
 
 /// An agent that has had no turn is safe from pressure for this long, since its first prompt is likely on its way.
@@ -16,18 +16,18 @@ const SHELTER: Duration = Duration::from_secs(1);
 
 pub(super) struct Scheduler {
     options: PoolOptions,
-    seats: HashMap<u64, Seat>,
-    /// The seats that have a slot.
+    entries: HashMap<u64, Entry>,
+    /// The entries that have a slot.
     holders: BTreeSet<u64>,
     /// By credential, so that one at its limit holds up no other.
     queues: HashMap<Digest, BTreeMap<Rank, u64>>,
     deadlines: BTreeSet<(Instant, u64)>,
     last_arrival: u64,
     totals: PoolStats,
-    rulings: Vec<(u64, Ruling)>,
+    orders: Vec<(u64, PoolOrder)>,
 }
 
-struct Seat {
+struct Entry {
     credential: Digest,
     is_spare: bool,
     state: State,
@@ -55,60 +55,60 @@ impl Scheduler {
     pub(super) fn new(options: PoolOptions) -> Self {
         Self {
             options,
-            seats: HashMap::new(),
+            entries: HashMap::new(),
             holders: BTreeSet::new(),
             queues: HashMap::new(),
             deadlines: BTreeSet::new(),
             last_arrival: 0,
             totals: PoolStats::default(),
-            rulings: Vec::new(),
+            orders: Vec::new(),
         }
     }
 
     pub(super) fn join(&mut self, number: u64, credential: Digest, is_spare: bool) {
-        self.seats.insert(number, Seat { credential, is_spare, state: State::Parked, due: None });
+        self.entries.insert(number, Entry { credential, is_spare, state: State::Parked, due: None });
     }
 
     /// Makes a spare an ordinary session, if it has an agent.
     pub(super) fn claim(&mut self, number: u64, now: Instant) -> bool {
-        let Some(seat) = self.seats.get_mut(&number) else {
+        let Some(entry) = self.entries.get_mut(&number) else {
             return false;
         };
-        let state = match seat.state {
-            State::Busy | State::Resident => seat.state,
+        let state = match entry.state {
+            State::Busy | State::Resident => entry.state,
             State::Idle { .. } => State::Idle { since: now, is_sheltered: true },
             _ => return false,
         };
-        seat.is_spare = false;
+        entry.is_spare = false;
         self.set(number, state, now);
         true
     }
 
     /// `None` means that the session has ended.
-    pub(super) fn handle_report(&mut self, number: u64, standing: Option<Standing>, now: Instant) {
-        let Some(&Seat { is_spare, state, .. }) = self.seats.get(&number) else {
+    pub(super) fn handle_report(&mut self, number: u64, status: Option<SessionStatus>, now: Instant) {
+        let Some(&Entry { is_spare, state, .. }) = self.entries.get(&number) else {
             return;
         };
-        let state = match standing {
-            None | Some(Standing::Parked) => State::Parked,
+        let state = match status {
+            None | Some(SessionStatus::Parked) => State::Parked,
             // A spare is closed, never parked, so it cannot have changed its mind.
             _ if is_spare && state == State::Leaving => state,
-            Some(Standing::Waiting(request)) => {
+            Some(SessionStatus::Waiting(request)) => {
                 self.last_arrival += 1;
                 State::Waiting { request, rank: Rank { is_spare, arrival: self.last_arrival } }
             }
-            Some(Standing::Busy) => State::Busy,
-            Some(Standing::Idle { is_used }) => State::Idle { since: now, is_sheltered: !is_used },
-            Some(Standing::Resident) => State::Resident,
-            Some(Standing::Leaving) => State::Leaving,
+            Some(SessionStatus::Busy) => State::Busy,
+            Some(SessionStatus::Idle { is_used }) => State::Idle { since: now, is_sheltered: !is_used },
+            Some(SessionStatus::Resident) => State::Resident,
+            Some(SessionStatus::Leaving) => State::Leaving,
         };
         self.set(number, state, now);
-        if standing.is_none() {
+        if status.is_none() {
             self.set_due(number, None);
-            self.seats.remove(&number);
+            self.entries.remove(&number);
         }
         self.grant(now);
-        if let Some(&Seat { state: State::Waiting { request, .. }, is_spare: false, .. }) = self.seats.get(&number)
+        if let Some(&Entry { state: State::Waiting { request, .. }, is_spare: false, .. }) = self.entries.get(&number)
             && self.queues.values().map(sessions_in).sum::<usize>() > self.options.max_waiting
         {
             let why = format!("{} sessions are waiting for an agent already", self.options.max_waiting);
@@ -124,8 +124,8 @@ impl Scheduler {
     pub(super) fn handle_timeout(&mut self, now: Instant) {
         while let Some(&(_, number)) = self.deadlines.first().filter(|(at, _)| *at <= now) {
             self.set_due(number, None);
-            match self.seats.get(&number).map(|seat| seat.state) {
-                Some(State::Parked | State::Resident) => self.rulings.push((number, Ruling::Expire)),
+            match self.entries.get(&number).map(|entry| entry.state) {
+                Some(State::Parked | State::Resident) => self.orders.push((number, PoolOrder::Expire)),
                 Some(State::Waiting { request, .. }) => {
                     self.refuse(number, request, &format!("no agent was free in {:?}", self.options.wait_timeout), now);
                 }
@@ -139,16 +139,16 @@ impl Scheduler {
         self.make_room(now);
     }
 
-    pub(super) fn take_rulings(&mut self) -> Vec<(u64, Ruling)> {
-        std::mem::take(&mut self.rulings)
+    pub(super) fn take_orders(&mut self) -> Vec<(u64, PoolOrder)> {
+        std::mem::take(&mut self.orders)
     }
 
     pub(super) fn stats(&self) -> PoolStats {
         let mut stats = self.totals;
-        for seat in self.seats.values() {
-            match seat.state {
-                State::Parked | State::Waiting { .. } if seat.is_spare => {}
-                _ if seat.is_spare => stats.spares += 1,
+        for entry in self.entries.values() {
+            match entry.state {
+                State::Parked | State::Waiting { .. } if entry.is_spare => {}
+                _ if entry.is_spare => stats.spares += 1,
                 State::Parked => stats.parked += 1,
                 State::Waiting { .. } => stats.waiting += 1,
                 State::Busy | State::Resident | State::Leaving => stats.busy += 1,
@@ -160,11 +160,11 @@ impl Scheduler {
 
     /// The one place where a state changes, so that the indexes follow.
     fn set(&mut self, number: u64, state: State, now: Instant) {
-        let Some(seat) = self.seats.get_mut(&number) else {
+        let Some(entry) = self.entries.get_mut(&number) else {
             return;
         };
-        let queue = self.queues.entry(seat.credential).or_default();
-        if let State::Waiting { rank, .. } = std::mem::replace(&mut seat.state, state) {
+        let queue = self.queues.entry(entry.credential).or_default();
+        if let State::Waiting { rank, .. } = std::mem::replace(&mut entry.state, state) {
             queue.remove(&rank);
         }
         match state {
@@ -173,10 +173,10 @@ impl Scheduler {
             _ => _ = self.holders.insert(number),
         }
         if queue.is_empty() {
-            self.queues.remove(&seat.credential);
+            self.queues.remove(&entry.credential);
         }
         let due = match state {
-            _ if seat.is_spare => None,
+            _ if entry.is_spare => None,
             State::Parked | State::Resident => now.checked_add(self.options.expire_after),
             State::Waiting { .. } => now.checked_add(self.options.wait_timeout),
             State::Idle { since, is_sheltered: true } => since.checked_add(SHELTER),
@@ -187,18 +187,18 @@ impl Scheduler {
     }
 
     fn set_due(&mut self, number: u64, due: Option<Instant>) {
-        if let Some(seat) = self.seats.get_mut(&number) {
-            std::mem::replace(&mut seat.due, due).map(|earlier| self.deadlines.remove(&(earlier, number)));
+        if let Some(entry) = self.entries.get_mut(&number) {
+            std::mem::replace(&mut entry.due, due).map(|earlier| self.deadlines.remove(&(earlier, number)));
             self.deadlines.extend(due.map(|due| (due, number)));
         }
     }
 
-    fn holding(&self) -> impl Iterator<Item = (u64, &Seat)> {
-        self.holders.iter().filter_map(|number| Some((*number, self.seats.get(number)?)))
+    fn holding(&self) -> impl Iterator<Item = (u64, &Entry)> {
+        self.holders.iter().filter_map(|number| Some((*number, self.entries.get(number)?)))
     }
 
     fn room_for(&self, credential: &Digest) -> usize {
-        let held = self.holding().filter(|(_, seat)| seat.credential == *credential).count();
+        let held = self.holding().filter(|(_, entry)| entry.credential == *credential).count();
         self.options.max_agents_per_credential.saturating_sub(held)
     }
 
@@ -208,12 +208,12 @@ impl Scheduler {
             let Some((_, &number)) = with_room.filter_map(|(_, queue)| queue.first_key_value()).min() else {
                 return;
             };
-            let Some(State::Waiting { request, .. }) = self.seats.get(&number).map(|seat| seat.state) else {
+            let Some(State::Waiting { request, .. }) = self.entries.get(&number).map(|entry| entry.state) else {
                 return;
             };
             self.totals.started += 1;
             self.set(number, State::Busy, now);
-            self.rulings.push((number, Ruling::Grant(request)));
+            self.orders.push((number, PoolOrder::Grant(request)));
         }
     }
 
@@ -223,20 +223,20 @@ impl Scheduler {
         for (credential, waiting) in Vec::from_iter(self.queues.iter().map(|(it, queue)| (*it, sessions_in(queue)))) {
             let entering = waiting.min(self.room_for(&credential));
             held_by_cap += entering;
-            promised += self.vacate(waiting - entering, |seat| seat.credential == credential, now);
+            promised += self.vacate(waiting - entering, |entry| entry.credential == credential, now);
         }
         if held_by_cap > 0 {
             self.vacate(held_by_cap + promised, |_| true, now);
         }
     }
 
-    /// Gets up to `wanted` of these seats leaving: spares first, then the longest idle. Returns how many are.
-    fn vacate(&mut self, wanted: usize, among: impl Fn(&Seat) -> bool, now: Instant) -> usize {
+    /// Gets up to `wanted` of these entries leaving: spares first, then the longest idle. Returns how many are.
+    fn vacate(&mut self, wanted: usize, among: impl Fn(&Entry) -> bool, now: Instant) -> usize {
         let (mut leaving, mut candidates) = (0, Vec::new());
-        for (number, seat) in self.holding().filter(|(_, seat)| among(seat)) {
-            match seat.state {
+        for (number, entry) in self.holding().filter(|(_, entry)| among(entry)) {
+            match entry.state {
                 State::Leaving => leaving += 1,
-                _ if seat.is_spare => candidates.push((None, number)),
+                _ if entry.is_spare => candidates.push((None, number)),
                 State::Idle { since, is_sheltered: false } => candidates.push((Some(since), number)),
                 _ => {}
             }
@@ -249,15 +249,15 @@ impl Scheduler {
 
     fn park(&mut self, number: u64, now: Instant) {
         self.set(number, State::Leaving, now);
-        let is_spare = self.seats.get(&number).is_some_and(|seat| seat.is_spare);
-        self.rulings.push((number, if is_spare { Ruling::Evict } else { Ruling::Park }));
+        let is_spare = self.entries.get(&number).is_some_and(|entry| entry.is_spare);
+        self.orders.push((number, if is_spare { PoolOrder::Evict } else { PoolOrder::Park }));
     }
 
     fn refuse(&mut self, number: u64, request: u64, why: &str, now: Instant) {
         self.totals.refused += 1;
         self.set(number, State::Parked, now);
         let fault = Fault::new(ErrorCode::Busy, format!("the pool is full: {why}"));
-        self.rulings.push((number, Ruling::Refuse(request, fault)));
+        self.orders.push((number, PoolOrder::Refuse(request, fault)));
     }
 }
 

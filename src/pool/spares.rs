@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use crate::{Driver, Events, Session, dialects::Options};
 
 /// The spares of one configuration.
-pub(super) struct Stock {
+pub(super) struct SpareSet {
     pub(super) driver: Driver,
     pub(super) options: Options,
     pub(super) wanted: usize,
     /// One has ended by itself, so none is started until one is asked for. It would likely fail again, for ever.
     pub(super) has_failed: bool,
-    /// By seat, so the oldest comes first. Dropping one closes it.
+    /// By number, so the oldest comes first. Dropping one closes it.
     pub(super) spares: BTreeMap<u64, (Session, Events)>,
 }
 
-impl Stock {
+impl SpareSet {
     pub(super) fn new(driver: Driver, options: &Options) -> Self {
         Self { driver, options: common_part(options), wanted: 0, has_failed: false, spares: BTreeMap::new() }
     }

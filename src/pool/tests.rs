@@ -14,7 +14,7 @@ use crate::{
         Action, Basis, Command, Content, Ending, Observation, TaskKind, TaskRef, TaskStart, TaskStatus, Ticket, TurnId,
     },
     testkit,
-    tracker::{Accepted, Config, Ledger, Ruling, Standing, Start, Stop, Tracker},
+    tracker::{Accepted, Config, Ledger, PoolOrder, SessionStatus, Start, Stop, Tracker},
 };
 
 #[derive(Clone, Debug)]
@@ -41,9 +41,9 @@ struct Session {
     tracker: Tracker,
     credential: u8,
     is_spare: bool,
-    reported: Option<Option<Standing>>,
-    reports: VecDeque<Option<Standing>>,
-    rulings: VecDeque<Ruling>,
+    reported: Option<Option<SessionStatus>>,
+    reports: VecDeque<Option<SessionStatus>>,
+    orders: VecDeque<PoolOrder>,
     /// What its agent will say next, while it has one.
     agent: Option<VecDeque<Observation>>,
     has_task: bool,
@@ -97,9 +97,9 @@ impl Session {
         if self.tracker.stopping() == Some(Stop::Parked) {
             assert!(!self.has_task && !self.has_schedule, "parked with work ahead");
         }
-        let standing = self.tracker.closed().is_none().then(|| self.tracker.standing());
-        if self.reported.replace(standing) != Some(standing) {
-            self.reports.push_back(standing);
+        let status = self.tracker.closed().is_none().then(|| self.tracker.status());
+        if self.reported.replace(status) != Some(status) {
+            self.reports.push_back(status);
         }
         let state = self.tracker.handle_command(Command::Status.into(), now);
         for event in self.tracker.take_events() {
@@ -133,7 +133,7 @@ impl World {
             is_spare,
             reported: None,
             reports: VecDeque::new(),
-            rulings: VecDeque::new(),
+            orders: VecDeque::new(),
             agent: None,
             has_task: false,
             has_schedule: false,
@@ -196,9 +196,9 @@ impl World {
                     .into_iter()
                     .for_each(|it| self.scheduler.handle_report(index as u64, it, now));
             }
-            Move::RulingArrives => match session.rulings.pop_front() {
-                Some(Ruling::Evict) => return self.play(index, Move::Close),
-                Some(ruling) => session.tracker.handle_ruling(ruling, now),
+            Move::RulingArrives => match session.orders.pop_front() {
+                Some(PoolOrder::Evict) => return self.play(index, Move::Close),
+                Some(order) => session.tracker.handle_order(order, now),
                 None => {}
             },
         }
@@ -207,8 +207,8 @@ impl World {
 
     fn flush(&mut self, index: usize) {
         self.sessions[index].flush(self.now);
-        for (number, ruling) in self.scheduler.take_rulings() {
-            self.sessions[number as usize].rulings.push_back(ruling);
+        for (number, order) in self.scheduler.take_orders() {
+            self.sessions[number as usize].orders.push_back(order);
         }
         let live = || self.sessions.iter().filter(|session| session.agent.is_some());
         assert!(live().count() <= self.options.max_agents, "over the cap");
@@ -221,7 +221,7 @@ impl World {
     fn settle(&mut self) {
         let is_active = |session: &Session| {
             let agent_has_more = |script: &VecDeque<_>| !script.is_empty() || session.tracker.stopping().is_some();
-            session.reports.len() + session.rulings.len() > 0 || session.agent.as_ref().is_some_and(agent_has_more)
+            session.reports.len() + session.orders.len() > 0 || session.agent.as_ref().is_some_and(agent_has_more)
         };
         for _ in 0..100_000 {
             let Some(index) = self.sessions.iter().position(is_active) else {

@@ -10,7 +10,7 @@ use rustix::stdio::stdout;
 
 use crate::{
     Session,
-    actors::abandon::Abandon,
+    actors::session::abandon::Abandon,
     sys::{blocking::Blocking, reader},
 };
 

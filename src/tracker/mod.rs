@@ -24,13 +24,13 @@ pub(crate) use closing::WORK_LEFT;
 pub use closing::{Shutdown, Stop};
 pub use config::{Config, Timeouts};
 pub(crate) use ledger::Ledger;
-pub(crate) use presence::{Ruling, Standing, Start};
+pub(crate) use presence::{PoolOrder, SessionStatus, Start};
 
 use self::{
     closing::Closing,
     orphans::Orphans,
     outbox::Outbox,
-    presence::{Agent, Presence},
+    presence::{AgentState, Presence},
     requests::Requests,
     tasks::Tasks,
     turns::Turns,
@@ -57,7 +57,7 @@ pub struct Tracker {
     has_permit: bool,
     yields_permit: bool,
     phase: Phase,
-    agent: Agent,
+    agent: AgentState,
     turns: Turns,
     tasks: Tasks,
     requests: Requests,
@@ -101,7 +101,7 @@ impl Tracker {
             has_permit: false,
             yields_permit: false,
             phase: Phase::Open,
-            agent: Agent::default(),
+            agent: AgentState::default(),
             turns: Turns::counting_from(base),
             tasks: Tasks::default(),
             requests: Requests::counting_from(base),

@@ -20,9 +20,9 @@ pub(super) enum Presence {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Agent {
+pub(super) struct AgentState {
     pub(super) presence: Presence,
-    /// Numbers the requests for a slot, so that a late ruling is never taken for the next request's.
+    /// Numbers the requests for a slot, so that a late order is never taken for the next request's.
     request: u64,
     launch: Option<Start>,
     /// Whether this process has had a turn.
@@ -69,7 +69,7 @@ pub(crate) enum Start {
 
 /// What a session tells its pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum SessionStatus {
     Parked,
     Waiting(u64),
     Busy,
@@ -85,7 +85,7 @@ pub(crate) enum Standing {
 
 /// What a pool tells a session. One that no longer fits when it arrives is ignored.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Ruling {
+pub(crate) enum PoolOrder {
     Grant(u64),
     Refuse(u64, Fault),
     Park,
@@ -96,7 +96,7 @@ pub(crate) enum Ruling {
     Adopt(Option<Duration>),
 }
 
-impl Agent {
+impl AgentState {
     pub(super) fn has_process(&self) -> bool {
         matches!(self.presence, Presence::Starting | Presence::Up | Presence::Parking)
     }
@@ -112,34 +112,36 @@ impl Tracker {
         self.agent.launch.take()
     }
 
-    pub(crate) fn standing(&self) -> Standing {
+    pub(crate) fn status(&self) -> SessionStatus {
         match (&self.phase, self.agent.presence) {
-            (Phase::Closing(_) | Phase::Closed(_), _) | (_, Presence::Parking) => Standing::Leaving,
-            (_, Presence::Absent) => Standing::Parked,
-            (_, Presence::AwaitingSlot) => Standing::Waiting(self.agent.request),
+            (Phase::Closing(_) | Phase::Closed(_), _) | (_, Presence::Parking) => SessionStatus::Leaving,
+            (_, Presence::Absent) => SessionStatus::Parked,
+            (_, Presence::AwaitingSlot) => SessionStatus::Waiting(self.agent.request),
             (Phase::Open, Presence::Up) if self.is_idle() && self.can_park() => {
-                Standing::Idle { is_used: self.agent.is_used }
+                SessionStatus::Idle { is_used: self.agent.is_used }
             }
-            (Phase::Open, Presence::Up) if self.is_idle() => Standing::Resident,
-            _ => Standing::Busy,
+            (Phase::Open, Presence::Up) if self.is_idle() => SessionStatus::Resident,
+            _ => SessionStatus::Busy,
         }
     }
 
-    pub(crate) fn handle_ruling(&mut self, ruling: Ruling, now: Instant) {
+    pub(crate) fn handle_order(&mut self, order: PoolOrder, now: Instant) {
         self.now = now;
-        match (ruling, self.standing()) {
-            (Ruling::Grant(request), Standing::Waiting(open)) if request == open => {
+        match (order, self.status()) {
+            (PoolOrder::Grant(request), SessionStatus::Waiting(open)) if request == open => {
                 self.agent.presence = Presence::AwaitingPermit;
                 self.config.startup_needs_permit |= self.config.turns_need_permit && now > self.began + FRESH_FOR;
             }
-            (Ruling::Refuse(request, fault), Standing::Waiting(open)) if request == open => match self.session_id {
+            (PoolOrder::Refuse(request, fault), SessionStatus::Waiting(open)) if request == open => match self
+                .session_id
+            {
                 Some(_) => self.end_queued_turns(&Ending::failed(Basis::ERROR, Failure::Undelivered, fault.message)),
                 None => self.fail(fault),
             },
-            (Ruling::Park, Standing::Idle { .. }) => self.agent.presence = Presence::Parking,
-            (Ruling::Evict, _) => self.handle_shutdown(Shutdown::Now("a session needs the slot".to_owned()), now),
-            (Ruling::Expire, Standing::Parked | Standing::Resident) => self.phase = Phase::Finishing,
-            (Ruling::Adopt(limit), _) => (self.began, self.config.timeouts.session) = (now, limit),
+            (PoolOrder::Park, SessionStatus::Idle { .. }) => self.agent.presence = Presence::Parking,
+            (PoolOrder::Evict, _) => self.handle_shutdown(Shutdown::Now("a session needs the slot".to_owned()), now),
+            (PoolOrder::Expire, SessionStatus::Parked | SessionStatus::Resident) => self.phase = Phase::Finishing,
+            (PoolOrder::Adopt(limit), _) => (self.began, self.config.timeouts.session) = (now, limit),
             _ => {}
         }
         self.settle();

@@ -9,7 +9,7 @@ use turnwise::{
     messages::{
         Action, Approval, Ask, Asked, Basis, Choice, Command, Content, Ending, ErrorCode, Observation, OrphanEnd,
         OrphanStatus, Process, Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
-        TaskStatus, Ticket, ToolResult, ToolUse,
+        TaskStatus, Ticket, ToolAction, ToolResult, ToolStatus, ToolUse,
     },
     testkit::strategies::{commands, waits},
 };

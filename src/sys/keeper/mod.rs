@@ -45,7 +45,7 @@ impl Containment {
 
 /// The agent's process. Its stdio has been passed already.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Spawn {
+pub(crate) struct AgentCommand {
     pub(crate) program: OsString,
     pub(crate) args: Vec<OsString>,
     pub(crate) env: Vec<(OsString, OsString)>,
@@ -63,7 +63,7 @@ pub(crate) struct Spawn {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
     /// Start the agent. Anything else in first place ends the keeper.
-    Start(Box<Spawn>),
+    Start(Box<AgentCommand>),
     /// Look for orphans now, and reply [`Report::Scanned`].
     Scan,
     /// Processes with this marker are the agent's too.

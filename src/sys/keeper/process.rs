@@ -25,7 +25,7 @@ use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
 use super::{
-    Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, Spawn, detach::detach, marker::SESSIONS,
+    AgentCommand, Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, detach::detach, marker::SESSIONS,
     placeholders::Placeholders, tree::Tree,
 };
 use crate::sys::{entry, temporary_home::HomeInUse};
@@ -94,7 +94,7 @@ fn read_line<T: DeserializeOwned>(orders: &mut impl BufRead) -> io::Result<T> {
     Ok(serde_json::from_str(&line)?)
 }
 
-fn start_agent(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3], is_subreaper: bool) -> io::Result<u32> {
+fn start_agent(spawn: &AgentCommand, [stdin, stdout, stderr]: [OwnedFd; 3], is_subreaper: bool) -> io::Result<u32> {
     if let Some(link) = &spawn.helper_link {
         std::os::unix::fs::symlink(entry::own_program()?, link)?;
     }

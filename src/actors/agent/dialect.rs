@@ -11,16 +11,20 @@ use tracing::Level;
 
 use super::{
     calls::Reply,
-    credits::{Credit, Credits},
-    crew::Crew,
-    message,
-    pauses::Pauses,
     tailer::{Follow, Seek, Tailer},
-    timeouts::Alarm,
-    tracker::{Observed, TrackerActor},
     writer::Write,
 };
 use crate::{
+    actors::{
+        credits::{Credit, Credits},
+        group::ActorGroup,
+        message,
+        pauses::Pauses,
+        session::{
+            timeouts::Alarm,
+            tracker::{Observed, TrackerActor},
+        },
+    },
     dialects::{Call, CallId, Effect, Exit, Input, Translator},
     env::Redactor,
     messages::{Action, Content, Fault, Observation, TaskOutput},
@@ -41,7 +45,7 @@ const FILE_END_BYTES: u64 = 4 << 20;
 const ENDING_PATIENCE: Duration = Duration::from_millis(150);
 
 /// Something from the agent's side, or from the tracker.
-pub(super) enum Heard {
+pub(crate) enum FromAgent {
     Actions(Vec<Action>),
     Started {
         pid: u32,
@@ -62,8 +66,8 @@ pub(super) enum Heard {
     Exited(Result<ExitStatus, Fault>),
 }
 
-impl Heard {
-    pub(super) fn frame(frame: Frame, credits: &Credits) -> Self {
+impl FromAgent {
+    pub(crate) fn frame(frame: Frame, credits: &Credits) -> Self {
         match frame {
             Frame::Lines(lines) => {
                 let credit = credits.charge(lines.len());
@@ -74,28 +78,28 @@ impl Heard {
     }
 }
 
-/// Send all that there is to read, then [`Heard::Drained`].
-pub(super) struct Drain;
-message!(Heard, Drain);
+/// Send all that there is to read, then [`FromAgent::Drained`].
+pub(crate) struct Drain;
+message!(FromAgent, Drain);
 
 /// The way to an agent: a process of its own, or a place on a shared one.
-pub(super) trait Link {
+pub(crate) trait Link {
     fn write(&self, write: Write);
     fn order(&self, order: Order);
     fn reply(&self, reply: Reply);
-    /// Asks for all that is left to read, and says how many [`Heard::Drained`] will follow it.
+    /// Asks for all that is left to read, and says how many [`FromAgent::Drained`] will follow it.
     fn drain(&self) -> usize;
 }
 
 /// The actors around a dialect.
-pub(super) struct Wiring {
-    pub(super) crew: Crew,
-    pub(super) credits: Credits,
-    pub(super) tracker: Addr<TrackerActor>,
-    pub(super) link: Box<dyn Link>,
+pub(crate) struct Wiring {
+    pub(crate) group: ActorGroup,
+    pub(crate) credits: Credits,
+    pub(crate) tracker: Addr<TrackerActor>,
+    pub(crate) link: Box<dyn Link>,
 }
 
-pub(super) struct DialectActor {
+pub(crate) struct DialectActor {
     translator: Translator,
     wiring: Wiring,
     redactor: Redactor,
@@ -103,7 +107,7 @@ pub(super) struct DialectActor {
     status_file: Option<Addr<Tailer>>,
     stderr: Vec<u8>,
     /// What came before the keeper said that the agent had started, which a dialect is told first.
-    early: Option<Vec<Heard>>,
+    early: Option<Vec<FromAgent>>,
     /// Batches on their way to the tracker. A flagged one waits for the keeper to look for orphans, so that
     /// a `turn_end` already counts the daemon that its turn left.
     held: VecDeque<(Observed, bool)>,
@@ -119,7 +123,7 @@ pub(super) struct DialectActor {
 }
 
 impl DialectActor {
-    pub(super) fn new(translator: Translator, redactor: Redactor, wiring: Wiring) -> Self {
+    pub(crate) fn new(translator: Translator, redactor: Redactor, wiring: Wiring) -> Self {
         Self {
             translator,
             wiring,
@@ -151,44 +155,44 @@ impl DialectActor {
 
     fn log(&self, source: &str, bytes: &[u8]) {
         if tracing::enabled!(Level::TRACE) {
-            let _span = self.wiring.crew.span.enter();
+            let _span = self.wiring.group.span.enter();
             tracing::trace!(source, text = ?self.redactor.redact(&String::from_utf8_lossy(bytes)));
         }
     }
 
-    fn hear(&mut self, heard: Heard, ctx: &mut Context<Self>) {
+    fn hear(&mut self, heard: FromAgent, ctx: &mut Context<Self>) {
         let mut credit = None;
         match heard {
-            Heard::Actions(actions) => {
+            FromAgent::Actions(actions) => {
                 let now = self.now();
                 actions.into_iter().for_each(|action| self.translator.handle_action(action, now));
             }
-            Heard::Started { pid } => self.input(Input::Started { pid }),
-            Heard::Lines(lines, charge) => {
+            FromAgent::Started { pid } => self.input(Input::Started { pid }),
+            FromAgent::Lines(lines, charge) => {
                 let now = self.now();
                 lines::split(&lines).for_each(|line| self.translator.handle_input(Input::Line(line), now));
                 credit = charge;
             }
-            Heard::Terminal(bytes) => {
+            FromAgent::Terminal(bytes) => {
                 self.log("pty", &bytes);
                 self.input(Input::Terminal(&bytes));
             }
-            Heard::Stderr(bytes) => {
+            FromAgent::Stderr(bytes) => {
                 self.log("stderr", &bytes);
                 self.stderr.extend(bytes);
                 // Twice what is quoted, so that a secret on the edge is still whole when it is redacted.
                 self.stderr.drain(..self.stderr.len().saturating_sub(2 * STDERR_BYTES));
             }
-            Heard::Snapshot(bytes) => self.input(Input::Snapshot(&bytes)),
-            Heard::Call(id, call) => self.input(Input::Call(id, &call)),
-            Heard::CallEnded { id, delivered } => self.input(Input::CallEnded { id, delivered }),
-            Heard::Fact(fact @ (Observation::OrphanStarted(_) | Observation::OrphanEnded(_))) => {
+            FromAgent::Snapshot(bytes) => self.input(Input::Snapshot(&bytes)),
+            FromAgent::Call(id, call) => self.input(Input::Call(id, &call)),
+            FromAgent::CallEnded { id, delivered } => self.input(Input::CallEnded { id, delivered }),
+            FromAgent::Fact(fact @ (Observation::OrphanStarted(_) | Observation::OrphanEnded(_))) => {
                 self.wiring.tracker.do_send(Observed([fact].into_iter().collect(), None));
             }
-            Heard::Fact(fact) => self.translator.observe(fact),
-            Heard::Scanned => self.held.front_mut().into_iter().for_each(|(_, awaits_scan)| *awaits_scan = false),
-            Heard::Drained => self.drains_awaited -= 1,
-            Heard::Exited(exit) => {
+            FromAgent::Fact(fact) => self.translator.observe(fact),
+            FromAgent::Scanned => self.held.front_mut().into_iter().for_each(|(_, awaits_scan)| *awaits_scan = false),
+            FromAgent::Drained => self.drains_awaited -= 1,
+            FromAgent::Exited(exit) => {
                 (self.exit, self.keeper_is_gone) = (Some(exit), true);
                 self.drains_awaited += self.wiring.link.drain();
                 self.drain_files(ctx);
@@ -199,7 +203,7 @@ impl DialectActor {
 
     fn drain_files(&mut self, ctx: &Context<Self>) {
         // One of our own, so that the count falls to zero even with nothing to read.
-        ctx.address().do_send(Heard::Drained);
+        ctx.address().do_send(FromAgent::Drained);
         self.drains_awaited += 1;
         for tailer in self.transcript.iter().chain(&self.status_file) {
             tailer.do_send(Drain);
@@ -298,7 +302,7 @@ impl DialectActor {
     }
 
     fn perform(&mut self, effect: Effect, ctx: &mut Context<Self>) {
-        let Wiring { crew, credits, link, .. } = &self.wiring;
+        let Wiring { group, credits, link, .. } = &self.wiring;
         match effect {
             Effect::Write(bytes) => link.write(Write::Bytes(bytes)),
             Effect::Conceal(secret) => self.redactor.conceal(secret),
@@ -311,11 +315,11 @@ impl DialectActor {
             }
             Effect::CloseInput => link.write(Write::Close),
             Effect::Follow(path, from) => {
-                let start = || crew.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
+                let start = || group.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
                 self.transcript.get_or_insert_with(start).do_send(Follow(path, from));
             }
             Effect::Watch(path) => {
-                let start = || crew.start("tailer", Tailer::snapshots(ctx.address()));
+                let start = || group.start("tailer", Tailer::snapshots(ctx.address()));
                 self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
             }
             Effect::WatchHolding(text) => {
@@ -327,7 +331,7 @@ impl DialectActor {
                 let address = ctx.address();
                 tokio::task::spawn_blocking(move || {
                     let end = stdio::end_of_file(&path, FILE_END_BYTES).unwrap_or_default();
-                    address.do_send(Heard::Snapshot(end.into_bytes()));
+                    address.do_send(FromAgent::Snapshot(end.into_bytes()));
                 });
             }
             Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
@@ -346,22 +350,22 @@ impl Actor for DialectActor {
     type Context = Context<Self>;
 }
 
-impl Handler<Heard> for DialectActor {
+impl Handler<FromAgent> for DialectActor {
     type Result = ();
 
-    fn handle(&mut self, heard: Heard, ctx: &mut Context<Self>) {
+    fn handle(&mut self, heard: FromAgent, ctx: &mut Context<Self>) {
         match (&mut self.early, &heard) {
-            (Some(_), Heard::Started { .. } | Heard::Exited(_)) => {
+            (Some(_), FromAgent::Started { .. } | FromAgent::Exited(_)) => {
                 let early = self.early.take().unwrap_or_default();
                 [heard].into_iter().chain(early).for_each(|heard| self.hear(heard, ctx));
             }
             (Some(early), _) => early.push(heard),
-            (None, Heard::Drained) if self.drains_awaited == 1 => {
+            (None, FromAgent::Drained) if self.drains_awaited == 1 => {
                 self.all_drained();
                 self.hear(heard, ctx);
                 // Nothing may follow `Gone`: the tracker would take it for the next agent's.
                 if self.keeper_is_gone {
-                    self.wiring.crew.disband();
+                    self.wiring.group.stop();
                     ctx.stop();
                 }
             }

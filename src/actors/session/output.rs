@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use actix::prelude::*;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{credits::Credit, crew::Crew, message};
 use crate::{
+    actors::{credits::Credit, group::ActorGroup, message},
     messages::{ErrorCode, Event, EventKind, Fault, Ready, TurnEnd, TurnId},
     tracker::Ledger,
 };
@@ -18,7 +18,7 @@ pub(crate) struct Emit {
     pub(crate) credit: Option<Credit>,
 }
 
-pub(super) enum Publish {
+pub(crate) enum Publish {
     Events(Emit),
     Await(TurnId, oneshot::Sender<TurnEnd>),
     Closed(Result<(), Fault>),
@@ -27,23 +27,27 @@ message!(Publish);
 
 /// The milestones of a session, for handles to wait on.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Progress {
+pub(crate) struct Milestones {
     /// Its `session_id` is kept current.
     pub(crate) ready: Option<Ready>,
     pub(crate) closed: Option<Result<(), Fault>>,
 }
 
-pub(super) struct Output {
+pub(crate) struct Output {
     events: mpsc::UnboundedSender<Emit>,
-    progress: watch::Sender<Progress>,
+    milestones: watch::Sender<Milestones>,
     awaited: HashMap<TurnId, oneshot::Sender<TurnEnd>>,
     ledger: Ledger,
-    crew: Crew,
+    group: ActorGroup,
 }
 
 impl Output {
-    pub(super) fn new(events: mpsc::UnboundedSender<Emit>, progress: watch::Sender<Progress>, crew: Crew) -> Self {
-        Self { events, progress, awaited: HashMap::new(), ledger: Ledger::default(), crew }
+    pub(crate) fn new(
+        events: mpsc::UnboundedSender<Emit>,
+        milestones: watch::Sender<Milestones>,
+        group: ActorGroup,
+    ) -> Self {
+        Self { events, milestones, awaited: HashMap::new(), ledger: Ledger::default(), group }
     }
 
     fn emit(&mut self, emit: Emit) {
@@ -56,9 +60,11 @@ impl Output {
         self.ledger.note(event);
         match (&event.kind, event.turn) {
             (EventKind::TextDelta { .. } | EventKind::ThinkingDelta { .. }, _) => return,
-            (EventKind::Ready(ready), _) => self.progress.send_modify(|progress| progress.ready = Some(*ready.clone())),
-            (EventKind::Session { session_id }, _) => self.progress.send_modify(|progress| {
-                progress.ready.iter_mut().for_each(|ready| ready.session_id.clone_from(session_id));
+            (EventKind::Ready(ready), _) => {
+                self.milestones.send_modify(|milestones| milestones.ready = Some(*ready.clone()))
+            }
+            (EventKind::Session { session_id }, _) => self.milestones.send_modify(|milestones| {
+                milestones.ready.iter_mut().for_each(|ready| ready.session_id.clone_from(session_id));
             }),
             (EventKind::TurnEnd(end), Some(turn)) => {
                 if let Some(awaited) = self.awaited.remove(&turn.id) {
@@ -68,17 +74,17 @@ impl Output {
             _ => {}
         }
         let kind: &str = (&event.kind).into();
-        tracing::debug!(parent: &self.crew.span, event.seq, kind, turn = event.turn.map(|turn| turn.id.0));
+        tracing::debug!(parent: &self.group.span, event.seq, kind, turn = event.turn.map(|turn| turn.id.0));
     }
 }
 
 /// If an actor has panicked or the arbiter has stopped, the stream still gets its closing events.
 impl Drop for Output {
     fn drop(&mut self) {
-        if self.progress.borrow().closed.is_none() {
+        if self.milestones.borrow().closed.is_none() {
             let fault = Fault::new(ErrorCode::Internal, "the session's actors have stopped");
             self.emit(Emit { events: self.ledger.closing_events(fault.clone()), credit: None });
-            self.progress.send_modify(|progress| progress.closed = Some(Err(fault)));
+            self.milestones.send_modify(|milestones| milestones.closed = Some(Err(fault)));
         }
     }
 }
@@ -95,8 +101,8 @@ impl Handler<Publish> for Output {
             Publish::Events(emit) => self.emit(emit),
             Publish::Await(turn, ended) => _ = self.awaited.insert(turn, ended),
             Publish::Closed(result) => {
-                self.progress.send_modify(|progress| progress.closed = Some(result));
-                self.crew.disband();
+                self.milestones.send_modify(|milestones| milestones.closed = Some(result));
+                self.group.stop();
             }
         }
     }

@@ -6,21 +6,23 @@ use actix::prelude::*;
 use tokio::sync::watch;
 use tracing::Span;
 
-use super::message;
-use crate::messages::{ErrorCode, Fault};
+use crate::{
+    actors::message,
+    messages::{ErrorCode, Fault},
+};
 
 /// Starts actors as members of one group.
 #[derive(Clone)]
-pub(super) struct Crew {
-    captain: Addr<Captain>,
+pub(crate) struct ActorGroup {
+    owner: Addr<GroupOwner>,
     alive: watch::Receiver<()>,
     pub(super) span: Span,
 }
 
-/// The crew lives as long as this actor does.
-struct Captain {
+/// The group lives as long as this actor does.
+struct GroupOwner {
     on_death: Box<dyn Fn(Fault)>,
-    belongings: Vec<Box<dyn Any>>,
+    resources: Vec<Box<dyn Any>>,
     _alive: watch::Sender<()>,
 }
 
@@ -28,25 +30,25 @@ enum Lifecycle {
     Keep(Box<dyn Any + Send>),
     /// This member stopped before its time, which only a panic causes.
     Died(&'static str),
-    Disband,
+    Stop,
 }
 message!(Lifecycle);
 
-/// Reports a member's end, however it comes. After a disbanding nobody listens.
-struct Lifeline(Addr<Captain>, &'static str);
+/// Reports a member's end, however it comes. After a stop nobody listens.
+struct ExitReporter(Addr<GroupOwner>, &'static str);
 
-impl Drop for Lifeline {
+impl Drop for ExitReporter {
     fn drop(&mut self) {
         self.0.do_send(Lifecycle::Died(self.1));
     }
 }
 
-impl Crew {
-    /// If a member panics, `on_death` is told and the crew is disbanded.
+impl ActorGroup {
+    /// If a member panics, `on_death` is told and the group is stopped.
     pub(super) fn new(span: Span, on_death: impl Fn(Fault) + 'static) -> Self {
         let (sender, alive) = watch::channel(());
-        let captain = Captain { on_death: Box::new(on_death), belongings: Vec::new(), _alive: sender }.start();
-        Self { captain, alive, span }
+        let owner = GroupOwner { on_death: Box::new(on_death), resources: Vec::new(), _alive: sender }.start();
+        Self { owner, alive, span }
     }
 
     pub(super) fn start<A: Actor<Context = Context<A>>>(&self, name: &'static str, actor: A) -> Addr<A> {
@@ -57,48 +59,48 @@ impl Crew {
     where
         A: Actor<Context = Context<A>>,
     {
-        let (mut alive, lifeline) = (self.alive.clone(), Lifeline(self.captain.clone(), name));
-        let disbanded = async move {
-            let _lifeline = lifeline;
+        let (mut alive, exit_reporter) = (self.alive.clone(), ExitReporter(self.owner.clone(), name));
+        let stopped = async move {
+            let _exit_reporter = exit_reporter;
             _ = alive.changed().await;
         };
-        ctx.spawn(disbanded.into_actor(&actor).map(|(), _, ctx| ctx.stop()));
+        ctx.spawn(stopped.into_actor(&actor).map(|(), _, ctx| ctx.stop()));
         ctx.run(actor)
     }
 
-    /// Drops this when the crew ends.
-    pub(super) fn keep(&self, belonging: impl Any + Send) {
-        self.captain.do_send(Lifecycle::Keep(Box::new(belonging)));
+    /// Drops this when the group ends.
+    pub(super) fn keep(&self, resource: impl Any + Send) {
+        self.owner.do_send(Lifecycle::Keep(Box::new(resource)));
     }
 
-    pub(super) fn disband(&self) {
-        self.captain.do_send(Lifecycle::Disband);
+    pub(super) fn stop(&self) {
+        self.owner.do_send(Lifecycle::Stop);
     }
 }
 
-/// Disbands its crew when it is dropped.
-pub(super) struct Owned(pub(super) Crew);
+/// Stops its group when it is dropped.
+pub(super) struct GroupGuard(pub(super) ActorGroup);
 
-impl Drop for Owned {
+impl Drop for GroupGuard {
     fn drop(&mut self) {
-        self.0.disband();
+        self.0.stop();
     }
 }
 
-impl Actor for Captain {
+impl Actor for GroupOwner {
     type Context = Context<Self>;
 }
 
-impl Handler<Lifecycle> for Captain {
+impl Handler<Lifecycle> for GroupOwner {
     type Result = ();
 
     fn handle(&mut self, lifecycle: Lifecycle, ctx: &mut Context<Self>) {
         match lifecycle {
-            Lifecycle::Keep(belonging) => return self.belongings.push(belonging),
+            Lifecycle::Keep(resource) => return self.resources.push(resource),
             Lifecycle::Died(name) => {
                 (self.on_death)(Fault::new(ErrorCode::Internal, format!("the {name} actor panicked")));
             }
-            Lifecycle::Disband => {}
+            Lifecycle::Stop => {}
         }
         ctx.stop();
     }

@@ -11,7 +11,7 @@ use tokio::net::UnixListener;
 
 use super::{
     calls::{Calls, Listen},
-    dialect::Heard,
+    dialect::FromAgent,
 };
 use crate::{
     messages::{ErrorCode, Fault, Observation},
@@ -22,11 +22,11 @@ const LOOK_EVERY: Duration = RESTORED_WITHIN.checked_div(2).unwrap();
 /// The first looks come sooner, since the keeper's link can be put back only once it has been seen.
 const FIRST_LOOK: Duration = Duration::from_millis(50);
 
-pub(super) struct ScratchGuard {
+pub(crate) struct ScratchGuard {
     /// Weak, so that a folder that the session has removed at its end stays away.
-    pub(super) scratch: Weak<Mutex<Scratch>>,
-    pub(super) calls: Option<Addr<Calls>>,
-    pub(super) dialect: Recipient<Heard>,
+    pub(crate) scratch: Weak<Mutex<Scratch>>,
+    pub(crate) calls: Option<Addr<Calls>>,
+    pub(crate) dialect: Recipient<FromAgent>,
 }
 
 impl ScratchGuard {
@@ -49,7 +49,7 @@ impl ScratchGuard {
                 && error.kind() == io::ErrorKind::AlreadyExists
             {
                 let fault = Fault::new(ErrorCode::Internal, error.to_string());
-                return this.dialect.do_send(Heard::Fact(Observation::Failed(fault)));
+                return this.dialect.do_send(FromAgent::Fact(Observation::Failed(fault)));
             }
             Self::look_after(LOOK_EVERY.min(2 * wait), ctx);
         });

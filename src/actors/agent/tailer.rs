@@ -13,14 +13,13 @@ use std::{
 use actix::prelude::*;
 use tokio::sync::Notify;
 
-use super::{
-    credits::Credits,
-    dialect::{DialectActor, Drain, Heard},
-    message,
-};
-use crate::sys::{
-    lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
-    watch::Watch,
+use super::dialect::{DialectActor, Drain, FromAgent};
+use crate::{
+    actors::{credits::Credits, message},
+    sys::{
+        lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
+        watch::Watch,
+    },
 };
 
 /// Change events are only hints, so a lost one costs this much and no more.
@@ -31,9 +30,9 @@ const POLL_WITHOUT_WATCH: Duration = Duration::from_millis(25);
 const COMPARED_BYTES: u64 = 1024;
 
 /// Turn to another file, from this offset.
-pub(super) struct Follow(pub(super) PathBuf, pub(super) u64);
+pub(crate) struct Follow(pub(crate) PathBuf, pub(crate) u64);
 /// Turn to the file beside the present one that holds this text, once there is one.
-pub(super) struct Seek(pub(super) String);
+pub(crate) struct Seek(pub(crate) String);
 message!(Follow, Seek);
 
 /// The name is part of it, since a new file can take a deleted one's inode.
@@ -109,12 +108,12 @@ impl Lines {
         let mut bytes = vec![0; (size - self.offset).min(READ_SIZE as u64) as usize];
         file.read_exact_at(&mut bytes, self.offset)?;
         self.offset += bytes.len() as u64;
-        self.framer.push(&bytes, |frame| dialect.do_send(Heard::frame(frame, &self.credits)));
+        self.framer.push(&bytes, |frame| dialect.do_send(FromAgent::frame(frame, &self.credits)));
         Ok(self.offset < size)
     }
 }
 
-pub(super) struct Tailer {
+pub(crate) struct Tailer {
     path: Option<PathBuf>,
     /// The text of a [`Seek`] that has found nothing yet.
     sought: Option<String>,
@@ -127,13 +126,13 @@ pub(super) struct Tailer {
 }
 
 impl Tailer {
-    pub(super) fn lines(credits: Credits, dialect: Addr<DialectActor>) -> Self {
+    pub(crate) fn lines(credits: Credits, dialect: Addr<DialectActor>) -> Self {
         let framer = Framer::new(MAX_AGENT_LINE);
         let lines = Lines { offset: 0, framer, credits, file: None, identity: None, has_moved: false };
         Self::new(Mode::Lines(lines), dialect)
     }
 
-    pub(super) fn snapshots(dialect: Addr<DialectActor>) -> Self {
+    pub(crate) fn snapshots(dialect: Addr<DialectActor>) -> Self {
         Self::new(Mode::Snapshots { last: Vec::new() }, dialect)
     }
 
@@ -181,7 +180,7 @@ impl Tailer {
         }
         let more_to_read = self.read().unwrap_or(false);
         if !more_to_read {
-            (0..std::mem::take(&mut self.drains)).for_each(|_| self.dialect.do_send(Heard::Drained));
+            (0..std::mem::take(&mut self.drains)).for_each(|_| self.dialect.do_send(FromAgent::Drained));
         }
         self.look_later(more_to_read, ctx);
     }
@@ -197,7 +196,7 @@ impl Tailer {
                 let contents = fs::read(path)?;
                 if contents != *last {
                     last.clone_from(&contents);
-                    self.dialect.do_send(Heard::Snapshot(contents));
+                    self.dialect.do_send(FromAgent::Snapshot(contents));
                 }
                 Ok(false)
             }

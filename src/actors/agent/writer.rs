@@ -5,10 +5,9 @@ use std::{collections::VecDeque, io, os::fd::OwnedFd};
 use actix::prelude::*;
 use tokio::io::{Interest, unix::AsyncFd};
 
-use super::message;
-use crate::sys::stdio;
+use crate::{actors::message, sys::stdio};
 
-pub(super) enum Write {
+pub(crate) enum Write {
     Bytes(Vec<u8>),
     /// Close, once what came before is written.
     Close,
@@ -16,14 +15,14 @@ pub(super) enum Write {
 message!(Write);
 
 /// Its queue is bounded by the protocol: one prompt is in flight at a time.
-pub(super) struct Writer {
-    /// Lent to the write in progress, and gone once closed.
+pub(crate) struct Writer {
+    /// Lent to the write in milestones, and gone once closed.
     fd: Option<AsyncFd<OwnedFd>>,
     queue: VecDeque<Write>,
 }
 
 impl Writer {
-    pub(super) fn new(fd: OwnedFd) -> io::Result<Self> {
+    pub(crate) fn new(fd: OwnedFd) -> io::Result<Self> {
         Ok(Self { fd: Some(stdio::register(fd, Interest::WRITABLE)?), queue: VecDeque::new() })
     }
 

@@ -2,8 +2,9 @@
 
 use actix::prelude::*;
 
-use super::{message, tracker::TrackerActor};
+use super::tracker::TrackerActor;
 use crate::{
+    actors::message,
     sys::keeper::{Order, SHORT_GRACE},
     tracker::Shutdown,
 };

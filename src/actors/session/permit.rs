@@ -4,34 +4,34 @@ use std::{collections::HashSet, fs::File, io, path::PathBuf};
 
 use actix::prelude::*;
 
-use super::message;
 use crate::{
+    actors::message,
     messages::{ErrorCode, Fault},
     sys::lock::{self, Attempt},
 };
 
-struct Want(Recipient<PermitNews>, bool);
+struct Want(Recipient<PermitUpdate>, bool);
 #[derive(Clone)]
-pub(super) enum PermitNews {
+pub(crate) enum PermitUpdate {
     Held(bool),
     Waiting,
     Failed(Fault),
 }
-message!(Want, PermitNews);
+message!(Want, PermitUpdate);
 
 /// One session's side of a permit. Dropping it gives the permit up.
-pub(super) struct Claim {
+pub(crate) struct Claim {
     permit: Addr<Permit>,
-    session: Recipient<PermitNews>,
-    pub(super) is_wanted: bool,
+    session: Recipient<PermitUpdate>,
+    pub(crate) is_wanted: bool,
 }
 
 impl Claim {
-    pub(super) fn new(permit: Addr<Permit>, session: Recipient<PermitNews>) -> Self {
+    pub(crate) fn new(permit: Addr<Permit>, session: Recipient<PermitUpdate>) -> Self {
         Self { permit, session, is_wanted: false }
     }
 
-    pub(super) fn want(&mut self, is_wanted: bool) {
+    pub(crate) fn want(&mut self, is_wanted: bool) {
         if std::mem::replace(&mut self.is_wanted, is_wanted) != is_wanted {
             self.permit.do_send(Want(self.session.clone(), is_wanted));
         }
@@ -44,16 +44,16 @@ impl Drop for Claim {
     }
 }
 
-pub(super) struct Permit {
+pub(crate) struct Permit {
     path: PathBuf,
     held: Option<File>,
     /// Kept when the permit is no longer wanted, so that there are never two threads waiting.
     is_waiting: bool,
-    wanting: HashSet<Recipient<PermitNews>>,
+    wanting: HashSet<Recipient<PermitUpdate>>,
 }
 
 impl Permit {
-    pub(super) fn new(path: PathBuf) -> Self {
+    pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, held: None, is_waiting: false, wanting: HashSet::new() }
     }
 
@@ -62,11 +62,11 @@ impl Permit {
             _ if self.wanting.is_empty() => return,
             Ok(lock) => {
                 self.held = Some(lock);
-                PermitNews::Held(true)
+                PermitUpdate::Held(true)
             }
             Err(error) => {
                 let message = format!("cannot lock {}: {error}", self.path.display());
-                PermitNews::Failed(Fault::new(ErrorCode::Internal, message))
+                PermitUpdate::Failed(Fault::new(ErrorCode::Internal, message))
             }
         };
         self.wanting.iter().for_each(|session| session.do_send(news.clone()));
@@ -84,11 +84,11 @@ impl Handler<Want> for Permit {
         if !is_wanted {
             self.wanting.remove(&session);
             self.held.take_if(|_| self.wanting.is_empty());
-            return session.do_send(PermitNews::Held(false));
+            return session.do_send(PermitUpdate::Held(false));
         }
         self.wanting.insert(session.clone());
         if self.held.is_some() {
-            return session.do_send(PermitNews::Held(true));
+            return session.do_send(PermitUpdate::Held(true));
         }
         match (!self.is_waiting).then(|| lock::acquire(&self.path)).transpose() {
             Ok(Some(Attempt::Held(lock))) => return self.acquired(Ok(lock)),
@@ -102,6 +102,6 @@ impl Handler<Want> for Permit {
             }
             Ok(None) => {}
         }
-        session.do_send(PermitNews::Waiting);
+        session.do_send(PermitUpdate::Waiting);
     }
 }

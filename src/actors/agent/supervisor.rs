@@ -9,11 +9,11 @@ use tokio::{
 };
 
 use super::{
-    dialect::Heard,
-    message,
+    dialect::FromAgent,
     writer::{Write, Writer},
 };
 use crate::{
+    actors::message,
     messages::{ErrorCode, Fault, Observation, OrphanEnd, OrphanStatus, Process},
     sys::keeper::{Descendants, Keeper, Order, Report},
 };
@@ -25,7 +25,7 @@ const GRACE_WITHOUT_KEEPER: Duration = Duration::from_millis(300);
 
 message!(Order);
 
-pub(super) struct Supervisor {
+pub(crate) struct Supervisor {
     keeper: Keeper,
     reports: Option<UnixStream>,
     orders: Addr<Writer>,
@@ -35,17 +35,17 @@ pub(super) struct Supervisor {
     orphans: BTreeMap<u32, Process>,
     /// The keeper's last word.
     verdict: Option<Result<ExitStatus, Fault>>,
-    dialect: Recipient<Heard>,
+    dialect: Recipient<FromAgent>,
 }
 
 impl Supervisor {
-    pub(super) fn new(
+    pub(crate) fn new(
         keeper: Keeper,
         reports: std::os::unix::net::UnixStream,
         orders: Addr<Writer>,
         descendants: Descendants,
         program: String,
-        dialect: Recipient<Heard>,
+        dialect: Recipient<FromAgent>,
     ) -> io::Result<Self> {
         let reports = Some(UnixStream::from_std(reports)?);
         Ok(Self { keeper, reports, orders, program, descendants, orphans: BTreeMap::new(), verdict: None, dialect })
@@ -53,7 +53,7 @@ impl Supervisor {
 
     fn stop_without_keeper(&self) {
         let fault = Fault::new(ErrorCode::Internal, "the keeper process died");
-        self.dialect.do_send(Heard::Fact(Observation::Failed(fault.clone())));
+        self.dialect.do_send(FromAgent::Fact(Observation::Failed(fault.clone())));
         let descendants = self.descendants.clone();
         let orphans = self.orphans.clone();
         let dialect = self.dialect.clone();
@@ -61,9 +61,9 @@ impl Supervisor {
             let survivors = descendants.stop(GRACE_WITHOUT_KEEPER);
             for process in orphans.into_values().filter(|orphan| !survivors.contains(&orphan.pid)) {
                 let end = OrphanEnd { process, status: OrphanStatus::Killed, exit_code: None, signal: None };
-                dialect.do_send(Heard::Fact(Observation::OrphanEnded(end)));
+                dialect.do_send(FromAgent::Fact(Observation::OrphanEnded(end)));
             }
-            dialect.do_send(Heard::Exited(Err(fault)));
+            dialect.do_send(FromAgent::Exited(Err(fault)));
         };
         // It blocks, so other sessions wait for it only if no thread can be had.
         if thread::Builder::new().name("turnwise-stop".to_owned()).spawn(stop.clone()).is_err() {
@@ -91,18 +91,18 @@ impl Actor for Supervisor {
 impl StreamHandler<Report> for Supervisor {
     fn handle(&mut self, report: Report, _: &mut Context<Self>) {
         match report {
-            Report::Started { pid } => self.dialect.do_send(Heard::Started { pid }),
+            Report::Started { pid } => self.dialect.do_send(FromAgent::Started { pid }),
             Report::Identified(process) => self.descendants.add(process),
             Report::OrphanStarted(process) => {
                 self.orphans.insert(process.pid, process.clone());
-                self.dialect.do_send(Heard::Fact(Observation::OrphanStarted(process)));
+                self.dialect.do_send(FromAgent::Fact(Observation::OrphanStarted(process)));
             }
             Report::OrphanEnded(end) => {
                 self.descendants.forget(end.process.pid);
                 self.orphans.remove(&end.process.pid);
-                self.dialect.do_send(Heard::Fact(Observation::OrphanEnded(end)));
+                self.dialect.do_send(FromAgent::Fact(Observation::OrphanEnded(end)));
             }
-            Report::Scanned => self.dialect.do_send(Heard::Scanned),
+            Report::Scanned => self.dialect.do_send(FromAgent::Scanned),
             Report::NotStarted { error } => {
                 let message = format!("cannot run {}: {error}; check that it is a working install", self.program);
                 self.verdict = Some(Err(Fault::new(ErrorCode::NotInstalled, message)));
@@ -114,7 +114,7 @@ impl StreamHandler<Report> for Supervisor {
     fn finished(&mut self, _: &mut Context<Self>) {
         self.keeper.reap();
         if let Some(verdict) = self.verdict.take() {
-            return self.dialect.do_send(Heard::Exited(verdict));
+            return self.dialect.do_send(FromAgent::Exited(verdict));
         }
         self.stop_without_keeper();
     }

@@ -10,8 +10,8 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use super::process::cannot_start;
 use crate::{
+    actors::agent::process::cannot_start,
     dialects::ConversationLock,
     messages::{ErrorCode, Fault, Observation},
     sys::lock::ByteLocks,
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(25);
 
 /// The right to write to one conversation. Dropping it gives the right up.
-pub(super) struct WriteGuard {
+pub(crate) struct WriteGuard {
     locks: ByteLocks,
     held: Option<u64>,
 }
@@ -32,7 +32,7 @@ pub(super) struct WriteGuard {
 impl WriteGuard {
     /// Gives `None` for a profile that cannot be written to, since no conversation is saved there either.
     /// The error has the code `Busy` if another session is the writer.
-    pub(super) fn acquire(lock: &ConversationLock) -> Result<Option<Self>, Fault> {
+    pub(crate) fn acquire(lock: &ConversationLock) -> Result<Option<Self>, Fault> {
         use io::ErrorKind::{NotADirectory, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         let locks = match ByteLocks::open(&lock.profile.join(LOCK_FILE)) {
             Ok(locks) => locks,
@@ -51,7 +51,7 @@ impl WriteGuard {
     }
 
     /// The same, but it waits a little for the writer to end.
-    pub(super) async fn acquire_patiently(lock: ConversationLock) -> Result<Option<Self>, Fault> {
+    pub(crate) async fn acquire_patiently(lock: ConversationLock) -> Result<Option<Self>, Fault> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             tokio::time::sleep(RETRY_AFTER).await;
@@ -63,7 +63,7 @@ impl WriteGuard {
     }
 
     /// Follows the session to the conversation that the agent names.
-    pub(super) fn follow(&mut self, fact: &Observation) -> Result<(), Fault> {
+    pub(crate) fn follow(&mut self, fact: &Observation) -> Result<(), Fault> {
         match fact {
             Observation::Ready { session_id, .. } | Observation::SessionChanged(session_id) => self.move_to(session_id),
             _ => Ok(()),

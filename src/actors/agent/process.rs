@@ -10,19 +10,18 @@ use actix::prelude::*;
 
 use super::{
     calls::{Calls, Reply},
-    credits::Credits,
-    crew::Crew,
-    dialect::{Drain, Heard, Link},
+    dialect::{Drain, FromAgent, Link},
     reader::{AsItComes, ByLines, PipeReader, PtyReader, StderrReader},
     scratch_guard::ScratchGuard,
     supervisor::Supervisor,
     writer::{Write, Writer},
 };
 use crate::{
+    actors::{credits::Credits, group::ActorGroup},
     dialects::{Connection, Launch},
     messages::{ErrorCode, Fault},
     sys::{
-        keeper::{Descendants, Keeper, Marker, Order, Spawn},
+        keeper::{AgentCommand, Descendants, Keeper, Marker, Order},
         program::needs_link,
         scratch::Scratch,
         stdio::Stdio,
@@ -31,14 +30,14 @@ use crate::{
 
 /// A process that is yet to be started.
 #[derive(Clone)]
-pub(crate) struct Recipe {
+pub(crate) struct ProcessSpec {
     pub(crate) program: PathBuf,
     pub(crate) helper_program: PathBuf,
     pub(crate) cwd: PathBuf,
     pub(crate) launch: Launch,
 }
 
-pub(super) struct Process {
+pub(crate) struct Process {
     supervisor: Addr<Supervisor>,
     writer: Addr<Writer>,
     readers: Vec<Recipient<Drain>>,
@@ -46,13 +45,13 @@ pub(super) struct Process {
 }
 
 impl Process {
-    /// All that the process does is told to `hearer`. Disbanding the crew stops it.
-    pub(super) fn start(
-        Recipe { program, helper_program, cwd, launch }: Recipe,
+    /// All that the process does is told to `listener`. Stopping the group stops it.
+    pub(crate) fn start(
+        ProcessSpec { program, helper_program, cwd, launch }: ProcessSpec,
         mut scratch: Scratch,
-        crew: &Crew,
+        group: &ActorGroup,
         credits: &Credits,
-        hearer: &Recipient<Heard>,
+        listener: &Recipient<FromAgent>,
     ) -> io::Result<Self> {
         for (name, contents) in &launch.files {
             scratch.write(name, contents)?;
@@ -60,7 +59,7 @@ impl Process {
         let mut calls = None;
         if launch.calls_back {
             scratch.make()?;
-            calls = Some(crew.start("calls", Calls::bind(&scratch.socket(), hearer.clone())?));
+            calls = Some(group.start("calls", Calls::bind(&scratch.socket(), listener.clone())?));
         }
 
         let Stdio { agent, input, output, errors } = match launch.connection {
@@ -69,7 +68,7 @@ impl Process {
         };
         let (keeper, socket) = Keeper::start(&helper_program, agent)?;
         let has_link = scratch.is_made() && needs_link(&helper_program);
-        let spawn = Spawn {
+        let spawn = AgentCommand {
             program: program.clone().into(),
             args: launch.args,
             env: launch.env.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
@@ -82,26 +81,32 @@ impl Process {
         if scratch.is_made() {
             let scratch = Arc::new(Mutex::new(scratch));
             let guard =
-                ScratchGuard { scratch: Arc::downgrade(&scratch), calls: calls.clone(), dialect: hearer.clone() };
-            crew.start("scratch guard", guard);
-            crew.keep(scratch);
+                ScratchGuard { scratch: Arc::downgrade(&scratch), calls: calls.clone(), dialect: listener.clone() };
+            group.start("scratch guard", guard);
+            group.keep(scratch);
         }
-        let orders = crew.start("writer", Writer::new(socket.try_clone()?.into())?);
+        let orders = group.start("writer", Writer::new(socket.try_clone()?.into())?);
         let descendants = Descendants::marked_by(spawn.marker.clone());
         let supervisor =
-            Supervisor::new(keeper, socket, orders, descendants, program.display().to_string(), hearer.clone())?;
-        let supervisor = crew.start("supervisor", supervisor);
+            Supervisor::new(keeper, socket, orders, descendants, program.display().to_string(), listener.clone())?;
+        let supervisor = group.start("supervisor", supervisor);
 
         let readers = match errors {
             Some(errors) => vec![
-                crew.start("reader", PipeReader::new(output, ByLines::new(credits.clone()), hearer.clone())?).into(),
-                crew.start("reader", StderrReader::new(errors, AsItComes(Heard::Stderr), hearer.clone())?).into(),
+                group.start("reader", PipeReader::new(output, ByLines::new(credits.clone()), listener.clone())?).into(),
+                group
+                    .start("reader", StderrReader::new(errors, AsItComes(FromAgent::Stderr), listener.clone())?)
+                    .into(),
             ],
             None => {
-                vec![crew.start("reader", PtyReader::new(output, AsItComes(Heard::Terminal), hearer.clone())?).into()]
+                vec![
+                    group
+                        .start("reader", PtyReader::new(output, AsItComes(FromAgent::Terminal), listener.clone())?)
+                        .into(),
+                ]
             }
         };
-        let writer = crew.start("writer", Writer::new(input)?);
+        let writer = group.start("writer", Writer::new(input)?);
         supervisor.do_send(Order::Start(Box::new(spawn)));
         Ok(Self { supervisor, writer, readers, calls })
     }

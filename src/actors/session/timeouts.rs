@@ -4,13 +4,13 @@ use std::time::Instant;
 
 use actix::prelude::*;
 
-use super::message;
+use crate::actors::message;
 
 /// Ring at this time, unless an earlier alarm is set.
-pub(super) struct Arm(pub(super) Instant);
+pub(crate) struct Arm(pub(crate) Instant);
 /// Look at the clock. It says no more, because a cancelled actix timer can still fire: the owner of the
 /// deadlines decides what is due, so an answer that races its deadline resolves once.
-pub(super) struct Ring;
+pub(crate) struct Ring;
 message!(Arm, Ring);
 
 /// One timer, moved only ever earlier. A deadline that moves later, as most do, then costs nothing.
@@ -38,13 +38,13 @@ impl Alarm {
     }
 }
 
-pub(super) struct InputTimeouts {
+pub(crate) struct InputTimeouts {
     alarm: Alarm,
     tracker: Recipient<Ring>,
 }
 
 impl InputTimeouts {
-    pub(super) fn new(tracker: Recipient<Ring>) -> Self {
+    pub(crate) fn new(tracker: Recipient<Ring>) -> Self {
         Self { alarm: Alarm::default(), tracker }
     }
 }

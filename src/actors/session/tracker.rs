@@ -10,24 +10,24 @@ use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::{
-    agent::{self, Agent},
+    Planner,
     conversation::WriteGuard,
-    credits::{Credit, Credits},
-    dialect::Heard,
-    message,
     output::{Emit, Output, Publish},
-    pauses::Pauses,
-    permit::{Claim, PermitNews},
-    seat::Seat,
-    server::Server,
-    session::Planner,
+    permit::{Claim, PermitUpdate},
+    pool_link::PoolLink,
     timeouts::{Arm, InputTimeouts, Ring},
 };
 use crate::{
+    actors::{
+        agent::{self, Agent, dialect::FromAgent, server::Server},
+        credits::{Credit, Credits},
+        message,
+        pauses::Pauses,
+    },
     dialects::{self, Provider},
     messages::{Command, Envelope, ErrorCode, Event, Fault, Observation, Observations, TurnEnd},
     sys::keeper::Order,
-    tracker::{Accepted, Ruling, Shutdown, Start, Stop, Tracker},
+    tracker::{Accepted, PoolOrder, Shutdown, Start, Stop, Tracker},
 };
 
 /// The least time between SIGTERM and SIGKILL for an agent that has finished, and may be running its exit hooks.
@@ -37,22 +37,22 @@ const FINISHED_GRACE: Duration = Duration::from_secs(2);
 const PLAN_STAYS_FRESH: Duration = Duration::from_secs(1);
 
 /// A client's command.
-pub(crate) struct Do {
+pub(crate) struct ClientCommand {
     pub(crate) envelope: Envelope,
     pub(crate) reply: oneshot::Sender<Result<Accepted, Fault>>,
     /// Gets the ending of the turn that a prompt becomes.
     pub(crate) ended: Option<oneshot::Sender<TurnEnd>>,
 }
 /// What a dialect saw, with the credit for the bytes that it came from.
-pub(super) struct Observed(pub(super) Observations, pub(super) Option<Credit>);
+pub(crate) struct Observed(pub(crate) Observations, pub(crate) Option<Credit>);
 
 /// The other writer of the conversation has ended, or has not in time.
 struct WaitEnded(Result<Option<WriteGuard>, Fault>);
-message!(Do, Shutdown, Observed, Ruling, WaitEnded);
+message!(ClientCommand, Shutdown, Observed, PoolOrder, WaitEnded);
 
 impl Observed {
     /// The agent is gone, or never came, and no dialect is left to say so.
-    pub(super) fn lost(fault: Fault) -> Self {
+    pub(crate) fn lost(fault: Fault) -> Self {
         Self([Observation::Failed(fault), Observation::Gone].into_iter().collect(), None)
     }
 }
@@ -62,25 +62,25 @@ impl Message for Command {
 }
 
 pub(crate) struct TrackerActor {
-    pub(super) tracker: Tracker,
-    pub(super) provider: Arc<dyn Provider>,
-    pub(super) keep_orphans: bool,
-    pub(super) grace: Duration,
-    pub(super) credits: Credits,
-    pub(super) span: Span,
-    pub(super) first_agent: Option<agent::Blueprint>,
-    pub(super) planner: Option<Planner>,
-    pub(super) server: Option<Arc<Server>>,
-    pub(super) agent: Option<Agent>,
-    pub(super) conversation: Option<WriteGuard>,
+    pub(crate) tracker: Tracker,
+    pub(crate) provider: Arc<dyn Provider>,
+    pub(crate) keep_orphans: bool,
+    pub(crate) grace: Duration,
+    pub(crate) credits: Credits,
+    pub(crate) span: Span,
+    pub(crate) first_agent: Option<agent::AgentSpec>,
+    pub(crate) planner: Option<Planner>,
+    pub(crate) server: Option<Arc<Server>>,
+    pub(crate) agent: Option<Agent>,
+    pub(crate) conversation: Option<WriteGuard>,
     /// The start that waits for another session to let go of the conversation.
-    pub(super) awaits_conversation: Option<Start>,
-    pub(super) seat: Option<Seat>,
-    pub(super) claim: Option<Claim>,
-    pub(super) timeouts: Addr<InputTimeouts>,
-    pub(super) armed: Option<Instant>,
-    pub(super) pauses: Pauses,
-    pub(super) output: Addr<Output>,
+    pub(crate) awaits_conversation: Option<Start>,
+    pub(crate) pool_link: Option<PoolLink>,
+    pub(crate) claim: Option<Claim>,
+    pub(crate) timeouts: Addr<InputTimeouts>,
+    pub(crate) armed: Option<Instant>,
+    pub(crate) pauses: Pauses,
+    pub(crate) output: Addr<Output>,
 }
 
 impl TrackerActor {
@@ -116,9 +116,9 @@ impl TrackerActor {
     fn publish(&mut self, events: Vec<Event>, credit: Option<Credit>, ctx: &Context<Self>) {
         self.direct_agent(ctx);
         // The pool hears first, so that its numbers are never behind what a client has seen.
-        match (&mut self.seat, self.tracker.closed()) {
-            (Some(seat), None) => seat.report(self.tracker.standing()),
-            (seat, _) => *seat = None,
+        match (&mut self.pool_link, self.tracker.closed()) {
+            (Some(pool_link), None) => pool_link.report(self.tracker.status()),
+            (pool_link, _) => *pool_link = None,
         }
         // Let go before the client hears of the end. A host that then exits would leave a temporary home behind.
         self.planner.take_if(|_| self.tracker.closed().is_some());
@@ -138,8 +138,8 @@ impl TrackerActor {
     fn launch(&mut self, start: Start, ctx: &Context<Self>) -> Result<(), Fault> {
         self.agent = None;
         let planned = self.first_agent.take().filter(|agent| agent.planned_at.elapsed() < PLAN_STAYS_FRESH);
-        let blueprint = planned.map_or_else(|| self.plan(start.clone()), Ok)?;
-        if let Some(lock) = blueprint.recipe.launch.conversation_lock.clone() {
+        let spec = planned.map_or_else(|| self.plan(start.clone()), Ok)?;
+        if let Some(lock) = spec.process.launch.conversation_lock.clone() {
             match WriteGuard::acquire(&lock) {
                 Err(fault) if fault.code == ErrorCode::Busy => {
                     self.awaits_conversation = Some(start);
@@ -150,17 +150,17 @@ impl TrackerActor {
                 guard => self.conversation = guard?,
             }
         }
-        self.start_agent(blueprint, ctx)
+        self.start_agent(spec, ctx)
     }
 
-    fn plan(&mut self, start: Start) -> Result<agent::Blueprint, Fault> {
+    fn plan(&mut self, start: Start) -> Result<agent::AgentSpec, Fault> {
         let ended = || Fault::new(ErrorCode::Closed, "the session has ended");
         self.planner.as_mut().ok_or_else(ended)?(start)
     }
 
-    fn start_agent(&mut self, blueprint: agent::Blueprint, ctx: &Context<Self>) -> Result<(), Fault> {
+    fn start_agent(&mut self, spec: agent::AgentSpec, ctx: &Context<Self>) -> Result<(), Fault> {
         let server = self.server.as_deref();
-        self.agent = Some(Agent::start(blueprint, server, ctx.address(), self.credits.clone(), self.span.clone())?);
+        self.agent = Some(Agent::start(spec, server, ctx.address(), self.credits.clone(), self.span.clone())?);
         Ok(())
     }
 
@@ -194,7 +194,7 @@ impl TrackerActor {
             return;
         };
         if !actions.is_empty() {
-            agent.dialect.do_send(Heard::Actions(actions));
+            agent.dialect.do_send(FromAgent::Actions(actions));
         }
         if let Some(stop) = self.tracker.stopping().filter(|_| !std::mem::replace(&mut agent.is_stopping, true)) {
             let has_finished = matches!(stop, Stop::Finished | Stop::Parked);
@@ -235,10 +235,10 @@ impl Actor for TrackerActor {
     }
 }
 
-impl Handler<Do> for TrackerActor {
+impl Handler<ClientCommand> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, Do { envelope, reply, ended }: Do, ctx: &mut Context<Self>) {
+    fn handle(&mut self, ClientCommand { envelope, reply, ended }: ClientCommand, ctx: &mut Context<Self>) {
         _ = reply.send(self.command(envelope, ended, ctx));
     }
 }
@@ -251,12 +251,12 @@ impl Handler<Command> for TrackerActor {
     }
 }
 
-impl Handler<Ruling> for TrackerActor {
+impl Handler<PoolOrder> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, ruling: Ruling, ctx: &mut Context<Self>) {
+    fn handle(&mut self, order: PoolOrder, ctx: &mut Context<Self>) {
         let now = self.now();
-        self.tracker.handle_ruling(ruling, now);
+        self.tracker.handle_order(order, now);
         self.flush(None, ctx);
     }
 }
@@ -283,8 +283,8 @@ impl Handler<WaitEnded> for TrackerActor {
         let started = guard.and_then(|guard| {
             self.conversation = guard;
             // The first plan saw the conversation before the other writer's last words.
-            let blueprint = self.plan(start)?;
-            self.start_agent(blueprint, ctx)
+            let spec = self.plan(start)?;
+            self.start_agent(spec, ctx)
         });
         if let Err(fault) = started {
             ctx.address().do_send(Observed::lost(fault));
@@ -317,17 +317,17 @@ impl Handler<Ring> for TrackerActor {
     }
 }
 
-impl Handler<PermitNews> for TrackerActor {
+impl Handler<PermitUpdate> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, news: PermitNews, ctx: &mut Context<Self>) {
+    fn handle(&mut self, news: PermitUpdate, ctx: &mut Context<Self>) {
         let now = self.now();
         let is_wanted = self.claim.as_ref().is_some_and(|claim| claim.is_wanted);
         match news {
             // Otherwise the order to release it has crossed this news.
-            PermitNews::Held(is_held) => self.tracker.handle_permit(is_held && is_wanted, now),
-            PermitNews::Waiting => self.tracker.handle_permit_wait(now),
-            PermitNews::Failed(fault) => {
+            PermitUpdate::Held(is_held) => self.tracker.handle_permit(is_held && is_wanted, now),
+            PermitUpdate::Waiting => self.tracker.handle_permit_wait(now),
+            PermitUpdate::Failed(fault) => {
                 self.tracker.handle_observations([Observation::Failed(fault)].into_iter().collect(), now)
             }
         }

@@ -5,45 +5,45 @@ use std::{io, os::fd::OwnedFd, rc::Rc};
 use actix::prelude::*;
 use tokio::io::{Interest, unix::AsyncFd};
 
-use super::{
-    credits::Credits,
-    dialect::{Drain, Heard},
-};
-use crate::sys::{
-    lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
-    stdio,
+use super::dialect::{Drain, FromAgent};
+use crate::{
+    actors::credits::Credits,
+    sys::{
+        lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
+        stdio,
+    },
 };
 
 /// More than a pipe can hold, and a bound on what a surviving writer can add while we drain it.
 const MOST_READS_AT_EXIT: usize = 32;
 
 /// Reads stdout by lines, at the client's pace.
-pub(super) type PipeReader = Reader<ByLines>;
+pub(crate) type PipeReader = Reader<ByLines>;
 /// Reads a terminal as fast as it is drawn, since a blocked one would freeze the agent's input too.
-pub(super) type PtyReader = Reader<AsItComes>;
+pub(crate) type PtyReader = Reader<AsItComes>;
 /// Reads stderr, so that it never fills.
-pub(super) type StderrReader = Reader<AsItComes>;
+pub(crate) type StderrReader = Reader<AsItComes>;
 
 /// How reads become messages.
-pub(super) trait Framing: Unpin + 'static {
+pub(crate) trait Framing: Unpin + 'static {
     /// Whether a read that does not fill the buffer has taken all that there is, as with a pipe and not a pty.
     const READS_ALL: bool = false;
 
     /// An empty read is the end of the stream.
-    fn frame(&mut self, read: &[u8], dialect: &Recipient<Heard>);
+    fn frame(&mut self, read: &[u8], dialect: &Recipient<FromAgent>);
 
     fn credits(&self) -> Option<Credits> {
         None
     }
 }
 
-pub(super) struct ByLines {
+pub(crate) struct ByLines {
     framer: Framer,
     credits: Credits,
 }
 
 impl ByLines {
-    pub(super) fn new(credits: Credits) -> Self {
+    pub(crate) fn new(credits: Credits) -> Self {
         Self { framer: Framer::new(MAX_AGENT_LINE), credits }
     }
 }
@@ -51,8 +51,8 @@ impl ByLines {
 impl Framing for ByLines {
     const READS_ALL: bool = true;
 
-    fn frame(&mut self, read: &[u8], dialect: &Recipient<Heard>) {
-        let send = |frame| dialect.do_send(Heard::frame(frame, &self.credits));
+    fn frame(&mut self, read: &[u8], dialect: &Recipient<FromAgent>) {
+        let send = |frame| dialect.do_send(FromAgent::frame(frame, &self.credits));
         match read {
             [] => self.framer.finish().into_iter().for_each(send),
             _ => self.framer.push(read, send),
@@ -64,25 +64,25 @@ impl Framing for ByLines {
     }
 }
 
-pub(super) struct AsItComes(pub(super) fn(Vec<u8>) -> Heard);
+pub(crate) struct AsItComes(pub(crate) fn(Vec<u8>) -> FromAgent);
 
 impl Framing for AsItComes {
-    fn frame(&mut self, read: &[u8], dialect: &Recipient<Heard>) {
+    fn frame(&mut self, read: &[u8], dialect: &Recipient<FromAgent>) {
         if !read.is_empty() {
             dialect.do_send(self.0(read.to_vec()));
         }
     }
 }
 
-pub(super) struct Reader<F> {
+pub(crate) struct Reader<F> {
     /// Gone at the end of the stream.
     fd: Option<Rc<AsyncFd<OwnedFd>>>,
     framing: F,
-    dialect: Recipient<Heard>,
+    dialect: Recipient<FromAgent>,
 }
 
 impl<F: Framing> Reader<F> {
-    pub(super) fn new(fd: OwnedFd, framing: F, dialect: Recipient<Heard>) -> io::Result<Self> {
+    pub(crate) fn new(fd: OwnedFd, framing: F, dialect: Recipient<FromAgent>) -> io::Result<Self> {
         Ok(Self { fd: Some(Rc::new(stdio::register(fd, Interest::READABLE)?)), framing, dialect })
     }
 
@@ -144,6 +144,6 @@ impl<F: Framing> Handler<Drain> for Reader<F> {
         if self.fd.take().is_some() {
             self.framing.frame(&[], &self.dialect);
         }
-        self.dialect.do_send(Heard::Drained);
+        self.dialect.do_send(FromAgent::Drained);
     }
 }

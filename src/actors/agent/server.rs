@@ -15,15 +15,17 @@ use actix::prelude::*;
 
 use super::{
     calls::Reply,
-    credits::Credits,
-    crew::{Crew, Owned},
-    dialect::{Heard, Link},
-    message,
-    permit::Permit,
-    process::{self, Process, Recipe},
+    dialect::{FromAgent, Link},
+    process::{self, Process, ProcessSpec},
     writer::Write,
 };
 use crate::{
+    actors::{
+        credits::Credits,
+        group::{ActorGroup, GroupGuard},
+        message,
+        session::permit::Permit,
+    },
     dialects::{GuestId, Provider, Route, Switchboard},
     messages::{ErrorCode, Fault, Observation},
     sys::{keeper::Order, lines, scratch::Scratch},
@@ -38,17 +40,17 @@ pub(crate) struct Server {
     actor: Addr<ServerActor>,
     last_guest: AtomicU64,
     /// The process owns the login, so all its sessions hold the lock together.
-    pub(super) permit: Option<Addr<Permit>>,
+    pub(crate) permit: Option<Addr<Permit>>,
 }
 
 impl Server {
     /// Call it on an arbiter.
-    pub(crate) fn new(provider: Arc<dyn Provider>, recipe: Recipe, lock: Option<PathBuf>) -> Self {
-        let actor = ServerActor { provider, recipe, running: None, guests: HashMap::new(), early: Vec::new() };
+    pub(crate) fn new(provider: Arc<dyn Provider>, process: ProcessSpec, lock: Option<PathBuf>) -> Self {
+        let actor = ServerActor { provider, process, running: None, guests: HashMap::new(), early: Vec::new() };
         Self { actor: actor.start(), last_guest: AtomicU64::new(0), permit: lock.map(|path| Permit::new(path).start()) }
     }
 
-    pub(super) fn join(&self, dialect: Recipient<Heard>) -> impl Link + use<> {
+    pub(crate) fn join(&self, dialect: Recipient<FromAgent>) -> impl Link + use<> {
         let id = GuestId(self.last_guest.fetch_add(1, Ordering::Relaxed));
         let exit = Err(Fault::new(ErrorCode::Internal, "the shared server's actor has stopped"));
         self.actor.do_send(FromGuest::Join(id, Guest { dialect: dialect.clone(), exit }));
@@ -70,7 +72,7 @@ message!(FromGuest, Lost);
 struct GuestLink {
     id: GuestId,
     server: Addr<ServerActor>,
-    dialect: Recipient<Heard>,
+    dialect: Recipient<FromAgent>,
 }
 
 impl Link for GuestLink {
@@ -84,7 +86,7 @@ impl Link for GuestLink {
         match order {
             // The server's orphans belong to no one session, so none waits for the keeper, which also tidies up then.
             Order::Scan => {
-                self.dialect.do_send(Heard::Scanned);
+                self.dialect.do_send(FromAgent::Scanned);
                 self.server.do_send(FromGuest::Order(order));
             }
             Order::AwaitChildren | Order::RemovePlaceholders { .. } => self.server.do_send(FromGuest::Order(order)),
@@ -109,19 +111,19 @@ impl Drop for GuestLink {
 
 /// Its dialect hears of an exit when this is dropped, so not even a panic here can leave a session waiting.
 struct Guest {
-    dialect: Recipient<Heard>,
+    dialect: Recipient<FromAgent>,
     exit: Result<ExitStatus, Fault>,
 }
 
 impl Drop for Guest {
     fn drop(&mut self) {
-        self.dialect.do_send(Heard::Exited(self.exit.clone()));
+        self.dialect.do_send(FromAgent::Exited(self.exit.clone()));
     }
 }
 
 struct ServerActor {
     provider: Arc<dyn Provider>,
-    recipe: Recipe,
+    process: ProcessSpec,
     running: Option<Running>,
     guests: HashMap<GuestId, Guest>,
     /// Guests who wait for a process to start, or for the last one to end.
@@ -138,16 +140,16 @@ struct Running {
     fault: Option<Fault>,
     /// With how many readers have yet to drain.
     exit: Option<(Result<ExitStatus, Fault>, usize)>,
-    _crew: Owned,
+    _group: GroupGuard,
 }
 
 impl ServerActor {
     fn launch(&self, ctx: &Context<Self>) -> Result<Running, Fault> {
         let sharer = self.provider.sharer().ok_or_else(|| Fault::unsupported(self.provider.name(), "sharing"))?;
-        let (hearer, mourner) = (ctx.address().recipient(), ctx.address());
+        let (listener, observer) = (ctx.address().recipient(), ctx.address());
         let span = tracing::info_span!("server", agent = self.provider.name());
-        let crew = Owned(Crew::new(span, move |fault| mourner.do_send(Lost(fault))));
-        let process = Process::start(self.recipe.clone(), Scratch::new(), &crew.0, &Credits::default(), &hearer);
+        let group = GroupGuard(ActorGroup::new(span, move |fault| observer.do_send(Lost(fault))));
+        let process = Process::start(self.process.clone(), Scratch::new(), &group.0, &Credits::default(), &listener);
         let (process, switchboard) = (process.map_err(process::cannot_start)?, sharer.switchboard());
         Ok(Running {
             process,
@@ -157,7 +159,7 @@ impl ServerActor {
             is_stopping: false,
             fault: None,
             exit: None,
-            _crew: crew,
+            _group: group,
         })
     }
 
@@ -169,7 +171,7 @@ impl ServerActor {
             }
         }
         if let Some(Running { pid: Some(pid), is_stopping: false, .. }) = self.running {
-            self.early.iter().for_each(|(_, guest)| guest.dialect.do_send(Heard::Started { pid }));
+            self.early.iter().for_each(|(_, guest)| guest.dialect.do_send(FromAgent::Started { pid }));
             self.guests.extend(self.early.drain(..));
         }
     }
@@ -202,7 +204,7 @@ impl ServerActor {
             }
         }
         for (guest, lines) in batches.into_iter().filter_map(|(id, lines)| Some((self.guests.get(&id)?, lines))) {
-            guest.dialect.do_send(Heard::Lines(lines, None));
+            guest.dialect.do_send(FromAgent::Lines(lines, None));
         }
         if !left.is_empty() {
             // Its commands have just been killed, so there may be something to tidy up.
@@ -272,33 +274,35 @@ impl Handler<Lost> for ServerActor {
     }
 }
 
-impl Handler<Heard> for ServerActor {
+impl Handler<FromAgent> for ServerActor {
     type Result = ();
 
-    fn handle(&mut self, heard: Heard, ctx: &mut Context<Self>) {
+    fn handle(&mut self, heard: FromAgent, ctx: &mut Context<Self>) {
         let Some(running) = &mut self.running else {
             return;
         };
         match heard {
-            Heard::Started { pid } => running.pid = Some(pid),
-            Heard::Lines(read, _credit) => {
+            FromAgent::Started { pid } => running.pid = Some(pid),
+            FromAgent::Lines(read, _credit) => {
                 running.has_spoken = true;
                 self.switch(|board, routes| lines::split(&read).for_each(|line| board.server_said(line, routes)));
             }
             // Later it may tell of another session's work.
-            Heard::Stderr(bytes) if !running.has_spoken => {
+            FromAgent::Stderr(bytes) if !running.has_spoken => {
                 let everyone = self.guests.values().chain(self.early.iter().map(|(_, guest)| guest));
-                everyone.for_each(|guest| guest.dialect.do_send(Heard::Stderr(bytes.clone())));
+                everyone.for_each(|guest| guest.dialect.do_send(FromAgent::Stderr(bytes.clone())));
             }
-            Heard::Fact(Observation::Failed(fault)) => {
+            FromAgent::Fact(Observation::Failed(fault)) => {
                 running.fault.get_or_insert(fault);
                 self.stop();
             }
-            Heard::Fact(notice @ Observation::Notice(_)) => {
-                self.guests.values().for_each(|guest| guest.dialect.do_send(Heard::Fact(notice.clone())));
+            FromAgent::Fact(notice @ Observation::Notice(_)) => {
+                self.guests.values().for_each(|guest| guest.dialect.do_send(FromAgent::Fact(notice.clone())));
             }
-            Heard::Exited(exit) => (running.is_stopping, running.exit) = (true, Some((exit, running.process.drain()))),
-            Heard::Drained => match running.exit.take() {
+            FromAgent::Exited(exit) => {
+                (running.is_stopping, running.exit) = (true, Some((exit, running.process.drain())))
+            }
+            FromAgent::Drained => match running.exit.take() {
                 Some((exit, 1)) => {
                     let exit = running.fault.take().map_or(exit, Err);
                     self.ended(&exit);

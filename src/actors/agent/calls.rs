@@ -9,27 +9,27 @@ use tokio::{
     sync::oneshot,
 };
 
-use super::{dialect::Heard, message};
-use crate::{dialects::CallId, sys::lines::MAX_AGENT_LINE};
+use super::dialect::FromAgent;
+use crate::{actors::message, dialects::CallId, sys::lines::MAX_AGENT_LINE};
 
 /// After a failed accept, which out of descriptors would otherwise spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
-pub(super) struct Reply(pub(super) CallId, pub(super) Option<String>);
+pub(crate) struct Reply(pub(crate) CallId, pub(crate) Option<String>);
 /// Serve this socket, which has taken the place of a deleted one.
-pub(super) struct Listen(pub(super) UnixListener);
+pub(crate) struct Listen(pub(crate) UnixListener);
 message!(Reply, Listen);
 
-pub(super) struct Calls {
+pub(crate) struct Calls {
     listener: Option<UnixListener>,
     accepting: Option<SpawnHandle>,
     last_id: u64,
     waiting: HashMap<CallId, oneshot::Sender<Option<String>>>,
-    dialect: Recipient<Heard>,
+    dialect: Recipient<FromAgent>,
 }
 
 impl Calls {
-    pub(super) fn bind(socket: &Path, dialect: Recipient<Heard>) -> io::Result<Self> {
+    pub(crate) fn bind(socket: &Path, dialect: Recipient<FromAgent>) -> io::Result<Self> {
         let listener = Some(UnixListener::bind(socket)?);
         Ok(Self { listener, accepting: None, last_id: 0, waiting: HashMap::new(), dialect })
     }
@@ -55,7 +55,7 @@ impl Calls {
         self.waiting.insert(id, replied);
         ctx.spawn(converse(stream, id, reply, self.dialect.clone()).into_actor(self).map(move |result, this, _| {
             this.waiting.remove(&id);
-            this.dialect.do_send(Heard::CallEnded { id, delivered: result.is_ok() });
+            this.dialect.do_send(FromAgent::CallEnded { id, delivered: result.is_ok() });
         }));
     }
 }
@@ -64,11 +64,11 @@ async fn converse(
     mut stream: UnixStream,
     id: CallId,
     reply: oneshot::Receiver<Option<String>>,
-    dialect: Recipient<Heard>,
+    dialect: Recipient<FromAgent>,
 ) -> io::Result<()> {
     let mut request = Vec::new();
     BufReader::new((&mut stream).take(MAX_AGENT_LINE as u64)).read_until(b'\n', &mut request).await?;
-    dialect.do_send(Heard::Call(id, serde_json::from_slice(&request)?));
+    dialect.do_send(FromAgent::Call(id, serde_json::from_slice(&request)?));
     let reply = tokio::select! {
         reply = reply => reply.map_err(io::Error::other)?,
         _ = stream.read_u8() => return Err(io::ErrorKind::ConnectionAborted.into()),

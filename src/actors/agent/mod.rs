@@ -1,0 +1,76 @@
+//! The half of a session that comes and goes: a dialect, and the process that it talks to.
+
+mod calls;
+pub(crate) mod dialect;
+pub(crate) mod process;
+mod reader;
+mod scratch_guard;
+pub(crate) mod server;
+mod supervisor;
+mod tailer;
+mod writer;
+
+use std::time::Instant;
+
+use actix::prelude::*;
+use tracing::Span;
+
+use self::{
+    dialect::{DialectActor, Link, Wiring},
+    process::{Process, ProcessSpec, cannot_start},
+    server::Server,
+};
+use crate::{
+    actors::{
+        credits::Credits,
+        group::{ActorGroup, GroupGuard},
+        session::tracker::{Observed, TrackerActor},
+    },
+    dialects::{Dialect, Translator},
+    env::Redactor,
+    messages::Fault,
+    sys::scratch::Scratch,
+};
+
+/// An agent that is yet to be started.
+pub(crate) struct AgentSpec {
+    pub(crate) dialect: Box<dyn Dialect>,
+    pub(crate) redactor: Redactor,
+    pub(crate) process: ProcessSpec,
+    pub(crate) scratch: Scratch,
+    pub(crate) planned_at: Instant,
+}
+
+/// Dropping it stops the process.
+pub(crate) struct Agent {
+    pub(crate) dialect: Addr<DialectActor>,
+    pub(crate) is_stopping: bool,
+    _group: GroupGuard,
+}
+
+impl Agent {
+    /// Starts it on the server, or else in a process of its own.
+    pub(crate) fn start(
+        AgentSpec { dialect, redactor, mut process, scratch, .. }: AgentSpec,
+        server: Option<&Server>,
+        tracker: Addr<TrackerActor>,
+        credits: Credits,
+        span: Span,
+    ) -> Result<Self, Fault> {
+        let mut translator = Translator::new(dialect);
+        for finding in process.launch.findings.drain(..) {
+            translator.observe(finding);
+        }
+        let observer = tracker.clone();
+        let owned = GroupGuard(ActorGroup::new(span, move |fault| observer.do_send(Observed::lost(fault))));
+        let (group, ctx) = (&owned.0, Context::<DialectActor>::new());
+        let listener = ctx.address().recipient();
+        let link: Box<dyn Link> = match server {
+            Some(server) => Box::new(server.join(listener)),
+            None => Box::new(Process::start(process, scratch, group, &credits, &listener).map_err(cannot_start)?),
+        };
+        let wiring = Wiring { group: group.clone(), credits, tracker, link };
+        let dialect = group.start_in(ctx, "dialect", DialectActor::new(translator, redactor, wiring));
+        Ok(Self { dialect, is_stopping: false, _group: owned })
+    }
+}
