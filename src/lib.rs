@@ -6,6 +6,7 @@ mod driver;
 pub mod env;
 #[cfg(feature = "install")]
 pub mod install;
+mod journal;
 pub mod messages;
 mod pool;
 #[cfg(feature = "cli")]
@@ -19,22 +20,22 @@ pub mod tracker;
 
 pub use actors::Runtime;
 pub use dialects::{
-    McpServer, Sandbox, Subagent, Trust,
+    McpServer, Replay, Sandbox, Subagent, Trust,
     claude::Claude,
     codex::{Codex, CodexExec},
 };
 pub use driver::{
-    Driver, Events, ForRun, ForSession, Progress, Replay, Request, RunError, RunErrorKind, RunStream, Session, Turn,
-    Verdict,
+    Driver, Events, ForRun, ForSession, Progress, Request, RunError, RunErrorKind, RunStream, Session, Turn, Verdict,
+    VerdictFold,
 };
 pub use env::Isolated;
 pub use messages::{
-    Approval, ErrorCode, Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Reply, ToolAction, ToolStatus,
-    TurnEnd, TurnId,
+    Approval, ErrorCode, Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Reply, Timeouts, ToolAction,
+    ToolStatus, TurnEnd, TurnId,
 };
 pub use pool::{Pool, PoolOptions, PoolStats, PooledSession, Subscription, Update};
 pub use sys::keeper::Containment;
-pub use tracker::{Shutdown, Timeouts};
+pub use tracker::Shutdown;
 
 #[cfg(all(doctest, feature = "schema", feature = "testkit"))]
 #[doc = include_str!("../docs/library.md")]

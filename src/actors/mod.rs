@@ -3,7 +3,7 @@
 //! ```text
 //! keeper <-> Supervisor --+
 //! stdout  -> PipeReader --+
-//! pty     -> PtyReader ---+-> DialectActor --Observed--> TrackerActor --Emit--> Output -> client
+//! pty     -> PtyReader ---+-> DialectActor --Observed--> TrackerActor --Publish--> Output -> journal
 //! files   -> Tailer ------+     |    ^-------Actions--------+  ^  ^
 //! helpers <-> Calls ------+     +-> Writer -> agent            |  +-- ClientCommand, End (client)
 //!                                                        InputTimeouts
@@ -12,10 +12,9 @@
 //! Some sessions have more: a permit for a login that serves one process at a time, a link to their pool, and a
 //! shared server in place of a process of their own.
 //!
-//! Messages go by `do_send`, which ignores mailbox capacity, so [`credits`] bounds the bytes in flight.
+//! Messages go by `do_send`, which ignores mailbox capacity, so the journal's credits bound the bytes in flight.
 
 pub(crate) mod agent;
-pub(crate) mod credits;
 mod group;
 mod pauses;
 mod runtime;

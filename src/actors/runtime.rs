@@ -6,6 +6,10 @@ use std::{
 };
 
 use actix::{Arbiter, ArbiterHandle, System};
+use tokio::sync::oneshot;
+
+use super::agent::process::cannot_start;
+use crate::messages::{ErrorCode, Fault};
 
 /// Where sessions run. By default that is one thread of the library's own, shared by all sessions.
 ///
@@ -17,6 +21,17 @@ impl Runtime {
     /// Runs sessions on an arbiter of the host's. They end if it stops.
     pub fn on(arbiter: ArbiterHandle) -> Self {
         Self(Some(arbiter))
+    }
+
+    /// The same as [`run_blocking`], from any thread and any executor.
+    pub(crate) async fn run_blocking<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let (sender, result) = oneshot::channel();
+        self.run(|| drop(actix::spawn(async { sender.send(run_blocking(job).await).is_ok() })))
+            .map_err(cannot_start)?;
+        result.await.map_err(|_| Fault::new(ErrorCode::Internal, "the arbiter has stopped"))?
     }
 
     /// Runs `job` where actors can be started.
@@ -41,4 +56,12 @@ fn own_arbiter() -> io::Result<ArbiterHandle> {
         system.run()
     })?;
     Ok(own.insert(arbiter.recv().map_err(io::Error::other)?).clone())
+}
+
+/// Runs work that reads files on a thread of its own, so that it holds up no session. Call it on an arbiter.
+pub(crate) async fn run_blocking<T: Send + 'static>(
+    job: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    let panicked = |error| Fault::new(ErrorCode::Internal, "planning the session panicked").with_source(error);
+    tokio::task::spawn_blocking(job).await.map_err(panicked)?
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{McpServer, Schema};
-use crate::{messages::Prompt, tracker::Timeouts};
+use crate::{messages::Prompt, messages::Timeouts};
 
 /// The options of one session. [`Request`](crate::Request) documents each.
 #[derive(Clone, Default, PartialEq)]

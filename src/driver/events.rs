@@ -1,42 +1,32 @@
 //! A session's stream of events.
 
 use std::{
+    fmt,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use actix::{Message, Recipient, prelude::SendError};
 use futures::{Stream, StreamExt};
-use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::{
-    actors::{credits::Credit, session::output::Emit},
+    journal::{Reader, Window},
     messages::Event,
 };
 
 /// Every event of a session, in order. It ends after the closing events.
 ///
 /// Read it or drop it. If it is held and not read, the agent is slowed and then paused, and nothing is lost.
-#[derive(Debug)]
-pub struct Events {
-    batches: UnboundedReceiver<Emit>,
-    batch: std::vec::IntoIter<Event>,
-    credit: Option<Credit>,
-}
+pub struct Events(pub(super) Reader);
 
 impl Events {
-    pub(super) fn new(batches: UnboundedReceiver<Emit>) -> Self {
-        Self { batches, batch: Default::default(), credit: None }
-    }
-
     /// The next event, without the need to import a stream trait.
     pub async fn next(&mut self) -> Option<Event> {
         StreamExt::next(self).await
     }
 
-    /// The events of one cause. ClientCommand not mix it with `next`.
-    pub(crate) async fn next_batch(&mut self) -> Option<Vec<Event>> {
-        Some(self.batches.recv().await?.events)
+    pub(crate) fn into_window(self, bytes: usize) -> Window {
+        self.0.into_window(bytes)
     }
 
     /// Sends each event to an actor, at that actor's pace, until the stream ends or the actor stops. Spawn it.
@@ -69,13 +59,12 @@ impl Stream for Events {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        while self.batch.len() == 0 {
-            self.credit = None;
-            let Some(Emit { events, credit }) = ready!(self.batches.poll_recv(cx)) else {
-                return Poll::Ready(None);
-            };
-            (self.batch, self.credit) = (events.into_iter(), credit);
-        }
-        Poll::Ready(self.batch.next())
+        self.0.poll_next(cx)
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
     }
 }

@@ -2,7 +2,6 @@
 
 mod checks;
 mod events;
-mod replay;
 mod request;
 mod run;
 mod schema;
@@ -18,9 +17,8 @@ use std::{
 
 pub use events::Events;
 pub(crate) use events::forward;
-pub use replay::Replay;
 pub use request::{ForRun, ForSession, Request};
-pub use run::{Progress, RunStream};
+pub use run::{Progress, RunStream, VerdictFold};
 pub use session::{Session, Turn};
 pub(crate) use start::Hosting;
 pub use verdict::{RunError, RunErrorKind, Verdict};

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::{Driver, Events, RunError, RunStream, Session, Verdict, schema};
 use crate::{
     dialects::{self, History, McpServer, Options, Sandbox, Subagent, Trust},
+    messages::Timeouts,
     messages::{Fault, Image, Prompt},
-    tracker::Timeouts,
 };
 
 const DEFAULT_RUN_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -70,7 +70,7 @@ impl Request<ForSession> {
     /// Starts the agent without waiting for it. Commands are taken at once, and their events follow `ready`.
     /// If the agent never becomes ready, the stream is one `error`.
     pub async fn start(self) -> Result<(Session, Events), Fault> {
-        self.driver.start(self.options)
+        self.driver.start(self.options).await
     }
 }
 
@@ -95,7 +95,13 @@ impl<T> Request<ForRun<T>> {
     /// Starts the run. The stream ends with the verdict that awaiting it would return.
     pub async fn stream(self) -> Result<RunStream<T>, RunError> {
         let (driver, options, run) = self.into_run()?;
-        Ok(RunStream::new(driver.start(options)?, run))
+        Ok(RunStream::new(driver.start(options).await?, run))
+    }
+
+    /// For a run that is only awaited. Nobody would see a request, so nobody could answer it.
+    pub(crate) fn without_input(mut self) -> Self {
+        self.options.takes_input = false;
+        self
     }
 
     /// The session that it needs, and what to do in it.
@@ -112,10 +118,8 @@ impl<T: Send + 'static> IntoFuture for Request<ForRun<T>> {
     type Output = Result<Verdict<T>, RunError>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
-    fn into_future(mut self) -> Self::IntoFuture {
-        // Nobody would see a request, so nobody could answer it.
-        self.options.takes_input = false;
-        Box::pin(async move { self.stream().await?.verdict().await })
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.without_input().stream().await?.verdict().await })
     }
 }
 

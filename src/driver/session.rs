@@ -8,14 +8,12 @@ use tokio::sync::{oneshot, watch};
 
 use super::Events;
 use crate::{
-    actors::{
-        credits::Credits,
-        session::{
-            Ends,
-            output::Milestones,
-            tracker::{ClientCommand, TrackerActor},
-        },
+    actors::session::{
+        ClientEnds,
+        output::Milestones,
+        tracker::{ClientCommand, TrackerActor},
     },
+    journal::{TurnEndSender, credits::Credits},
     messages::{Command, Envelope, ErrorCode, Fault, Prompt, Ready, Reply, RequestId, State, TaskId, TurnEnd, TurnId},
     tracker::{Accepted, Shutdown},
 };
@@ -39,6 +37,7 @@ pub struct Session(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
+    key: String,
     tracker: Addr<TrackerActor>,
     milestones: watch::Receiver<Milestones>,
     credits: Credits,
@@ -51,8 +50,17 @@ impl Drop for Shared {
 }
 
 impl Session {
-    pub(super) fn from_ends(Ends { tracker, events, milestones, credits }: Ends) -> (Self, Events) {
-        (Self(Arc::new(Shared { tracker, milestones, credits })), Events::new(events))
+    pub(super) fn from_ends(ClientEnds { key, tracker, reader, milestones, credits }: ClientEnds) -> (Self, Events) {
+        (Self(Arc::new(Shared { key, tracker, milestones, credits })), Events(reader))
+    }
+
+    /// Our own name for the session. It is known at once and never changes, unlike the agent's `session_id`.
+    pub fn key(&self) -> &str {
+        &self.0.key
+    }
+
+    pub(crate) fn conversation_id(&self) -> Option<String> {
+        self.0.milestones.borrow().ready.as_ref().map(|ready| ready.session_id.clone())
     }
 
     /// Waits until the agent can take a prompt. The `session_id` is the current one.
@@ -61,7 +69,8 @@ impl Session {
         milestones.ready.ok_or_else(|| self.why_ended())
     }
 
-    /// Queues a prompt. Prompts run one at a time, in order.
+    /// Queues a prompt. Prompts run one at a time, in order. One with the [key](Prompt::key) of an earlier prompt
+    /// runs nothing, and gives that prompt's turn.
     pub fn submit(&self, prompt: impl Into<Prompt>) -> BoxFuture<'static, Result<Turn, Fault>> {
         let (session, (ended, end)) = (self.clone(), oneshot::channel());
         let accepted = self.command(Command::Submit(prompt.into()).into(), Some(ended));
@@ -157,7 +166,7 @@ impl Session {
     fn command(
         &self,
         envelope: Envelope,
-        ended: Option<oneshot::Sender<TurnEnd>>,
+        ended: Option<TurnEndSender>,
     ) -> impl Future<Output = Result<Accepted, Fault>> + Send + use<> {
         let (session, (reply, replied)) = (self.clone(), oneshot::channel());
         self.0.tracker.do_send(ClientCommand { envelope, reply, ended });
@@ -179,7 +188,7 @@ impl Session {
 #[derive(Debug)]
 pub struct Turn {
     id: TurnId,
-    end: oneshot::Receiver<TurnEnd>,
+    end: oneshot::Receiver<Result<TurnEnd, Fault>>,
     session: Session,
 }
 
@@ -199,7 +208,7 @@ impl IntoFuture for Turn {
         let Self { end, session, .. } = self;
         Box::pin(async move {
             let _waiver = session.0.credits.waive();
-            end.await.map_err(|_| session.why_ended())
+            end.await.unwrap_or_else(|_| Err(session.why_ended()))
         })
     }
 }

@@ -1,6 +1,10 @@
 //! From a request to a running session.
 
-use std::{path::PathBuf, time::Instant};
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use super::{Driver, Events, Session, checks};
 use crate::{
@@ -9,7 +13,7 @@ use crate::{
             self,
             process::{ProcessSpec, cannot_start},
         },
-        session::{self, SessionSpec},
+        session::{self, InPool, SessionSpec},
     },
     dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
     env::{Environment, Redactor},
@@ -17,6 +21,9 @@ use crate::{
     sys::{helper, program, scratch::Scratch},
     tracker::{Config, Start},
 };
+
+/// A login that was fresh when the session was planned may be due for a refresh after a wait this long.
+const LOGIN_STAYS_FRESH: Duration = Duration::from_secs(10);
 
 /// Where one agent runs.
 pub(super) struct Place {
@@ -27,7 +34,7 @@ pub(super) struct Place {
 }
 
 /// Whose process an agent runs in.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hosting {
     Own,
     /// A shared one, if its provider has such.
@@ -35,12 +42,28 @@ pub(crate) enum Hosting {
 }
 
 impl Driver {
-    pub(super) fn start(&self, options: Options) -> Result<(Session, Events), Fault> {
-        self.build(self.spec(options, Hosting::Own)?)
+    pub(super) async fn start(&self, options: Options) -> Result<(Session, Events), Fault> {
+        let (spec, first_agent) = self.plan_session(options, Hosting::Own).await?;
+        self.start_planned(spec, Some(first_agent), None)
     }
 
-    pub(crate) fn build(&self, spec: SessionSpec) -> Result<(Session, Events), Fault> {
-        session::start(spec, &self.runtime).map(Session::from_ends).map_err(cannot_start)
+    /// Checks and plans a session. That reads files, so it runs on neither the caller's thread nor the sessions'.
+    pub(crate) async fn plan_session(
+        &self,
+        options: Options,
+        hosting: Hosting,
+    ) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
+        let driver = self.clone();
+        self.runtime.run_blocking(move || driver.spec(options, hosting)).await
+    }
+
+    pub(crate) fn start_planned(
+        &self,
+        spec: SessionSpec,
+        first_agent: Option<agent::AgentSpec>,
+        pool: Option<InPool>,
+    ) -> Result<(Session, Events), Fault> {
+        session::start(spec, first_agent, pool, &self.runtime).map(Session::from_ends).map_err(cannot_start)
     }
 
     pub(super) fn place(&self, options: &Options) -> Result<Place, Fault> {
@@ -62,21 +85,25 @@ impl Driver {
         self.provider.concurrency_limiter()?.concurrency_limit(&self.site(place))
     }
 
-    pub(crate) fn spec(&self, options: Options, hosting: Hosting) -> Result<SessionSpec, Fault> {
+    fn spec(&self, options: Options, hosting: Hosting) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
         let mut options = checks::options(self.provider(), options)?;
         let place = self.place(&options)?;
         options.cwd = Some(place.cwd.clone());
         let limit = self.limit_at(&place).filter(|_| !options.ignore_concurrency_limit);
         let config = Config {
             agent: self.provider.name().to_owned(),
-            key: uuid::Uuid::new_v4().to_string(),
+            key: session::new_key(),
             features: Vec::new(),
             permissions: Permissions { bypass: options.bypass_permissions, ..Permissions::default() },
             takes_input: options.takes_input,
             sees_orphans: !self.is_guest(hosting),
             stoppable: self.provider.task_stopper().map(|stopper| stopper.stoppable().to_vec()).unwrap_or_default(),
             turns_need_permit: limit.is_some(),
-            startup_needs_permit: limit.as_ref().is_some_and(|limit| limit.covers_startup),
+            starts_freely_for: if limit.as_ref().is_some_and(|it| it.covers_startup) {
+                Duration::ZERO
+            } else {
+                LOGIN_STAYS_FRESH
+            },
             needs_slot: false,
             can_resume: self.provider.resumer().is_some(),
             numbering_base: 0,
@@ -85,20 +112,20 @@ impl Driver {
             timeouts: options.timeouts,
         };
         let driver = self.clone();
-        Ok(SessionSpec {
+        let cwd = place.cwd.clone();
+        let first_agent = self.plan(&options, place, hosting)?;
+        let spec = SessionSpec {
             provider: self.provider.clone(),
-            span: tracing::info_span!("session", agent = config.agent, cwd = %place.cwd.display()),
-            first_agent: self.plan(&options, place, hosting)?,
+            cwd,
             keep_orphans: options.keep_orphans,
-            planner: Box::new(move |start| {
+            planner: Arc::new(move |start| {
                 let options = woken(&options, start);
                 driver.plan(&options, driver.place(&options)?, hosting)
             }),
             lock: limit.map(|limit| limit.lock),
             config,
-            pool_link: None,
-            server: None,
-        })
+        };
+        Ok((spec, first_agent))
     }
 
     pub(crate) fn environment(&self) -> &Environment {

@@ -13,6 +13,7 @@ mod observation;
 mod prompt;
 mod schema;
 mod task;
+mod timeouts;
 mod tool;
 mod turn;
 
@@ -32,5 +33,6 @@ pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observa
 pub use prompt::Prompt;
 pub use schema::wire_schema;
 pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
+pub use timeouts::Timeouts;
 pub use tool::{FileChange, FileDiff, ToolAction, ToolResult, ToolStatus, ToolUse};
 pub use turn::{Basis, ContextUse, Failure, OpenTurn, Outcome, TurnEnd, TurnKind, TurnRef, TurnState, Usage};

@@ -14,7 +14,7 @@ use crate::{
         Action, Basis, Command, Content, Ending, Observation, TaskKind, TaskRef, TaskStart, TaskStatus, Ticket, TurnId,
     },
     testkit,
-    tracker::{Accepted, Config, Ledger, PoolOrder, SessionStatus, Start, Stop, Tracker},
+    tracker::{Accepted, Config, PoolOrder, SessionStatus, Snapshot, Start, Stop, Tracker},
 };
 
 #[derive(Clone, Debug)]
@@ -51,7 +51,7 @@ struct Session {
     ran: Vec<u64>,
     last_turn: u64,
     events: Vec<Event>,
-    ledger: Ledger,
+    snapshot: Snapshot,
 }
 
 impl Session {
@@ -103,11 +103,11 @@ impl Session {
         }
         let state = self.tracker.handle_command(Command::Status.into(), now);
         for event in self.tracker.take_events() {
-            self.ledger.note(&event);
+            self.snapshot.note(&event);
             self.events.push(event);
         }
         if let (Ok(Accepted::State(state)), false) = (state, self.events.is_empty()) {
-            assert_eq!(self.ledger.summary().kind, EventKind::State(state), "the ledger differs from the tracker");
+            assert_eq!(self.snapshot.as_event().kind, EventKind::State(state), "the snapshot differs from the tracker");
         }
     }
 }
@@ -140,7 +140,7 @@ impl World {
             ran: Vec::new(),
             last_turn: 0,
             events: Vec::new(),
-            ledger: Ledger::default(),
+            snapshot: Snapshot::default(),
         });
         self.flush(self.sessions.len() - 1);
     }
@@ -172,7 +172,7 @@ impl World {
                 session.has_task = !session.has_task;
                 let task = TaskRef { id: format!("x{}", session.events.len()).as_str().into(), kind: TaskKind::Shell };
                 let status = TaskStatus::Completed;
-                let open = session.ledger.summary().kind;
+                let open = session.snapshot.as_event().kind;
                 let fact = match open {
                     EventKind::State(state) if !state.tasks.is_empty() => {
                         let id = state.tasks[0].task.id.clone();

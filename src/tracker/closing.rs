@@ -114,15 +114,20 @@ impl Tracker {
         self.out.open_with_only(EventKind::Error(fault.into_fatal()), self.unix_time());
     }
 
-    fn close(&mut self, fault: Option<Fault>, mut orphan_ends: Vec<OrphanEnd>) {
+    fn close(&mut self, fault: Option<Fault>, orphan_ends: Vec<OrphanEnd>) {
         let exited = |pid| orphan_ends.iter().any(|end| end.process.pid == pid && end.status == OrphanStatus::Exited);
         let work_left = !self.tasks.is_empty() || !self.orphans.live.keys().copied().all(exited);
         let left = || Fault::new(ErrorCode::Closed, WORK_LEFT);
+        let fault = fault.or_else(|| work_left.then(left));
+        self.end_open_work(fault.map(Fault::into_fatal), orphan_ends);
+    }
 
+    /// The closing sequence: requests, the error, turns, tasks, orphans.
+    pub(super) fn end_open_work(&mut self, fault: Option<Fault>, mut orphan_ends: Vec<OrphanEnd>) {
         self.close_requests(|_| true, Resolution::Error);
         self.tasks.forget_awaited();
-        if let Some(fault) = fault.or_else(|| work_left.then(left)) {
-            self.out.emit(None, EventKind::Error(fault.clone().into_fatal()));
+        if let Some(fault) = fault {
+            self.out.emit(None, EventKind::Error(fault.clone()));
             self.end_all_turns(&match fault.code {
                 ErrorCode::Timeout => Ending::failed(Basis::TIMEOUT, Failure::Timeout, fault.message),
                 _ => Ending::failed(Basis::ERROR, Failure::Session, fault.message),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::messages::{Permissions, TaskKind};
+use crate::messages::{Permissions, TaskKind, Timeouts};
 
 /// The fixed facts of a session.
 #[derive(Clone, Debug, Default)]
@@ -23,8 +23,8 @@ pub struct Config {
     pub stoppable: Vec<TaskKind>,
     /// Whether a turn may run only while a permit is held.
     pub turns_need_permit: bool,
-    /// Whether the agent may start only while it is held.
-    pub startup_needs_permit: bool,
+    /// For how long after the opening the first agent may start without that permit. Any later one needs it.
+    pub starts_freely_for: Duration,
     /// Whether the agent may start only when a pool has a slot for it.
     pub needs_slot: bool,
     /// Whether another agent could take up the conversation.
@@ -37,53 +37,4 @@ pub struct Config {
     pub budget_usd: Option<f64>,
     /// The safety nets.
     pub timeouts: Timeouts,
-}
-
-/// A session's deadlines. None lies on the path of a healthy turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Timeouts {
-    /// For one turn, which is then interrupted. Waits for a person do not count. None by default.
-    pub turn: Option<Duration>,
-    /// For the whole session, which then ends. Waits for a person do not count. None, or 60 min for a run.
-    pub session: Option<Duration>,
-    /// Between SIGTERM and SIGKILL when a session is closed: 300 ms. One that finishes gets at least 2 s.
-    pub grace: Duration,
-    /// For the agent to become ready: 60 s.
-    pub startup: Duration,
-    /// For an idle agent to take a prompt: 60 s.
-    pub unmatched: Duration,
-    /// Silence in a turn, while no tool runs and no person is awaited: 30 min.
-    pub stall: Duration,
-    /// For a person to answer: 24 h.
-    pub input: Duration,
-    /// For the agent to confirm an answer, or to react to a cancel: 30 s.
-    pub confirmation: Duration,
-    /// For the agent to stop once we have given up on its turn: 5 s.
-    pub interrupt: Duration,
-    /// For an ended task to wake the agent: 3 s.
-    pub wake: Duration,
-    /// A terminal agent that looks idle, with no end marker: 8 s.
-    pub idle: Duration,
-    /// A terminal agent that draws nothing and logs nothing: 60 s.
-    pub quiet: Duration,
-}
-
-impl Default for Timeouts {
-    fn default() -> Self {
-        Self {
-            turn: None,
-            session: None,
-            grace: Duration::from_millis(300),
-            startup: Duration::from_secs(60),
-            unmatched: Duration::from_secs(60),
-            stall: Duration::from_secs(30 * 60),
-            input: Duration::from_secs(24 * 60 * 60),
-            confirmation: Duration::from_secs(30),
-            interrupt: Duration::from_secs(5),
-            wake: Duration::from_secs(3),
-            idle: Duration::from_secs(8),
-            quiet: Duration::from_secs(60),
-        }
-    }
 }

@@ -7,13 +7,14 @@ mod closing;
 mod config;
 mod deadlines;
 mod keys;
-mod ledger;
 mod orphans;
 mod outbox;
 mod permit;
 mod presence;
 mod questions;
 mod requests;
+mod resume;
+mod snapshot;
 mod tasks;
 mod turns;
 
@@ -22,9 +23,9 @@ use std::time::{Duration, Instant, SystemTime};
 #[cfg(feature = "cli")]
 pub(crate) use closing::WORK_LEFT;
 pub use closing::{Shutdown, Stop};
-pub use config::{Config, Timeouts};
-pub(crate) use ledger::Ledger;
+pub use config::Config;
 pub(crate) use presence::{PoolOrder, SessionStatus, Start};
+pub use snapshot::Snapshot;
 
 use self::{
     closing::Closing,
@@ -89,8 +90,16 @@ pub enum Accepted {
 impl Tracker {
     /// A session whose agent is starting. `date` is what the wall clock shows at `now`.
     pub fn new(config: Config, now: Instant, date: SystemTime) -> Self {
+        let mut tracker = Self::without_agent(config, now, date);
+        tracker.seek_agent();
+        tracker
+    }
+
+    fn without_agent(config: Config, now: Instant, date: SystemTime) -> Self {
         let base = config.numbering_base;
-        let mut tracker = Self {
+        let mut agent = AgentState::default();
+        agent.is_late = config.starts_freely_for.is_zero();
+        Self {
             config,
             now,
             wall_clock: (now, date),
@@ -101,15 +110,13 @@ impl Tracker {
             has_permit: false,
             yields_permit: false,
             phase: Phase::Open,
-            agent: AgentState::default(),
+            agent,
             turns: Turns::counting_from(base),
             tasks: Tasks::default(),
             requests: Requests::counting_from(base),
             orphans: Orphans::default(),
             out: Outbox::counting_from(base),
-        };
-        tracker.seek_agent();
-        tracker
+        }
     }
 
     /// Applies a client's command. A refusal is also an `error` event.

@@ -22,6 +22,11 @@ impl Outbox {
         Self { last_seq, ..Self::default() }
     }
 
+    /// For a stream that has had its first event.
+    pub(super) fn continuing_after(last_seq: u64) -> Self {
+        Self { opened: true, ..Self::counting_from(last_seq) }
+    }
+
     pub(super) fn reply_to(&mut self, reference: Option<Value>) {
         self.reference = reference;
     }

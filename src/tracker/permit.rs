@@ -39,9 +39,8 @@ impl Tracker {
         self.settle();
     }
 
-    /// A login that was fresh when the session opened may be due for a refresh when it wakes.
     pub(super) fn starts_under_permit(&self) -> bool {
-        self.config.startup_needs_permit || (self.config.turns_need_permit && self.session_id.is_some())
+        self.config.turns_need_permit && (self.agent.is_late || self.session_id.is_some())
     }
 
     /// Whether the next prompt may go to the agent. Between two turns the permit is given up, so that others get theirs.

@@ -5,9 +5,6 @@ use std::time::{Duration, Instant};
 use super::{Phase, Shutdown, Tracker};
 use crate::messages::{Basis, Ending, Failure, Fault, Observation, Outcome};
 
-/// A login that was fresh when the session was planned may be due for a refresh after a wait this long.
-const FRESH_FOR: Duration = Duration::from_secs(10);
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Presence {
     #[default]
@@ -25,6 +22,8 @@ pub(super) struct AgentState {
     /// Numbers the requests for a slot, so that a late order is never taken for the next request's.
     request: u64,
     launch: Option<Start>,
+    /// Whether the time in which it could start without a permit has passed.
+    pub(super) is_late: bool,
     /// Whether this process has had a turn.
     pub(super) is_used: bool,
     pub(super) was_prompted: bool,
@@ -130,7 +129,7 @@ impl Tracker {
         match (order, self.status()) {
             (PoolOrder::Grant(request), SessionStatus::Waiting(open)) if request == open => {
                 self.agent.presence = Presence::AwaitingPermit;
-                self.config.startup_needs_permit |= self.config.turns_need_permit && now > self.began + FRESH_FOR;
+                self.agent.is_late = now >= self.began + self.config.starts_freely_for;
             }
             (PoolOrder::Refuse(request, fault), SessionStatus::Waiting(open)) if request == open => match self
                 .session_id

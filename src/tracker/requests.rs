@@ -27,6 +27,11 @@ impl Requests {
         Self { last_id, ..Self::default() }
     }
 
+    /// Takes in a request of an agent that is gone, so that it can be closed.
+    pub(super) fn restore(&mut self, listed: OpenRequest) {
+        self.open.insert(listed.request.id, Entry { key: String::new(), listed, deadline: None });
+    }
+
     pub(super) fn len(&self) -> usize {
         self.open.len()
     }

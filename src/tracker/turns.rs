@@ -154,6 +154,14 @@ impl Tracker {
         Ok(id)
     }
 
+    /// Takes in a turn of an agent that is gone, so that it can be ended.
+    pub(super) fn restore_turn(&mut self, open: OpenTurn) {
+        match open.state {
+            TurnState::Running => self.start(open.turn, open.caused_by),
+            TurnState::Queued => _ = self.turns.queue.insert(open.turn.id, Prompt::default()),
+        }
+    }
+
     pub(super) fn cancel(&mut self, id: TurnId) -> Result<(), Fault> {
         let ack = EventKind::from(Ack::of(CommandKind::Cancel));
         if let Some(prompt) = self.turns.queue.remove(&id) {

@@ -16,7 +16,6 @@ use super::{
 };
 use crate::{
     actors::{
-        credits::{Credit, Credits},
         group::ActorGroup,
         message,
         pauses::Pauses,
@@ -27,6 +26,7 @@ use crate::{
     },
     dialects::{Call, CallId, Effect, Exit, Input, Translator},
     env::Redactor,
+    journal::credits::{Credit, Credits},
     messages::{Action, Content, Fault, Observation, TaskOutput},
     sys::{
         keeper::{Marker, Order},

@@ -22,12 +22,12 @@ use self::{
 };
 use crate::{
     actors::{
-        credits::Credits,
         group::{ActorGroup, GroupGuard},
         session::tracker::{Observed, TrackerActor},
     },
     dialects::{Dialect, Translator},
     env::Redactor,
+    journal::credits::Credits,
     messages::Fault,
     sys::scratch::Scratch,
 };

@@ -17,8 +17,9 @@ use super::{
     writer::{Write, Writer},
 };
 use crate::{
-    actors::{credits::Credits, group::ActorGroup},
+    actors::group::ActorGroup,
     dialects::{Connection, Launch},
+    journal::credits::Credits,
     messages::{ErrorCode, Fault},
     sys::{
         keeper::{AgentCommand, Descendants, Keeper, Marker, Order},

@@ -7,7 +7,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 use super::dialect::{Drain, FromAgent};
 use crate::{
-    actors::credits::Credits,
+    journal::credits::Credits,
     sys::{
         lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
         stdio,

@@ -21,12 +21,12 @@ use super::{
 };
 use crate::{
     actors::{
-        credits::Credits,
         group::{ActorGroup, GroupGuard},
         message,
         session::permit::Permit,
     },
     dialects::{GuestId, Provider, Route, Switchboard},
+    journal::credits::Credits,
     messages::{ErrorCode, Fault, Observation},
     sys::{keeper::Order, lines, scratch::Scratch},
 };

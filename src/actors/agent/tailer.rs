@@ -15,7 +15,8 @@ use tokio::sync::Notify;
 
 use super::dialect::{DialectActor, Drain, FromAgent};
 use crate::{
-    actors::{credits::Credits, message},
+    actors::message,
+    journal::credits::Credits,
     sys::{
         lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
         watch::Watch,

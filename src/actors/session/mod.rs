@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 pub(crate) mod abandon;
 mod conversation;
+mod launch;
 pub(crate) mod output;
 pub(crate) mod permit;
 pub(crate) mod pool_link;
@@ -13,15 +14,14 @@ use std::{
     io,
     path::PathBuf,
     sync::Arc,
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use actix::{dev::channel, prelude::*};
-use tokio::sync::{mpsc, watch};
-use tracing::Span;
+use tokio::sync::watch;
 
 use self::{
-    output::{Emit, Milestones, Output},
+    output::{Milestones, Output},
     permit::{Claim, Permit},
     pool_link::PoolLink,
     timeouts::InputTimeouts,
@@ -31,11 +31,11 @@ use crate::{
     actors::{
         Runtime,
         agent::{self, server::Server},
-        credits::Credits,
         group::ActorGroup,
         pauses::Pauses,
     },
     dialects::Provider,
+    journal::{Journal, Reader, credits::Credits},
     messages::Fault,
     tracker::{Config, Start, Tracker},
 };
@@ -44,37 +44,67 @@ use crate::{
 const MAILBOX: usize = 16;
 
 /// Plans each of a session's agents. It holds the driver, and so keeps an isolated agent's temporary home.
-pub(crate) type Planner = Box<dyn FnMut(Start) -> Result<agent::AgentSpec, Fault> + Send>;
+pub(crate) type Planner = Arc<dyn Fn(Start) -> Result<agent::AgentSpec, Fault> + Send + Sync>;
 
 /// Everything that is decided before a session starts.
+#[derive(Clone)]
 pub(crate) struct SessionSpec {
     pub(crate) provider: Arc<dyn Provider>,
-    /// Planned ahead, so that a refusal comes before anything starts.
-    pub(crate) first_agent: agent::AgentSpec,
     pub(crate) planner: Planner,
+    pub(crate) cwd: PathBuf,
     /// What to lock while the credential is in use.
     pub(crate) lock: Option<PathBuf>,
     pub(crate) config: Config,
     pub(crate) keep_orphans: bool,
-    pub(crate) span: Span,
-    pub(crate) pool_link: Option<PoolLink>,
+}
+
+impl SessionSpec {
+    /// The same under a new key. It may start at any later time, so it takes the permit for that.
+    pub(crate) fn for_another_session(&self) -> Self {
+        let mut spec = self.clone();
+        spec.config.key = new_key();
+        spec.config.starts_freely_for = Duration::ZERO;
+        spec
+    }
+}
+
+pub(crate) fn new_key() -> String {
+    format!("s-{}", uuid::Uuid::new_v4().simple())
+}
+
+/// What a pool adds to a session.
+pub(crate) struct InPool {
+    pub(crate) link: PoolLink,
     pub(crate) server: Option<Arc<Server>>,
 }
 
 /// The client's ends of a started session.
-pub(crate) struct Ends {
+pub(crate) struct ClientEnds {
+    pub(crate) key: String,
     pub(crate) tracker: Addr<TrackerActor>,
-    pub(crate) events: mpsc::UnboundedReceiver<Emit>,
+    pub(crate) reader: Reader,
     pub(crate) milestones: watch::Receiver<Milestones>,
     pub(crate) credits: Credits,
 }
 
 /// Starts the actors. The ends can be used at once, from any thread.
-pub(crate) fn start(spec: SessionSpec, runtime: &Runtime) -> io::Result<Ends> {
-    let SessionSpec { provider, first_agent, planner, lock, config, keep_orphans, span, pool_link, server } = spec;
-    let ((emit, events), (report, milestones)) = (mpsc::unbounded_channel(), watch::channel(Milestones::default()));
-    let ((address, mailbox), credits) = (channel::channel(MAILBOX), Credits::default());
-    let ends = Ends { tracker: Addr::new(address), events, milestones, credits: credits.clone() };
+///
+/// A first agent that was planned ahead lets a refusal come before anything starts.
+pub(crate) fn start(
+    spec: SessionSpec,
+    first_agent: Option<agent::AgentSpec>,
+    pool: Option<InPool>,
+    runtime: &Runtime,
+) -> io::Result<ClientEnds> {
+    let SessionSpec { provider, planner, cwd, lock, config, keep_orphans } = spec;
+    let span = tracing::info_span!("session", key = config.key, agent = config.agent, cwd = %cwd.display());
+    let (pool_link, server) = pool.map_or((None, None), |pool| (Some(pool.link), pool.server));
+    let (journal, reader) = Journal::new(config.numbering_base);
+    let (report, milestones) = watch::channel(Milestones::default());
+    let (address, mailbox) = channel::channel(MAILBOX);
+    let credits = Credits::default();
+    let key = config.key.clone();
+    let ends = ClientEnds { key, tracker: Addr::new(address), reader, milestones, credits: credits.clone() };
     let tracker = ends.tracker.clone();
     runtime.run(move || {
         let group = ActorGroup::new(span.clone(), |fault| tracing::error!(%fault));
@@ -82,7 +112,7 @@ pub(crate) fn start(spec: SessionSpec, runtime: &Runtime) -> io::Result<Ends> {
             Some(server) => server.permit.clone(),
             None => lock.map(|path| group.start("permit", Permit::new(path))),
         };
-        let output = Output::new(emit, report, group.clone());
+        let output = Output { milestones: report, journal, config: config.clone(), group: group.clone() };
         let actor = TrackerActor {
             grace: config.timeouts.grace,
             tracker: Tracker::new(config, Instant::now(), SystemTime::now()),
@@ -90,12 +120,12 @@ pub(crate) fn start(spec: SessionSpec, runtime: &Runtime) -> io::Result<Ends> {
             keep_orphans,
             credits,
             span,
-            first_agent: Some(first_agent),
+            first_agent,
             planner: Some(planner),
             server,
             agent: None,
             conversation: None,
-            awaits_conversation: None,
+            is_preparing: false,
             pool_link,
             claim: permit.map(|permit| Claim::new(permit, tracker.clone().recipient())),
             timeouts: group.start("timeouts", InputTimeouts::new(tracker.recipient())),

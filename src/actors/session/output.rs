@@ -1,26 +1,21 @@
-//! Gives the client its events, and wakes whoever waits for readiness, a turn's end or the close.
+//! Appends the tracker's events to the journal, and wakes whoever waits for readiness or the close.
 
-use std::collections::HashMap;
+use std::time::{Instant, SystemTime};
 
 use actix::prelude::*;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::watch;
 
 use crate::{
-    actors::{credits::Credit, group::ActorGroup, message},
-    messages::{ErrorCode, Event, EventKind, Fault, Ready, TurnEnd, TurnId},
-    tracker::Ledger,
+    actors::{group::ActorGroup, message},
+    journal::{Journal, TurnEndSender, credits::Credit},
+    messages::{ErrorCode, Event, EventKind, Fault, Ready, TurnId},
+    tracker::{Config, Tracker},
 };
 
-/// Events, with the credit that is refunded when the client has taken them.
-#[derive(Debug)]
-pub(crate) struct Emit {
-    pub(crate) events: Vec<Event>,
-    pub(crate) credit: Option<Credit>,
-}
-
 pub(crate) enum Publish {
-    Events(Emit),
-    Await(TurnId, oneshot::Sender<TurnEnd>),
+    /// The events of one cause, with the credit for the bytes that they came from.
+    Events(Vec<Event>, Option<Credit>),
+    Await(TurnId, TurnEndSender),
     Closed(Result<(), Fault>),
 }
 message!(Publish);
@@ -34,43 +29,29 @@ pub(crate) struct Milestones {
 }
 
 pub(crate) struct Output {
-    events: mpsc::UnboundedSender<Emit>,
-    milestones: watch::Sender<Milestones>,
-    awaited: HashMap<TurnId, oneshot::Sender<TurnEnd>>,
-    ledger: Ledger,
-    group: ActorGroup,
+    pub(super) milestones: watch::Sender<Milestones>,
+    pub(super) journal: Journal,
+    /// For the tracker that closes the stream if the session's own is lost.
+    pub(super) config: Config,
+    pub(super) group: ActorGroup,
 }
 
 impl Output {
-    pub(crate) fn new(
-        events: mpsc::UnboundedSender<Emit>,
-        milestones: watch::Sender<Milestones>,
-        group: ActorGroup,
-    ) -> Self {
-        Self { events, milestones, awaited: HashMap::new(), ledger: Ledger::default(), group }
+    fn append(&mut self, events: Vec<Event>, credit: Option<Credit>) {
+        for event in events.iter().filter(|event| !event.kind.is_delta()) {
+            self.note(event);
+        }
+        self.journal.append(events, credit);
     }
 
-    fn emit(&mut self, emit: Emit) {
-        emit.events.iter().for_each(|event| self.note(event));
-        // With the stream dropped, the batch and its credit are released here.
-        _ = self.events.send(emit);
-    }
-
-    fn note(&mut self, event: &Event) {
-        self.ledger.note(event);
-        match (&event.kind, event.turn) {
-            (EventKind::TextDelta { .. } | EventKind::ThinkingDelta { .. }, _) => return,
-            (EventKind::Ready(ready), _) => {
-                self.milestones.send_modify(|milestones| milestones.ready = Some(*ready.clone()))
-            }
-            (EventKind::Session { session_id }, _) => self.milestones.send_modify(|milestones| {
-                milestones.ready.iter_mut().for_each(|ready| ready.session_id.clone_from(session_id));
-            }),
-            (EventKind::TurnEnd(end), Some(turn)) => {
-                if let Some(awaited) = self.awaited.remove(&turn.id) {
-                    _ = awaited.send(TurnEnd::clone(end));
+    fn note(&self, event: &Event) {
+        match &event.kind {
+            EventKind::Ready(ready) => self.milestones.send_modify(|it| it.ready = Some(Ready::clone(ready))),
+            EventKind::Session { session_id } => self.milestones.send_modify(|milestones| {
+                if let Some(ready) = &mut milestones.ready {
+                    ready.session_id.clone_from(session_id);
                 }
-            }
+            }),
             _ => {}
         }
         let kind: &str = (&event.kind).into();
@@ -81,11 +62,15 @@ impl Output {
 /// If an actor has panicked or the arbiter has stopped, the stream still gets its closing events.
 impl Drop for Output {
     fn drop(&mut self) {
-        if self.milestones.borrow().closed.is_none() {
-            let fault = Fault::new(ErrorCode::Internal, "the session's actors have stopped");
-            self.emit(Emit { events: self.ledger.closing_events(fault.clone()), credit: None });
-            self.milestones.send_modify(|milestones| milestones.closed = Some(Err(fault)));
+        if self.milestones.borrow().closed.is_some() {
+            return;
         }
+        let fault = Fault::new(ErrorCode::Internal, "the session's actors have stopped").into_fatal();
+        let config = self.config.clone();
+        let mut successor =
+            Tracker::resume(config, self.journal.state(), fault.clone(), Instant::now(), SystemTime::now());
+        self.append(successor.take_events(), None);
+        self.milestones.send_modify(|milestones| milestones.closed = Some(Err(fault)));
     }
 }
 
@@ -98,8 +83,8 @@ impl Handler<Publish> for Output {
 
     fn handle(&mut self, publish: Publish, _: &mut Context<Self>) {
         match publish {
-            Publish::Events(emit) => self.emit(emit),
-            Publish::Await(turn, ended) => _ = self.awaited.insert(turn, ended),
+            Publish::Events(events, credit) => self.append(events, credit),
+            Publish::Await(turn, sender) => self.journal.send_end_of(turn, sender),
             Publish::Closed(result) => {
                 self.milestones.send_modify(|milestones| milestones.closed = Some(result));
                 self.group.stop();

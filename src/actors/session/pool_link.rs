@@ -2,7 +2,11 @@
 
 use actix::Recipient;
 
-use crate::{actors::message, tracker::SessionStatus};
+use crate::{
+    actors::message,
+    messages::{Event, EventKind},
+    tracker::SessionStatus,
+};
 
 /// A session's number in its pool, and its new status. `None` means that it has ended, and its processes are gone.
 pub(crate) struct StatusReport(pub(crate) u64, pub(crate) Option<SessionStatus>);
@@ -13,11 +17,23 @@ pub(crate) struct PoolLink {
     number: u64,
     pool: Recipient<StatusReport>,
     reported: Option<SessionStatus>,
+    register_id: Box<dyn Fn(&str) + Send>,
 }
 
 impl PoolLink {
-    pub(crate) fn new(number: u64, pool: Recipient<StatusReport>) -> Self {
-        Self { number, pool, reported: None }
+    pub(crate) fn new(number: u64, pool: Recipient<StatusReport>, register_id: impl Fn(&str) + Send + 'static) -> Self {
+        Self { number, pool, reported: None, register_id: Box::new(register_id) }
+    }
+
+    /// It is no message, because the pool must know an id by the time that a client sees it.
+    pub(crate) fn register_ids(&self, events: &[Event]) {
+        for event in events {
+            match &event.kind {
+                EventKind::Ready(ready) => (self.register_id)(&ready.session_id),
+                EventKind::Session { session_id } => (self.register_id)(session_id),
+                _ => {}
+            }
+        }
     }
 
     pub(crate) fn report(&mut self, status: SessionStatus) {

@@ -12,7 +12,7 @@ use tracing::Span;
 use super::{
     Planner,
     conversation::WriteGuard,
-    output::{Emit, Output, Publish},
+    output::{Output, Publish},
     permit::{Claim, PermitUpdate},
     pool_link::PoolLink,
     timeouts::{Arm, InputTimeouts, Ring},
@@ -20,35 +20,33 @@ use super::{
 use crate::{
     actors::{
         agent::{self, Agent, dialect::FromAgent, server::Server},
-        credits::{Credit, Credits},
         message,
         pauses::Pauses,
     },
     dialects::{self, Provider},
-    messages::{Command, Envelope, ErrorCode, Event, Fault, Observation, Observations, TurnEnd},
+    journal::{
+        TurnEndSender,
+        credits::{Credit, Credits},
+    },
+    messages::{Command, Envelope, Event, Fault, Observation, Observations},
     sys::keeper::Order,
-    tracker::{Accepted, PoolOrder, Shutdown, Start, Stop, Tracker},
+    tracker::{Accepted, PoolOrder, Shutdown, Stop, Tracker},
 };
 
 /// The least time between SIGTERM and SIGKILL for an agent that has finished, and may be running its exit hooks.
 const FINISHED_GRACE: Duration = Duration::from_secs(2);
-
-/// A plan is made again after a longer wait, since the folder and the conversation may have changed.
-const PLAN_STAYS_FRESH: Duration = Duration::from_secs(1);
 
 /// A client's command.
 pub(crate) struct ClientCommand {
     pub(crate) envelope: Envelope,
     pub(crate) reply: oneshot::Sender<Result<Accepted, Fault>>,
     /// Gets the ending of the turn that a prompt becomes.
-    pub(crate) ended: Option<oneshot::Sender<TurnEnd>>,
+    pub(crate) ended: Option<TurnEndSender>,
 }
 /// What a dialect saw, with the credit for the bytes that it came from.
 pub(crate) struct Observed(pub(crate) Observations, pub(crate) Option<Credit>);
 
-/// The other writer of the conversation has ended, or has not in time.
-struct WaitEnded(Result<Option<WriteGuard>, Fault>);
-message!(ClientCommand, Shutdown, Observed, PoolOrder, WaitEnded);
+message!(ClientCommand, Shutdown, Observed, PoolOrder);
 
 impl Observed {
     /// The agent is gone, or never came, and no dialect is left to say so.
@@ -73,8 +71,8 @@ pub(crate) struct TrackerActor {
     pub(crate) server: Option<Arc<Server>>,
     pub(crate) agent: Option<Agent>,
     pub(crate) conversation: Option<WriteGuard>,
-    /// The start that waits for another session to let go of the conversation.
-    pub(crate) awaits_conversation: Option<Start>,
+    /// Whether an agent is being planned, or waits for its conversation.
+    pub(crate) is_preparing: bool,
     pub(crate) pool_link: Option<PoolLink>,
     pub(crate) claim: Option<Claim>,
     pub(crate) timeouts: Addr<InputTimeouts>,
@@ -108,13 +106,16 @@ impl TrackerActor {
         }
     }
 
-    fn flush(&mut self, credit: Option<Credit>, ctx: &Context<Self>) {
+    pub(super) fn flush(&mut self, credit: Option<Credit>, ctx: &Context<Self>) {
         let events = self.tracker.take_events();
         self.publish(events, credit, ctx);
     }
 
     fn publish(&mut self, events: Vec<Event>, credit: Option<Credit>, ctx: &Context<Self>) {
         self.direct_agent(ctx);
+        if let Some(pool_link) = &self.pool_link {
+            pool_link.register_ids(&events);
+        }
         // The pool hears first, so that its numbers are never behind what a client has seen.
         match (&mut self.pool_link, self.tracker.closed()) {
             (Some(pool_link), None) => pool_link.report(self.tracker.status()),
@@ -123,7 +124,7 @@ impl TrackerActor {
         // Let go before the client hears of the end. A host that then exits would leave a temporary home behind.
         self.planner.take_if(|_| self.tracker.closed().is_some());
         if !events.is_empty() {
-            self.output.do_send(Publish::Events(Emit { events, credit }));
+            self.output.do_send(Publish::Events(events, credit));
         }
         self.set_alarm();
         if let Some(claim) = &mut self.claim {
@@ -134,57 +135,13 @@ impl TrackerActor {
         }
     }
 
-    /// Starts the agent, or begins to wait for its conversation's writer to end.
-    fn launch(&mut self, start: Start, ctx: &Context<Self>) -> Result<(), Fault> {
-        self.agent = None;
-        let planned = self.first_agent.take().filter(|agent| agent.planned_at.elapsed() < PLAN_STAYS_FRESH);
-        let spec = planned.map_or_else(|| self.plan(start.clone()), Ok)?;
-        if let Some(lock) = spec.process.launch.conversation_lock.clone() {
-            match WriteGuard::acquire(&lock) {
-                Err(fault) if fault.code == ErrorCode::Busy => {
-                    self.awaits_conversation = Some(start);
-                    let tracker = ctx.address();
-                    actix::spawn(async move { tracker.do_send(WaitEnded(WriteGuard::acquire_patiently(lock).await)) });
-                    return Ok(());
-                }
-                guard => self.conversation = guard?,
-            }
-        }
-        self.start_agent(spec, ctx)
-    }
-
-    fn plan(&mut self, start: Start) -> Result<agent::AgentSpec, Fault> {
-        let ended = || Fault::new(ErrorCode::Closed, "the session has ended");
-        self.planner.as_mut().ok_or_else(ended)?(start)
-    }
-
-    fn start_agent(&mut self, spec: agent::AgentSpec, ctx: &Context<Self>) -> Result<(), Fault> {
-        let server = self.server.as_deref();
-        self.agent = Some(Agent::start(spec, server, ctx.address(), self.credits.clone(), self.span.clone())?);
-        Ok(())
-    }
-
-    /// Keeps the lock on the conversation that the agent writes to, for as long as there is an agent.
-    fn follow_conversation(&mut self, observations: &mut Observations) {
-        for fact in &mut observations.facts {
-            if matches!(fact, Observation::Gone) {
-                self.conversation = None;
-            } else if let Some(Err(fault)) = self.conversation.as_mut().map(|guard| guard.follow(fact)) {
-                *fact = Observation::Failed(fault);
-            }
-        }
-    }
-
     fn direct_agent(&mut self, ctx: &Context<Self>) {
-        if let Some(start) = self.tracker.take_launch()
-            && let Err(fault) = self.launch(start, ctx)
-        {
-            ctx.address().do_send(Observed::lost(fault));
+        if let Some(start) = self.tracker.take_launch() {
+            self.launch(start, ctx);
         }
-        if self.awaits_conversation.is_some() {
+        if self.is_preparing {
             if self.tracker.stopping().is_some() {
-                self.awaits_conversation = None;
-                ctx.address().do_send(Observed([Observation::Gone].into_iter().collect(), None));
+                self.abandon_preparation(ctx);
             }
             // The tracker keeps its actions until there is an agent.
             return;
@@ -208,7 +165,7 @@ impl TrackerActor {
     fn command(
         &mut self,
         mut envelope: Envelope,
-        ended: Option<oneshot::Sender<TurnEnd>>,
+        ended: Option<TurnEndSender>,
         ctx: &Context<Self>,
     ) -> Result<Accepted, Fault> {
         envelope.command = match envelope.command {
@@ -270,26 +227,6 @@ impl Handler<Observed> for TrackerActor {
         self.tracker.set_wall_clock(now, SystemTime::now());
         self.tracker.handle_observations(observations, now);
         self.flush(credit, ctx);
-    }
-}
-
-impl Handler<WaitEnded> for TrackerActor {
-    type Result = ();
-
-    fn handle(&mut self, WaitEnded(guard): WaitEnded, ctx: &mut Context<Self>) {
-        let Some(start) = self.awaits_conversation.take() else {
-            return;
-        };
-        let started = guard.and_then(|guard| {
-            self.conversation = guard;
-            // The first plan saw the conversation before the other writer's last words.
-            let spec = self.plan(start)?;
-            self.start_agent(spec, ctx)
-        });
-        if let Err(fault) = started {
-            ctx.address().do_send(Observed::lost(fault));
-        }
-        self.flush(None, ctx);
     }
 }
 

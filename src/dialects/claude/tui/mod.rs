@@ -42,8 +42,8 @@ pub(super) use self::{launch::plan, prompt::Composer};
 use super::{launch::startup_failure, profile::Profile, schedule::Schedule};
 use crate::{
     dialects::{Call, CallId, Dialect, Effect, Effects, Exit, Input},
+    messages::Timeouts,
     messages::{Action, ErrorCode, Fault, NoticeKind, Observation, json},
-    tracker::Timeouts,
 };
 
 /// Esc in the keyboard protocol's spelling. After a bare ESC, Claude waits to see whether a sequence follows.

@@ -7,8 +7,7 @@ use std::{
 
 use super::{entry::Entry, transcript::Transcript};
 use crate::{
-    Replay,
-    dialects::{Dialect, Effects, Input, claude::notification::Origin},
+    dialects::{Dialect, Effects, Input, Replay, claude::notification::Origin},
     messages::{Action, Basis, Command, Counts, Event, Observation, json},
     sys::lines::{self, Frame, Framer, MAX_AGENT_LINE, READ_SIZE},
     tracker::{Config, Shutdown},

@@ -5,14 +5,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     driver::{RunError, RunErrorKind, Verdict},
     messages::{
-        Event, EventKind, Failure, Fault, Notice, NoticeKind, OrphanStatus, Outcome, Process, TaskId, TaskStart,
-        TaskStatus, TurnEnd, TurnKind, Usage,
+        ErrorCode, Event, EventKind, Failure, Fault, Notice, NoticeKind, OrphanStatus, Outcome, Process, TaskId,
+        TaskStart, TaskStatus, TurnEnd, TurnKind, Usage,
     },
 };
 
-/// What a run's events have said so far.
+/// Works out a run's verdict from its events alone, so it serves a stream that was stored or came from another process.
+///
+/// ```
+/// use turnwise::{Event, RunError, Verdict, VerdictFold};
+///
+/// fn verdict_of(json_lines: &str) -> Result<Verdict, RunError> {
+///     let mut fold = VerdictFold::default();
+///     for event in json_lines.lines().filter_map(|line| serde_json::from_str::<Event>(line).ok()) {
+///         fold.note(&event);
+///     }
+///     fold.finish()
+/// }
+/// ```
 #[derive(Debug, Default)]
-pub(super) struct Tally {
+pub struct VerdictFold {
     session_id: Option<String>,
     speech: Speech,
     usage: Usage,
@@ -29,8 +41,8 @@ pub(super) struct Tally {
     stopped_processes: Vec<Process>,
     /// The answer is final. What follows is the closing of the session.
     is_decided: bool,
-    /// An `error` has come that is no reply to a command, so the session may be failing.
-    is_closing: bool,
+    /// Why the session ended before the run was decided.
+    fatal_error: Option<Fault>,
 }
 
 /// The last thing that the agent said in the running turn.
@@ -65,9 +77,9 @@ impl Speech {
     }
 }
 
-impl Tally {
-    /// Returns true at the event that decides the run.
-    pub(super) fn note(&mut self, event: &Event) -> bool {
+impl VerdictFold {
+    /// Takes the next event. Returns true at the one that decides the run.
+    pub fn note(&mut self, event: &Event) -> bool {
         match &event.kind {
             EventKind::Ready(ready) => self.session_id = Some(ready.session_id.clone()),
             EventKind::Session { session_id } => self.session_id = Some(session_id.clone()),
@@ -80,7 +92,7 @@ impl Tally {
                 self.speech.is_speaking = false;
                 self.speech.is_continued = false;
             }
-            EventKind::Error(fault) => self.is_closing |= fault.fatal,
+            EventKind::Error(fault) if fault.fatal => self.fatal_error = Some(fault.clone()),
             EventKind::TurnEnd(end) => {
                 self.turn_ended(end, event.turn.is_some_and(|turn| turn.kind == TurnKind::Unowned));
                 return self.decide(event);
@@ -140,7 +152,7 @@ impl Tally {
 
     /// Subagents and awaited tasks hold a run, and so do the turns that they wake. Other shells and monitors do not.
     fn decide(&mut self, event: &Event) -> bool {
-        let Some(end) = self.last_end.as_ref().filter(|_| !self.is_closing) else {
+        let Some(end) = self.last_end.as_ref().filter(|_| self.fatal_error.is_none()) else {
             return false;
         };
         // A later turn may still meet the schema. Nothing undoes any other failure.
@@ -151,7 +163,10 @@ impl Tally {
         self.is_decided
     }
 
-    pub(super) fn conclude(self, why_ended: Fault) -> Result<Verdict, RunError> {
+    /// The verdict, once the stream has ended.
+    pub fn finish(mut self) -> Result<Verdict, RunError> {
+        let cut_short = || Fault::new(ErrorCode::Closed, "the session ended before the run did");
+        let why_ended = self.fatal_error.take().unwrap_or_else(cut_short);
         let Self { session_id, answer, usage, denied, last_end, is_decided, stopped_tasks, stopped_processes, .. } =
             self;
         let outage = |kind, message: Option<String>| {

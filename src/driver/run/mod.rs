@@ -1,6 +1,6 @@
 //! A run is a session with one prompt. This streams its events, and ends it when they amount to a verdict.
 
-mod tally;
+mod fold;
 
 use std::{
     pin::Pin,
@@ -10,7 +10,7 @@ use std::{
 use futures::{Stream, StreamExt};
 use serde_json::Value;
 
-use self::tally::Tally;
+pub use self::fold::VerdictFold;
 use super::{Events, ForRun, RunError, Session, Verdict};
 use crate::{
     messages::{Command, ErrorCode, Event, Fault},
@@ -32,7 +32,7 @@ pub struct RunStream<T = Value> {
     session: Session,
     events: Events,
     /// Gone once the verdict has been given.
-    tally: Option<Tally>,
+    fold: Option<VerdictFold>,
     read: fn(&Value) -> serde_json::Result<T>,
 }
 
@@ -40,7 +40,7 @@ impl<T> RunStream<T> {
     pub(crate) fn new((session, events): (Session, Events), ForRun { prompt, read }: ForRun<T>) -> Self {
         // If the session has failed already, its stream says why.
         drop(session.send(Command::Submit(prompt)));
-        Self { session, events, tally: Some(Tally::default()), read }
+        Self { session, events, fold: Some(VerdictFold::default()), read }
     }
 
     /// Its session, to answer requests and to stop tasks.
@@ -74,10 +74,10 @@ impl<T> Stream for RunStream<T> {
     type Item = Progress<T>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Progress<T>>> {
-        let Self { session, events, tally, read } = self.get_mut();
+        let Self { session, events, fold, read } = self.get_mut();
         Poll::Ready(match ready!(events.poll_next_unpin(cx)) {
             Some(event) => {
-                if tally.as_mut().is_some_and(|tally| tally.note(&event)) {
+                if fold.as_mut().is_some_and(|fold| fold.note(&event)) {
                     session.shutdown(match event.outstanding.is_idle() {
                         true => Shutdown::Finish,
                         false => Shutdown::Now("the run ended with background work still running".to_owned()),
@@ -85,9 +85,7 @@ impl<T> Stream for RunStream<T> {
                 }
                 Some(Progress::Event(event))
             }
-            None => {
-                tally.take().map(|tally| Progress::Done(tally.conclude(session.why_ended()).map(|it| it.read(*read))))
-            }
+            None => fold.take().map(|fold| Progress::Done(fold.finish().map(|it| it.read(*read)))),
         })
     }
 }

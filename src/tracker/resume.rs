@@ -1,0 +1,54 @@
+//! Going on from a stream whose tracker and agent are gone.
+
+use std::time::{Instant, SystemTime};
+
+use super::{Config, Snapshot, Tracker, outbox::Outbox, requests::Requests, turns::Turns};
+use crate::messages::{Fault, State, TaskStart};
+
+impl Tracker {
+    /// Takes over a session from the last state of its journal.
+    ///
+    /// All that was open there ends with `reason`, by the usual closing sequence, since a turn that may have started is
+    /// never run again. If `reason` is fatal, the session ends with that. Otherwise it goes on: its numbers continue, a
+    /// prompt's key is still known, and the next prompt starts an agent on the same conversation.
+    pub fn resume(config: Config, snapshot: &Snapshot, reason: Fault, now: Instant, date: SystemTime) -> Self {
+        let mut tracker = Self::without_agent(config, now, date);
+        tracker.restore(snapshot);
+        if reason.fatal {
+            tracker.fail(reason);
+        } else if !tracker.counts().is_idle() {
+            tracker.end_open_work(Some(reason), Vec::new());
+        }
+        tracker.settle();
+        tracker
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) {
+        let Some(session_id) = &snapshot.session_id else {
+            return;
+        };
+        self.session_id = Some(session_id.clone());
+        self.agent.is_saved = snapshot.is_saved;
+        self.agent.was_prompted = snapshot.last_turn > self.config.numbering_base;
+        self.agent.spent_usd = snapshot.spent_usd;
+        self.turns = Turns::counting_from(snapshot.last_turn);
+        self.turns.keys = snapshot.keys.clone();
+        self.requests = Requests::counting_from(snapshot.last_request);
+
+        let State { turns, tasks, input_requests, orphans } = snapshot.state();
+        for turn in turns {
+            self.restore_turn(turn);
+        }
+        for task in tasks {
+            self.task_started(TaskStart { task: task.task, summary: task.summary, command: task.command });
+        }
+        for request in input_requests.unwrap_or_default() {
+            self.requests.restore(request);
+        }
+        for process in orphans.unwrap_or_default() {
+            self.orphan_started(process);
+        }
+        // The stream has the events that announced all these.
+        self.out = Outbox::continuing_after(snapshot.seq());
+    }
+}
