@@ -59,7 +59,8 @@ impl ActorGroup {
     where
         A: Actor<Context = Context<A>>,
     {
-        let (mut alive, exit_reporter) = (self.alive.clone(), ExitReporter(self.owner.clone(), name));
+        let mut alive = self.alive.clone();
+        let exit_reporter = ExitReporter(self.owner.clone(), name);
         let stopped = async move {
             let _exit_reporter = exit_reporter;
             _ = alive.changed().await;

@@ -72,7 +72,8 @@ impl Session {
     /// Queues a prompt. Prompts run one at a time, in order. One with the [key](Prompt::key) of an earlier prompt
     /// runs nothing, and gives that prompt's turn.
     pub fn submit(&self, prompt: impl Into<Prompt>) -> BoxFuture<'static, Result<Turn, Fault>> {
-        let (session, (ended, end)) = (self.clone(), oneshot::channel());
+        let session = self.clone();
+        let (ended, end) = oneshot::channel();
         let accepted = self.command(Command::Submit(prompt.into()).into(), Some(ended));
         Box::pin(async move {
             match accepted.await? {
@@ -168,7 +169,8 @@ impl Session {
         envelope: Envelope,
         ended: Option<TurnEndSender>,
     ) -> impl Future<Output = Result<Accepted, Fault>> + Send + use<> {
-        let (session, (reply, replied)) = (self.clone(), oneshot::channel());
+        let session = self.clone();
+        let (reply, replied) = oneshot::channel();
         self.0.tracker.do_send(ClientCommand { envelope, reply, ended });
         async move { replied.await.unwrap_or_else(|_| Err(session.why_ended())) }
     }

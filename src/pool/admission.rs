@@ -148,7 +148,8 @@ impl PoolActor {
         spec.config.numbering_base = numbering_base;
         spec.config.needs_slot = true;
 
-        let (registry, key) = (self.registry.clone(), spec.config.key.clone());
+        let registry = self.registry.clone();
+        let key = spec.config.key.clone();
         let link = PoolLink::new(number, ctx.address().recipient(), move |id| registry.add_id(&key, id));
         let (session, events) = driver.start_planned(spec, first_agent, Some(InPool { link, server }))?;
         let key = session.key().to_owned();

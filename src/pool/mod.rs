@@ -78,7 +78,8 @@ impl Pool {
         let (address, mailbox) = channel::channel(0);
         let registry = Arc::<Registry>::default();
         let hosting = if options.share_servers { Hosting::Shared } else { Hosting::Own };
-        let (runtime, shared) = (options.runtime.clone(), registry.clone());
+        let runtime = options.runtime.clone();
+        let shared = registry.clone();
         runtime
             .run(move || _ = Context::with_receiver(mailbox).run(PoolActor::new(options, shared)))
             .map_err(cannot_start)?;

@@ -219,7 +219,8 @@ impl Scheduler {
 
     /// Parks one idle session for each waiting one that no leaving agent will make room for.
     fn make_room(&mut self, now: Instant) {
-        let (mut held_by_cap, mut promised) = (0, 0);
+        let mut held_by_cap = 0;
+        let mut promised = 0;
         for (credential, waiting) in Vec::from_iter(self.queues.iter().map(|(it, queue)| (*it, sessions_in(queue)))) {
             let entering = waiting.min(self.room_for(&credential));
             held_by_cap += entering;
@@ -232,7 +233,8 @@ impl Scheduler {
 
     /// Gets up to `wanted` of these entries leaving: spares first, then the longest idle. Returns how many are.
     fn vacate(&mut self, wanted: usize, among: impl Fn(&Entry) -> bool, now: Instant) -> usize {
-        let (mut leaving, mut candidates) = (0, Vec::new());
+        let mut leaving = 0;
+        let mut candidates = Vec::new();
         for (number, entry) in self.holding().filter(|(_, entry)| among(entry)) {
             match entry.state {
                 State::Leaving => leaving += 1,
@@ -243,7 +245,9 @@ impl Scheduler {
         }
         candidates.sort_unstable();
         candidates.truncate(wanted.saturating_sub(leaving));
-        candidates.iter().for_each(|(_, number)| self.park(*number, now));
+        for (_, number) in &candidates {
+            self.park(*number, now);
+        }
         wanted.min(leaving + candidates.len())
     }
 

@@ -97,7 +97,8 @@ impl Tracker {
             Observation::OrphanStarted(process) => self.orphan_started(process),
             Observation::OrphanEnded(end) => closing.orphan_ends.push(end),
             Observation::Gone => {
-                let (fault, orphan_ends) = (closing.fault.take(), std::mem::take(&mut closing.orphan_ends));
+                let fault = closing.fault.take();
+                let orphan_ends = std::mem::take(&mut closing.orphan_ends);
                 self.phase = Phase::Closed(fault.clone().map_or(Ok(()), Err));
                 match fault {
                     Some(fault) if self.session_id.is_none() => self.fail_startup(fault),
@@ -110,7 +111,10 @@ impl Tracker {
 
     /// The client never saw `ready`, so it has seen nothing that needs an ending.
     fn fail_startup(&mut self, fault: Fault) {
-        (self.turns, self.tasks, self.requests, self.orphans) = Default::default();
+        self.turns = Default::default();
+        self.tasks = Default::default();
+        self.requests = Default::default();
+        self.orphans = Default::default();
         self.out.open_with_only(EventKind::Error(fault.into_fatal()), self.unix_time());
     }
 

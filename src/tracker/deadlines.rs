@@ -201,7 +201,8 @@ impl Tracker {
                 self.give_up_on_running(Ending::failed(Basis::TIMEOUT, Failure::Timeout, passed(timeouts.turn)))
             }
             Due::Startup => {
-                let (agent, wait) = (&self.config.agent, self.unless_busy(timeouts.startup));
+                let agent = &self.config.agent;
+                let wait = self.unless_busy(timeouts.startup);
                 let message = format!("{agent} was not ready after {wait:?}; run it by hand in this folder to see why");
                 self.fail(Fault::new(ErrorCode::Startup, message));
             }

@@ -261,7 +261,8 @@ impl Tracker {
         if self.agent.presence != Presence::Starting {
             return;
         }
-        (self.agent.presence, self.excused_until) = (Presence::Up, self.now);
+        self.agent.presence = Presence::Up;
+        self.excused_until = self.now;
         if self.session_id.is_some() {
             return self.rename(session_id);
         }
@@ -306,7 +307,7 @@ impl Tracker {
                 self.begin_closing(None, Stop::Finished);
             }
         }
-        // Its release is under way, so a prompt that comes meanwhile must wait for it anew.
+        // The permit is being released. A prompt that comes before that is done must wait to acquire it again.
         self.yields_permit |= self.has_permit && !self.wants_permit();
         self.time_waits_for_people();
         self.out.stamp(self.counts(), self.unix_time());

@@ -21,7 +21,9 @@ impl Tracker {
 
     /// The permit has been acquired, or released.
     pub fn handle_permit(&mut self, is_held: bool, now: Instant) {
-        (self.now, self.has_permit, self.yields_permit) = (now, is_held, false);
+        self.now = now;
+        self.has_permit = is_held;
+        self.yields_permit = false;
         if is_held {
             self.excuse_silence(now);
         }

@@ -140,7 +140,10 @@ impl Tracker {
             (PoolOrder::Park, SessionStatus::Idle { .. }) => self.agent.presence = Presence::Parking,
             (PoolOrder::Evict, _) => self.handle_shutdown(Shutdown::Now("a session needs the slot".to_owned()), now),
             (PoolOrder::Expire, SessionStatus::Parked | SessionStatus::Resident) => self.phase = Phase::Finishing,
-            (PoolOrder::Adopt(limit), _) => (self.began, self.config.timeouts.session) = (now, limit),
+            (PoolOrder::Adopt(limit), _) => {
+                self.began = now;
+                self.config.timeouts.session = limit;
+            }
             _ => {}
         }
         self.settle();
@@ -160,7 +163,9 @@ impl Tracker {
     }
 
     pub(super) fn agent_parked(&mut self) {
-        (self.agent.presence, self.agent.is_used, self.turns.ends_seen) = (Presence::Absent, false, 0);
+        self.agent.presence = Presence::Absent;
+        self.agent.is_used = false;
+        self.turns.ends_seen = 0;
         self.agent.is_busy = false;
         self.orphans.unseen.clear();
     }

@@ -190,7 +190,8 @@ impl Tracker {
             && let Some((id, prompt)) = self.turns.queue.pop_first()
         {
             self.turns.queued_bytes -= prompt.size();
-            (self.agent.is_used, self.agent.was_prompted) = (true, true);
+            self.agent.is_used = true;
+            self.agent.was_prompted = true;
             self.turns.sent = Some(Sent { id, at: self.now, cancelled: false });
             self.out.actions.push(Action::Deliver(Ticket(id.0), prompt));
         }
@@ -316,7 +317,8 @@ impl Tracker {
         let Some(running) = self.turns.running.as_mut().filter(|running| !running.interrupted) else {
             return;
         };
-        (running.interrupted, running.heard_at) = (true, self.now);
+        running.interrupted = true;
+        running.heard_at = self.now;
         let turn = running.turn;
         // The interrupt goes first: after a bare refusal the agent would carry on with its next step.
         self.interrupt_agent();

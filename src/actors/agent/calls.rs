@@ -51,7 +51,8 @@ impl Calls {
 
     fn serve(&mut self, stream: UnixStream, ctx: &mut Context<Self>) {
         self.last_id += 1;
-        let (id, (replied, reply)) = (CallId(self.last_id), oneshot::channel());
+        let id = CallId(self.last_id);
+        let (replied, reply) = oneshot::channel();
         self.waiting.insert(id, replied);
         ctx.spawn(converse(stream, id, reply, self.dialect.clone()).into_actor(self).map(move |result, this, _| {
             this.waiting.remove(&id);

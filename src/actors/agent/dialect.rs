@@ -44,9 +44,11 @@ const FILE_END_BYTES: u64 = 4 << 20;
 /// How long a stop waits for an interrupted turn's ending. With the default grace, the agent is gone in half a second.
 const ENDING_PATIENCE: Duration = Duration::from_millis(150);
 
-/// Something from the agent's side, or from the tracker.
+/// What the tracker wants of the agent.
+pub(crate) struct Actions(pub(crate) Vec<Action>);
+
+/// Something from the agent's side.
 pub(crate) enum FromAgent {
-    Actions(Vec<Action>),
     Started {
         pid: u32,
     },
@@ -80,7 +82,7 @@ impl FromAgent {
 
 /// Send all that there is to read, then [`FromAgent::Drained`].
 pub(crate) struct Drain;
-message!(FromAgent, Drain);
+message!(Actions, FromAgent, Drain);
 
 /// The way to an agent: a process of its own, or a place on a shared one.
 pub(crate) trait Link {
@@ -99,6 +101,13 @@ pub(crate) struct Wiring {
     pub(crate) link: Box<dyn Link>,
 }
 
+/// Observations on their way to the tracker.
+struct HeldBatch {
+    observed: Observed,
+    /// It waits for the keeper to look for orphans, so that a `turn_end` already counts the daemon that its turn left.
+    awaits_scan: bool,
+}
+
 pub(crate) struct DialectActor {
     translator: Translator,
     wiring: Wiring,
@@ -108,9 +117,9 @@ pub(crate) struct DialectActor {
     stderr: Vec<u8>,
     /// What came before the keeper said that the agent had started, which a dialect is told first.
     early: Option<Vec<FromAgent>>,
-    /// Batches on their way to the tracker. A flagged one waits for the keeper to look for orphans, so that
-    /// a `turn_end` already counts the daemon that its turn left.
-    held: VecDeque<(Observed, bool)>,
+    /// What the tracker wanted before then.
+    early_actions: Vec<Action>,
+    held: VecDeque<HeldBatch>,
     alarm: Alarm,
     pauses: Pauses,
     /// Set from [`Effect::AwaitEnding`] until that ending.
@@ -132,6 +141,7 @@ impl DialectActor {
             status_file: None,
             stderr: Vec::new(),
             early: Some(Vec::new()),
+            early_actions: Vec::new(),
             held: VecDeque::new(),
             alarm: Alarm::default(),
             pauses: Pauses::default(),
@@ -160,17 +170,23 @@ impl DialectActor {
         }
     }
 
-    fn hear(&mut self, heard: FromAgent, ctx: &mut Context<Self>) {
+    fn act(&mut self, actions: Vec<Action>, ctx: &mut Context<Self>) {
+        let now = self.now();
+        for action in actions {
+            self.translator.handle_action(action, now);
+        }
+        self.flush(None, ctx);
+    }
+
+    fn receive(&mut self, message: FromAgent, ctx: &mut Context<Self>) {
         let mut credit = None;
-        match heard {
-            FromAgent::Actions(actions) => {
-                let now = self.now();
-                actions.into_iter().for_each(|action| self.translator.handle_action(action, now));
-            }
+        match message {
             FromAgent::Started { pid } => self.input(Input::Started { pid }),
             FromAgent::Lines(lines, charge) => {
                 let now = self.now();
-                lines::split(&lines).for_each(|line| self.translator.handle_input(Input::Line(line), now));
+                for line in lines::split(&lines) {
+                    self.translator.handle_input(Input::Line(line), now);
+                }
                 credit = charge;
             }
             FromAgent::Terminal(bytes) => {
@@ -190,10 +206,15 @@ impl DialectActor {
                 self.wiring.tracker.do_send(Observed([fact].into_iter().collect(), None));
             }
             FromAgent::Fact(fact) => self.translator.observe(fact),
-            FromAgent::Scanned => self.held.front_mut().into_iter().for_each(|(_, awaits_scan)| *awaits_scan = false),
+            FromAgent::Scanned => {
+                if let Some(batch) = self.held.front_mut() {
+                    batch.awaits_scan = false;
+                }
+            }
             FromAgent::Drained => self.drains_awaited -= 1,
             FromAgent::Exited(exit) => {
-                (self.exit, self.keeper_is_gone) = (Some(exit), true);
+                self.exit = Some(exit);
+                self.keeper_is_gone = true;
                 self.drains_awaited += self.wiring.link.drain();
                 self.drain_files(ctx);
             }
@@ -255,10 +276,10 @@ impl DialectActor {
             if awaits_scan {
                 self.wiring.link.order(Order::Scan);
             }
-            self.held.push_back((Observed(observations, credit), awaits_scan));
+            self.held.push_back(HeldBatch { observed: Observed(observations, credit), awaits_scan });
         }
-        while self.held.front().is_some_and(|(_, awaits_scan)| !awaits_scan || self.keeper_is_gone) {
-            self.held.pop_front().into_iter().for_each(|(batch, _)| self.wiring.tracker.do_send(batch));
+        while let Some(batch) = self.held.pop_front_if(|batch| !batch.awaits_scan || self.keeper_is_gone) {
+            self.wiring.tracker.do_send(batch.observed);
         }
         if !self.awaits_ending {
             self.send_delayed_stop();
@@ -350,26 +371,43 @@ impl Actor for DialectActor {
     type Context = Context<Self>;
 }
 
+impl Handler<Actions> for DialectActor {
+    type Result = ();
+
+    fn handle(&mut self, Actions(actions): Actions, ctx: &mut Context<Self>) {
+        if self.early.is_some() {
+            self.early_actions.extend(actions);
+        } else {
+            self.act(actions, ctx);
+        }
+    }
+}
+
 impl Handler<FromAgent> for DialectActor {
     type Result = ();
 
-    fn handle(&mut self, heard: FromAgent, ctx: &mut Context<Self>) {
-        match (&mut self.early, &heard) {
+    fn handle(&mut self, message: FromAgent, ctx: &mut Context<Self>) {
+        match (&mut self.early, &message) {
             (Some(_), FromAgent::Started { .. } | FromAgent::Exited(_)) => {
                 let early = self.early.take().unwrap_or_default();
-                [heard].into_iter().chain(early).for_each(|heard| self.hear(heard, ctx));
+                self.receive(message, ctx);
+                let actions = std::mem::take(&mut self.early_actions);
+                self.act(actions, ctx);
+                for message in early {
+                    self.receive(message, ctx);
+                }
             }
-            (Some(early), _) => early.push(heard),
+            (Some(early), _) => early.push(message),
             (None, FromAgent::Drained) if self.drains_awaited == 1 => {
                 self.all_drained();
-                self.hear(heard, ctx);
+                self.receive(message, ctx);
                 // Nothing may follow `Gone`: the tracker would take it for the next agent's.
                 if self.keeper_is_gone {
                     self.wiring.group.stop();
                     ctx.stop();
                 }
             }
-            (None, _) => self.hear(heard, ctx),
+            (None, _) => self.receive(message, ctx),
         }
     }
 }

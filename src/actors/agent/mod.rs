@@ -63,7 +63,8 @@ impl Agent {
         }
         let observer = tracker.clone();
         let owned = GroupGuard(ActorGroup::new(span, move |fault| observer.do_send(Observed::lost(fault))));
-        let (group, ctx) = (&owned.0, Context::<DialectActor>::new());
+        let group = &owned.0;
+        let ctx = Context::<DialectActor>::new();
         let listener = ctx.address().recipient();
         let link: Box<dyn Link> = match server {
             Some(server) => Box::new(server.join(listener)),

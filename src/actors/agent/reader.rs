@@ -54,7 +54,11 @@ impl Framing for ByLines {
     fn frame(&mut self, read: &[u8], dialect: &Recipient<FromAgent>) {
         let send = |frame| dialect.do_send(FromAgent::frame(frame, &self.credits));
         match read {
-            [] => self.framer.finish().into_iter().for_each(send),
+            [] => {
+                if let Some(last_line) = self.framer.finish() {
+                    send(last_line);
+                }
+            }
             _ => self.framer.push(read, send),
         }
     }
@@ -87,9 +91,10 @@ impl<F: Framing> Reader<F> {
     }
 
     fn read_when_ready(&mut self, has_more: bool, ctx: &mut Context<Self>) {
-        let (Some(fd), credits) = (self.fd.clone(), self.framing.credits()) else {
+        let Some(fd) = self.fd.clone() else {
             return;
         };
+        let credits = self.framing.credits();
         let ready = async move {
             // Each read reaches the dialect before the next is made, so a flood starves no one and piles up nowhere.
             if has_more {
@@ -121,7 +126,9 @@ impl<F: Framing> Reader<F> {
         if !has_more {
             _ = fd.try_io(Interest::READABLE, |_| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
         }
-        read.into_iter().for_each(|read| self.framing.frame(read, &self.dialect));
+        if let Some(read) = read {
+            self.framing.frame(read, &self.dialect);
+        }
         self.fd.take_if(|_| read.is_some_and(<[u8]>::is_empty));
         has_more
     }

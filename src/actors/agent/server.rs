@@ -146,11 +146,13 @@ struct Running {
 impl ServerActor {
     fn launch(&self, ctx: &Context<Self>) -> Result<Running, Fault> {
         let sharer = self.provider.sharer().ok_or_else(|| Fault::unsupported(self.provider.name(), "sharing"))?;
-        let (listener, observer) = (ctx.address().recipient(), ctx.address());
+        let listener = ctx.address().recipient();
+        let observer = ctx.address();
         let span = tracing::info_span!("server", agent = self.provider.name());
         let group = GroupGuard(ActorGroup::new(span, move |fault| observer.do_send(Lost(fault))));
         let process = Process::start(self.process.clone(), Scratch::new(), &group.0, &Credits::default(), &listener);
-        let (process, switchboard) = (process.map_err(process::cannot_start)?, sharer.switchboard());
+        let process = process.map_err(process::cannot_start)?;
+        let switchboard = sharer.switchboard();
         Ok(Running {
             process,
             switchboard,
@@ -171,7 +173,9 @@ impl ServerActor {
             }
         }
         if let Some(Running { pid: Some(pid), is_stopping: false, .. }) = self.running {
-            self.early.iter().for_each(|(_, guest)| guest.dialect.do_send(FromAgent::Started { pid }));
+            for (_, guest) in &self.early {
+                guest.dialect.do_send(FromAgent::Started { pid });
+            }
             self.guests.extend(self.early.drain(..));
         }
     }
@@ -180,7 +184,9 @@ impl ServerActor {
         if self.running.take().is_none_or(|running| running.pid.is_none()) {
             self.guests.extend(self.early.drain(..));
         }
-        self.guests.drain().for_each(|(_, mut guest)| guest.exit.clone_from(exit));
+        for (_, mut guest) in self.guests.drain() {
+            guest.exit.clone_from(exit);
+        }
     }
 
     fn stop(&mut self) {
@@ -191,11 +197,13 @@ impl ServerActor {
     }
 
     fn switch(&mut self, step: impl FnOnce(&mut dyn Switchboard, &mut Vec<Route>)) {
-        let (Some(running), mut routes) = (&mut self.running, Vec::new()) else {
+        let Some(running) = &mut self.running else {
             return;
         };
+        let mut routes = Vec::new();
         step(running.switchboard.as_mut(), &mut routes);
-        let (mut batches, mut left) = (HashMap::<GuestId, Vec<u8>>::new(), Vec::new());
+        let mut batches = HashMap::<GuestId, Vec<u8>>::new();
+        let mut left = Vec::new();
         for route in routes {
             match route {
                 Route::ToServer(line) => running.process.write(Write::Bytes([&line[..], b"\n"].concat())),
@@ -214,7 +222,11 @@ impl ServerActor {
             match self.guests.len() {
                 // The last guest's session ends only when the process has.
                 1 if self.guests.contains_key(&id) => self.stop(),
-                _ => self.guests.remove(&id).into_iter().for_each(|mut guest| guest.exit = Ok(ExitStatus::default())),
+                _ => {
+                    if let Some(mut guest) = self.guests.remove(&id) {
+                        guest.exit = Ok(ExitStatus::default());
+                    }
+                }
             }
         }
     }
@@ -290,17 +302,22 @@ impl Handler<FromAgent> for ServerActor {
             // Later it may tell of another session's work.
             FromAgent::Stderr(bytes) if !running.has_spoken => {
                 let everyone = self.guests.values().chain(self.early.iter().map(|(_, guest)| guest));
-                everyone.for_each(|guest| guest.dialect.do_send(FromAgent::Stderr(bytes.clone())));
+                for guest in everyone {
+                    guest.dialect.do_send(FromAgent::Stderr(bytes.clone()));
+                }
             }
             FromAgent::Fact(Observation::Failed(fault)) => {
                 running.fault.get_or_insert(fault);
                 self.stop();
             }
             FromAgent::Fact(notice @ Observation::Notice(_)) => {
-                self.guests.values().for_each(|guest| guest.dialect.do_send(FromAgent::Fact(notice.clone())));
+                for guest in self.guests.values() {
+                    guest.dialect.do_send(FromAgent::Fact(notice.clone()));
+                }
             }
             FromAgent::Exited(exit) => {
-                (running.is_stopping, running.exit) = (true, Some((exit, running.process.drain())))
+                running.is_stopping = true;
+                running.exit = Some((exit, running.process.drain()));
             }
             FromAgent::Drained => match running.exit.take() {
                 Some((exit, 1)) => {

@@ -181,7 +181,9 @@ impl Tailer {
         }
         let more_to_read = self.read().unwrap_or(false);
         if !more_to_read {
-            (0..std::mem::take(&mut self.drains)).for_each(|_| self.dialect.do_send(FromAgent::Drained));
+            for _ in 0..std::mem::take(&mut self.drains) {
+                self.dialect.do_send(FromAgent::Drained);
+            }
         }
         self.look_later(more_to_read, ctx);
     }

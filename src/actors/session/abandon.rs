@@ -18,7 +18,7 @@ impl Handler<Abandon> for TrackerActor {
 
     fn handle(&mut self, _: Abandon, ctx: &mut Context<Self>) {
         self.keep_orphans = false;
-        self.handle(Shutdown::Now("stdout is no longer read".to_owned()), ctx);
+        self.handle(Shutdown::Now("the client no longer reads the events".to_owned()), ctx);
         if let Some(agent) = &self.agent {
             agent.dialect.do_send(Order::Stop { grace: SHORT_GRACE, keep_orphans: false });
         }

@@ -63,7 +63,8 @@ impl TrackerActor {
 
 async fn prepare(planned: Option<AgentSpec>, planner: Planner, start: Start) -> Result<Prepared, Fault> {
     let plan = || {
-        let (planner, start) = (planner.clone(), start.clone());
+        let planner = planner.clone();
+        let start = start.clone();
         run_blocking(move || planner(start))
     };
     let spec = match planned {

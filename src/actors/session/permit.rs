@@ -69,7 +69,9 @@ impl Permit {
                 PermitUpdate::Failed(Fault::new(ErrorCode::Internal, message))
             }
         };
-        self.wanting.iter().for_each(|session| session.do_send(news.clone()));
+        for session in &self.wanting {
+            session.do_send(news.clone());
+        }
     }
 }
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     actors::{
-        agent::{self, Agent, dialect::FromAgent, server::Server},
+        agent::{self, Agent, dialect::Actions, server::Server},
         message,
         pauses::Pauses,
     },
@@ -151,7 +151,7 @@ impl TrackerActor {
             return;
         };
         if !actions.is_empty() {
-            agent.dialect.do_send(FromAgent::Actions(actions));
+            agent.dialect.do_send(Actions(actions));
         }
         if let Some(stop) = self.tracker.stopping().filter(|_| !std::mem::replace(&mut agent.is_stopping, true)) {
             let has_finished = matches!(stop, Stop::Finished | Stop::Parked);

@@ -170,8 +170,8 @@ impl VerdictFold {
         let Self { session_id, answer, usage, denied, last_end, is_decided, stopped_tasks, stopped_processes, .. } =
             self;
         let outage = |kind, message: Option<String>| {
-            let (message, session_id) =
-                (message.unwrap_or_else(|| "the run was cancelled".to_owned()), session_id.clone());
+            let message = message.unwrap_or_else(|| "the run was cancelled".to_owned());
+            let session_id = session_id.clone();
             Err(RunError { kind, message, session_id, usage: Box::new(usage) })
         };
         let Some(end) = last_end.filter(|end| is_decided || end.failure == Some(Failure::Stalled)) else {
