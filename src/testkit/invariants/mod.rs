@@ -1,5 +1,6 @@
 //! The protocol's invariants, checked on plain JSON so that a mistake in the crate's own types cannot hide.
 
+mod fields;
 #[cfg(test)]
 mod tests;
 mod violation;
@@ -8,12 +9,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
+use self::fields::{Vocabulary, one_of, text};
 pub use violation::{Breach, Violation};
 
 const REQUIRED_COUNTS: [&str; 5] = ["user", "unowned", "background", "monitor", "agent"];
 const OPTIONAL_COUNTS: [&str; 2] = ["orphan", "input"];
-const BASIS_PREFIXES: [&str; 4] = ["marker:", "fallback:", "cancel:", "codex:"];
-const CANCEL_BASES: [&str; 4] = ["marker:interrupted", "cancel:restored", "cancel:withdrawn", "codex:interrupted"];
+/// What may follow a fatal `error`. An orphan that is first seen as the session closes begins there too.
+const CLOSING_TYPES: [&str; 4] = ["turn_end", "task_end", "orphan_start", "orphan_end"];
 /// A session that a pool has reopened counts on from the Unix time in microseconds, and any other from 1.
 const CLOCK_NUMBERS: u64 = 1_000_000_000_000_000;
 
@@ -30,28 +32,41 @@ pub fn check(stream: &[Value]) -> Result<(), Breach> {
 /// Checks a stream one message at a time; [`Violation`] lists the rules.
 ///
 /// It keeps ids and no messages, so its memory does not grow with content. Unknown types and fields pass.
+/// A stream whose first message has no `at` is held to the rules of Turnwise 0.1.0 and the Python agent-proxy.
 #[derive(Debug, Default)]
 pub struct Checker {
     position: u64,
     numbering_base: u64,
-    failed_to_start: bool,
+    vocabulary: Vocabulary,
+    stage: Stage,
     counts: Counts,
     /// Everything that has begun and not ended, with the count that it belongs in.
-    open: HashMap<Thing, &'static str>,
-    announced: HashSet<Thing>,
+    open: HashMap<Subject, &'static str>,
+    announced: HashSet<Subject>,
     running: Option<String>,
     non_blocking: HashSet<String>,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+enum Stage {
+    #[default]
+    Unopened,
+    FailedToStart,
+    Open,
+    /// A fatal `error` has come.
+    Closing,
+}
+
+/// Something that begins and ends within a stream.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Thing {
+enum Subject {
     Turn(String),
     Task(String),
     Orphan(u64),
     Request(String),
 }
 
-impl Thing {
+impl Subject {
     fn name(&self) -> String {
         match self {
             Self::Turn(id) => format!("turn {id}"),
@@ -73,7 +88,7 @@ impl Checker {
     pub fn finish(self) -> Result<(), Breach> {
         let violation = if self.position == 0 {
             Violation::Opening
-        } else if let Some(name) = self.open.keys().map(Thing::name).min() {
+        } else if let Some(name) = self.open.keys().map(Subject::name).min() {
             Violation::NeverEnds(name)
         } else if let Some((key, _)) = self.counts.iter().find(|(_, count)| **count > 0) {
             Violation::CountLeft(key.clone())
@@ -90,28 +105,34 @@ impl Checker {
     fn take(&mut self, message: &Value) -> Checked {
         if self.position == 1 {
             self.numbering_base = message["seq"].as_u64().filter(|seq| *seq > CLOCK_NUMBERS).map_or(0, |seq| seq - 1);
+            self.vocabulary = Vocabulary::of(message);
         }
         ensure(message["seq"] == self.numbering_base.saturating_add(self.position), || Violation::Sequence)?;
         let kind = text(message, "/type")?;
-        match (self.position, kind) {
-            (1, "ready") => {}
-            (1, "error") => self.failed_to_start = true,
-            (1, _) | (_, "ready") => return Err(Violation::Opening),
-            _ => ensure(!self.failed_to_start, || Violation::Opening)?,
-        }
+        self.take_stage(kind, message)?;
         self.take_counts(message)?;
         match message.get("turn") {
             Some(_) => self.take_turn(kind, message)?,
-            None if matches!(kind, "turn_start" | "turn_end") => return Err(Violation::Field("/turn")),
-            // The answer to a question that has outlived its turn may not name that turn.
-            None if kind == "ack" && message["request"].as_str().is_some_and(|id| self.non_blocking.contains(id)) => {}
-            None if matches!(kind, "ack" | "input_request") => {
-                let task = message["task"].as_str().or(message["task"]["id"].as_str());
-                self.expect_task(task.ok_or(Violation::Field("/turn"))?)?;
-            }
-            None => {}
+            None => self.take_without_turn(kind, message)?,
         }
-        self.take_lifetimes(kind, message)
+        self.take_lifetimes(kind, message)?;
+        self.vocabulary.check(kind, message)
+    }
+
+    fn take_stage(&mut self, kind: &str, message: &Value) -> Checked {
+        let is_fatal = kind == "error" && message["fatal"] == true;
+        self.stage = match (self.stage, kind) {
+            (Stage::Unopened, "ready") => Stage::Open,
+            (Stage::Unopened, "error") => {
+                ensure(is_fatal || self.vocabulary == Vocabulary::Original, || Violation::Field("/fatal"))?;
+                Stage::FailedToStart
+            }
+            (Stage::Unopened | Stage::FailedToStart, _) | (_, "ready") => return Err(Violation::Opening),
+            (Stage::Closing, _) if !CLOSING_TYPES.contains(&kind) => return Err(Violation::AfterFatal(kind.into())),
+            (Stage::Open, _) if is_fatal => Stage::Closing,
+            (stage, _) => stage,
+        };
+        Ok(())
     }
 
     fn take_counts(&mut self, message: &Value) -> Checked {
@@ -142,14 +163,25 @@ impl Checker {
     fn take_turn(&mut self, kind: &str, message: &Value) -> Checked {
         let id = text(message, "/turn/id")?;
         let owner = one_of(message, "/turn/kind", &["user", "unowned"])?;
-        let turn = Thing::Turn(id.into());
+        let turn = Subject::Turn(id.into());
+        if kind == "ack" && message["repeated"] == true {
+            // It names the turn of the first prompt with its key, which may have ended, and opens nothing.
+            text(message, "/key")?;
+            return ensure(self.announced.contains(&turn), || Violation::TurnUnannounced(id.into()));
+        }
+        let is_submit = kind == "ack" && message["command"] == "submit";
+        let may_begin = match owner {
+            "user" => is_submit || (kind == "ack" && message.get("command").is_none()),
+            _ => kind == "turn_start",
+        };
         match self.open.get(&turn) {
+            Some(_) if is_submit => return Err(Violation::Repeated(turn.name())),
             Some(known) => ensure(*known == owner, || Violation::KindChanged(id.into()))?,
             None if self.announced.contains(&turn) => {
-                let may_outlive = message["request"].as_str().is_some_and(|id| self.non_blocking.contains(id));
-                return ensure(kind == "input_resolved" && may_outlive, || Violation::TurnEnded(id.into()));
+                let may_outlive = kind == "input_resolved" && self.names_non_blocking_request(message);
+                return ensure(may_outlive, || Violation::TurnEnded(id.into()));
             }
-            None if matches!((kind, owner), ("ack", "user") | ("turn_start", "unowned")) => self.begin(&turn, owner)?,
+            None if may_begin => self.begin(&turn, owner)?,
             None => return Err(Violation::TurnUnannounced(id.into())),
         }
         match kind {
@@ -159,20 +191,42 @@ impl Checker {
             }
             "turn_end" => {
                 self.running.take_if(|running| running == id);
-                self.end(&turn)?;
-                check_ending(message)
+                self.end(&turn)
             }
-            "text" | "thinking" | "text_delta" | "thinking_delta" | "tool_use" | "tool_result" | "input_request" => {
+            "text" | "thinking" | "text_delta" | "thinking_delta" | "tool_use" | "tool_result" | "input_request"
+            | "task_event" | "plan" => {
                 ensure(self.running.as_deref() == Some(id), || Violation::TurnNotStarted(id.into()))
             }
             _ => Ok(()),
         }
     }
 
+    fn take_without_turn(&self, kind: &str, message: &Value) -> Checked {
+        match kind {
+            "turn_start" | "turn_end" => Err(Violation::Field("/turn")),
+            "ack" if message["command"] == "submit" || message["command"] == "cancel" => Err(Violation::Field("/turn")),
+            // The answer to a question that has outlived its turn may not name that turn.
+            "ack" if self.names_non_blocking_request(message) => Ok(()),
+            "ack" | "input_request" => {
+                let task = message["task"].as_str().or(message["task"]["id"].as_str());
+                self.expect_task(task.ok_or(Violation::Field("/turn"))?)
+            }
+            "task_event" => {
+                let id = text(message, "/task/id")?;
+                ensure(self.open.contains_key(&Subject::Task(id.into())), || Violation::TaskNotLive(id.into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn names_non_blocking_request(&self, message: &Value) -> bool {
+        message["request"].as_str().is_some_and(|id| self.non_blocking.contains(id))
+    }
+
     /// Tasks, orphans and requests. The first two may return under an id that has ended.
     fn take_lifetimes(&mut self, kind: &str, message: &Value) -> Checked {
-        let task = || text(message, "/task/id").map(|id| Thing::Task(id.into()));
-        let orphan = || message["process"]["pid"].as_u64().map(Thing::Orphan).ok_or(Violation::Field("/process/pid"));
+        let task = || text(message, "/task/id").map(|id| Subject::Task(id.into()));
+        let orphan = || message["process"]["pid"].as_u64().map(Subject::Orphan).ok_or(Violation::Field("/process/pid"));
         match kind {
             "task_start" => match one_of(message, "/task/kind", &["shell", "unknown", "monitor", "agent"])? {
                 "shell" | "unknown" => self.begin(&task()?, "background"),
@@ -183,56 +237,38 @@ impl Checker {
             "orphan_end" => self.end(&orphan()?),
             "input_request" => {
                 let id = text(message, "/request/id")?;
-                let request = Thing::Request(id.into());
+                let request = Subject::Request(id.into());
                 ensure(!self.announced.contains(&request), || Violation::Repeated(request.name()))?;
                 if message["request"]["blocking"] == false {
                     self.non_blocking.insert(id.into());
                 }
                 self.begin(&request, "input")
             }
-            "input_resolved" => self.end(&Thing::Request(text(message, "/request")?.into())),
+            "ack" if message["command"] == "answer" => {
+                let request = Subject::Request(text(message, "/request")?.into());
+                ensure(self.open.contains_key(&request), || Violation::NotOpen(request.name()))
+            }
+            "ack" if message["command"] == "stop_task" => {
+                let id = text(message, "/task/id")?;
+                ensure(self.open.contains_key(&task()?), || Violation::TaskNotLive(id.into()))
+            }
+            "input_resolved" => self.end(&Subject::Request(text(message, "/request")?.into())),
             _ => Ok(()),
         }
     }
 
-    fn begin(&mut self, thing: &Thing, count: &'static str) -> Checked {
-        self.announced.insert(thing.clone());
-        ensure(self.open.insert(thing.clone(), count).is_none(), || Violation::Repeated(thing.name()))
+    fn begin(&mut self, subject: &Subject, count: &'static str) -> Checked {
+        self.announced.insert(subject.clone());
+        ensure(self.open.insert(subject.clone(), count).is_none(), || Violation::Repeated(subject.name()))
     }
 
-    fn end(&mut self, thing: &Thing) -> Checked {
-        ensure(self.open.remove(thing).is_some(), || Violation::NotOpen(thing.name()))
+    fn end(&mut self, subject: &Subject) -> Checked {
+        ensure(self.open.remove(subject).is_some(), || Violation::NotOpen(subject.name()))
     }
 
     fn expect_task(&self, id: &str) -> Checked {
-        ensure(self.announced.contains(&Thing::Task(id.into())), || Violation::TaskUnannounced(id.into()))
+        ensure(self.announced.contains(&Subject::Task(id.into())), || Violation::TaskUnannounced(id.into()))
     }
-}
-
-fn check_ending(message: &Value) -> Checked {
-    let basis = text(message, "/basis")?;
-    let is_known = basis == "error" || BASIS_PREFIXES.iter().any(|prefix| basis.starts_with(prefix));
-    ensure(is_known, || Violation::Field("/basis"))?;
-    let outcome = one_of(message, "/outcome", &["success", "error", "cancelled"])?;
-    let agrees = match outcome {
-        "cancelled" => CANCEL_BASES.contains(&basis),
-        _ => !basis.starts_with("cancel:") && basis != "marker:interrupted",
-    };
-    ensure(agrees, || Violation::OutcomeAgainstBasis(basis.into()))?;
-    if outcome == "error" {
-        text(message, "/error")?;
-        text(message, "/failure")?;
-    }
-    ensure(message["usage"].is_object(), || Violation::Field("/usage"))
-}
-
-fn text<'a>(message: &'a Value, pointer: &'static str) -> Checked<&'a str> {
-    message.pointer(pointer).and_then(Value::as_str).ok_or(Violation::Field(pointer))
-}
-
-fn one_of(message: &Value, pointer: &'static str, allowed: &[&'static str]) -> Checked<&'static str> {
-    let given = text(message, pointer)?;
-    allowed.iter().copied().find(|value| *value == given).ok_or(Violation::Field(pointer))
 }
 
 fn ensure(holds: bool, violation: impl FnOnce() -> Violation) -> Checked {

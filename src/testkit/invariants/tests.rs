@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::Violation::{self, *};
 use super::check;
 
-/// A valid stream that uses every rule. Each row lists the counts that stand at one.
+/// A valid stream of 0.1.0. Each row lists the counts that stand at one.
 fn valid() -> Vec<Value> {
     let user = json!({"id": "t-1", "kind": "user"});
     let woken = json!({"id": "t-2", "kind": "unowned"});
@@ -31,6 +31,45 @@ fn valid() -> Vec<Value> {
         ("", json!({"type": "orphan_end", "process": {"pid": 7}})),
         ("", json!({"type": "yet_to_be_invented"})),
     ];
+    numbered(rows)
+}
+
+/// A valid stream with the events and fields that came after 0.1.0.
+fn current() -> Vec<Value> {
+    let user = json!({"id": "t-1", "kind": "user"});
+    let task = json!({"id": "a1", "kind": "agent"});
+    let call = json!({"type": "tool_use", "action": {"kind": "write", "paths": ["/a"]}});
+    let diffs = json!([{"path": "/a", "old_path": "/b"}]);
+    let rows = [
+        ("", json!({"type": "ready"})),
+        ("user", json!({"type": "ack", "command": "submit", "turn": user, "key": "k"})),
+        ("user", json!({"type": "turn_start", "turn": user})),
+        ("user", json!({"type": "text_delta", "turn": user})),
+        ("user", json!({"type": "tool_use", "turn": user, "action": {"kind": "run", "command": "ls"}})),
+        (
+            "user",
+            json!({"type": "tool_result", "is_error": false, "status": "completed", "output": "", "diffs": diffs}),
+        ),
+        ("user", json!({"type": "task_event", "turn": user, "task": task, "event": call})),
+        ("user", json!({"type": "plan", "turn": user, "items": [{"text": "look", "status": "pending"}]})),
+        ("user agent", json!({"type": "task_start", "task": task})),
+        (
+            "agent",
+            json!({"type": "turn_end", "turn": user, "basis": "marker:own", "outcome": "cancelled", "usage": {}}),
+        ),
+        ("agent", json!({"type": "ack", "command": "submit", "turn": user, "key": "k", "repeated": true})),
+        ("agent", json!({"type": "task_event", "task": task, "event": call})),
+        ("", json!({"type": "error", "fatal": true})),
+        ("", json!({"type": "task_end", "task": task})),
+    ];
+    let mut stream = numbered(rows);
+    for message in stream.iter_mut().filter(|message| message["type"] != "text_delta") {
+        message["at"] = 1.into();
+    }
+    stream
+}
+
+fn numbered<'a>(rows: impl IntoIterator<Item = (&'a str, Value)>) -> Vec<Value> {
     let number = |((busy, mut message), seq): ((&str, Value), u64)| {
         message["seq"] = seq.into();
         for key in super::REQUIRED_COUNTS.into_iter().chain(super::OPTIONAL_COUNTS) {
@@ -63,7 +102,11 @@ fn violation(stream: &[Value]) -> Option<Violation> {
 
 #[track_caller]
 fn breaks(seq: usize, patch: Value, expected: Violation) {
-    let mut stream = valid();
+    breaks_in(valid(), seq, patch, expected);
+}
+
+#[track_caller]
+fn breaks_in(mut stream: Vec<Value>, seq: usize, patch: Value, expected: Violation) {
     merge(&mut stream[seq - 1], patch);
     assert_eq!(violation(&stream), Some(expected));
 }
@@ -128,7 +171,7 @@ fn the_order_of_a_turn_can_fail() {
 fn the_end_of_a_turn_can_fail() {
     breaks(7, json!({"basis": "guess:idle"}), Field("/basis"));
     breaks(7, json!({"outcome": "fine"}), Field("/outcome"));
-    breaks(7, json!({"outcome": "cancelled"}), OutcomeAgainstBasis("marker:x".into()));
+    breaks(7, json!({"basis": "error"}), OutcomeAgainstBasis("error".into()));
     breaks(7, json!({"basis": "cancel:restored"}), OutcomeAgainstBasis("cancel:restored".into()));
     breaks(7, json!({"basis": "marker:interrupted"}), OutcomeAgainstBasis("marker:interrupted".into()));
     breaks(7, json!({"usage": 5}), Field("/usage"));
@@ -152,4 +195,47 @@ fn whatever_is_left_open_fails() {
     for (length, name) in [(2, "turn t-1"), (7, "request i-1"), (9, "task b1"), (11, "turn t-2"), (15, "orphan 7")] {
         assert_eq!(violation(&valid()[..length]), Some(NeverEnds(name.into())));
     }
+}
+
+#[test]
+fn the_current_vocabulary_passes() {
+    assert_eq!(check(&current()), Ok(()));
+}
+
+#[test]
+fn the_time_is_on_all_but_deltas() {
+    breaks_in(current(), 3, json!({"at": null}), Field("/at"));
+    breaks_in(current(), 4, json!({"at": 1}), Field("/at"));
+    breaks_in(current(), 1, json!({"at": null}), Field("/at"));
+}
+
+#[test]
+fn an_ack_can_fail() {
+    breaks_in(current(), 2, json!({"command": null}), Field("/command"));
+    breaks_in(current(), 2, json!({"command": "cancel"}), TurnUnannounced("t-1".into()));
+    breaks_in(current(), 2, json!({"repeated": true}), TurnUnannounced("t-1".into()));
+    breaks_in(current(), 5, json!({"type": "ack", "command": "submit"}), Repeated("turn t-1".into()));
+    breaks_in(current(), 5, json!({"type": "ack", "command": "answer", "request": "i"}), NotOpen("request i".into()));
+    breaks_in(current(), 11, json!({"repeated": null}), TurnEnded("t-1".into()));
+}
+
+#[test]
+fn tools_subagents_and_plans_can_fail() {
+    let relative = || RelativePath(r#""a""#.into());
+    breaks_in(current(), 5, json!({"action": null}), Field("/action/kind"));
+    breaks_in(current(), 5, json!({"action": {"command": null}}), Field("/action/command"));
+    breaks_in(current(), 6, json!({"is_error": true}), StatusAgainstIsError("completed".into()));
+    breaks_in(current(), 6, json!({"status": "denied"}), StatusAgainstIsError("denied".into()));
+    breaks_in(current(), 6, json!({"diffs": [{"path": "/a", "old_path": "a"}]}), relative());
+    breaks_in(current(), 7, json!({"event": {"action": {"paths": ["a"]}}}), relative());
+    breaks_in(current(), 10, json!({"changed_files": ["a"]}), relative());
+    breaks_in(current(), 7, json!({"turn": null}), TaskNotLive("a1".into()));
+    breaks_in(current(), 3, json!({"type": "plan"}), TurnNotStarted("t-1".into()));
+    breaks_in(current(), 8, json!({"items": [{"text": "look"}]}), Field("/items"));
+}
+
+#[test]
+fn only_closing_events_follow_a_fatal_error() {
+    breaks_in(current(), 11, json!({"type": "error", "fatal": true, "turn": null}), AfterFatal("task_event".into()));
+    breaks_in(current(), 1, json!({"type": "error"}), Field("/fatal"));
 }

@@ -43,9 +43,17 @@ pub enum Violation {
     OutcomeAgainstBasis(String),
     #[error("task {0} is named but was never announced")]
     TaskUnannounced(String),
+    #[error("task {0} is named, without a turn, while it is not live")]
+    TaskNotLive(String),
+    #[error("a tool's status {0} does not go with its `is_error`")]
+    StatusAgainstIsError(String),
+    #[error("the path {0} is not absolute")]
+    RelativePath(String),
+    #[error("`{0}` follows a fatal `error`, and is no closing event")]
+    AfterFatal(String),
     #[error("{0} is announced twice")]
     Repeated(String),
-    #[error("{0} ends but is not open")]
+    #[error("{0} ends or is answered, but is not open")]
     NotOpen(String),
     #[error("{0} never ends")]
     NeverEnds(String),
