@@ -1,6 +1,4 @@
-//! Questions and approvals: what the agent asks of a person, and the replies.
-
-use std::{collections::BTreeMap, fmt};
+//! Questions and approvals: what the agent asks of a person.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -104,39 +102,6 @@ pub struct Choice {
     pub label: String,
     /// What choosing it means.
     pub description: String,
-}
-
-/// A client's reply to a request.
-#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
-#[schemars(rename_all = "snake_case")]
-pub enum Reply {
-    /// One answer for each question, by question id.
-    Answers(BTreeMap<String, Answer>),
-    /// Allow an approval's operation, once.
-    #[schemars(skip)]
-    Allow,
-    /// Refuse an approval's operation.
-    #[schemars(skip)]
-    Deny,
-    /// Decline to answer. This denies an approval.
-    #[schemars(schema_with = "super::schema::only_true")]
-    Dismiss,
-}
-
-/// The answer to one question. It may be a secret, so `Debug` does not show it.
-#[derive(Clone, PartialEq, Eq, JsonSchema)]
-#[schemars(rename_all = "snake_case")]
-pub enum Answer {
-    /// Option ids.
-    Choices(Vec<String>),
-    /// Free text.
-    Text(String),
-}
-
-impl fmt::Debug for Answer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Answer(..)")
-    }
 }
 
 /// Why a request is no longer open.

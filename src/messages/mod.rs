@@ -11,6 +11,7 @@ mod input;
 pub(crate) mod json;
 mod observation;
 mod prompt;
+mod reply;
 mod schema;
 mod task;
 mod timeouts;
@@ -18,6 +19,7 @@ mod tool;
 mod turn;
 
 pub use self::image::Image;
+pub(crate) use self::image::ImageSource;
 pub use command::{Command, Envelope};
 pub use content::{Content, PlanItem, PlanStatus, TaskContent, TaskEvent};
 pub use error::{ErrorCode, Fault};
@@ -26,11 +28,10 @@ pub use event::{
     Ack, Capabilities, CommandKind, Counts, Event, EventKind, Notice, NoticeKind, Permissions, Ready, State,
 };
 pub use ids::{RequestId, TaskId, TurnId};
-pub use input::{
-    Answer, Approval, Choice, InputRequest, OpenRequest, Question, Reply, RequestKind, RequestState, Resolution,
-};
+pub use input::{Approval, Choice, InputRequest, OpenRequest, Question, RequestKind, RequestState, Resolution};
 pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};
 pub use prompt::Prompt;
+pub use reply::{Answer, Reply};
 pub use schema::wire_schema;
 pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
 pub use timeouts::Timeouts;

@@ -1,23 +1,24 @@
 //! What is given to an agent.
 
 use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{ErrorCode, Fault, Image};
 
 /// A prompt.
-#[derive(Clone, Debug, Default, PartialEq, Eq, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Prompt {
     /// Its text.
     pub text: String,
     /// Images to show with it.
-    #[schemars(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
     /// The client's own name for it, of at most 256 bytes. A prompt with the key of an earlier one runs nothing.
-    #[schemars(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// What was taken out because the agent cannot carry it.
-    #[schemars(skip)]
+    /// What a provider took out because its agent cannot carry it. A session empties it first, so a client sets nothing here.
+    #[serde(skip)]
     pub altered: Vec<String>,
 }
 

@@ -83,7 +83,7 @@ fn an_isolated_home_given_as_a_variable_is_refused() {
 }
 
 #[test]
-fn a_submit_that_would_lose_its_images_or_schema_is_refused() {
+fn a_submit_that_would_lose_a_file_or_its_schema_is_refused() {
     let submit = |field: &str, value| {
         let line = json!({"type": "submit", "text": "hi", field: value}).to_string();
         Envelope::parse(line.as_bytes()).unwrap().command

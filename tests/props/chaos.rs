@@ -1,15 +1,16 @@
 //! Anything, in any order: the tracker must keep its promises whatever a dialect or a client does.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use proptest::{collection::vec, prelude::*, sample::select};
+use proptest::{collection::vec, option, prelude::*, sample::select};
 use serde_json::json;
 use turnwise::{
     EventKind, Failure, Fault, Shutdown,
     messages::{
-        Action, Approval, Ask, Asked, Basis, Choice, Command, Content, Ending, ErrorCode, Observation, OrphanEnd,
-        OrphanStatus, Process, Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart,
-        TaskStatus, Ticket, ToolAction, ToolResult, ToolStatus, ToolUse,
+        Action, Approval, Ask, Asked, Basis, Choice, Command, Content, ContextUse, Ending, ErrorCode, FileChange,
+        FileDiff, Notice, NoticeKind, Observation, OrphanEnd, OrphanStatus, Permissions, PlanItem, PlanStatus, Process,
+        Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart, TaskStatus, Ticket, ToolAction,
+        ToolResult, ToolStatus, ToolUse, Usage,
     },
     testkit::strategies::{commands, waits},
 };
@@ -29,6 +30,7 @@ fn ending() -> impl Strategy<Value = Ending> {
     select(vec![
         Ending::success(Basis("marker:done")),
         Ending::cancelled(Basis::INTERRUPTED),
+        Ending::cancelled(Basis("marker:own_cancel")),
         Ending::failed(Basis("marker:api_error"), Failure::Api, "no"),
     ])
 }
@@ -59,33 +61,84 @@ pub fn asked(key: String, is_approval: bool, blocking: bool, task: Option<TaskId
     }))
 }
 
+fn content() -> impl Strategy<Value = Content> {
+    let action = select(vec![
+        ToolAction::Other,
+        ToolAction::Run { command: "ls".to_owned() },
+        ToolAction::Write { paths: vec!["/a".into()] },
+    ]);
+    let status = select(vec![ToolStatus::Completed, ToolStatus::Failed, ToolStatus::Denied, ToolStatus::Cancelled]);
+    let result = |(id, status, has_diff): (String, ToolStatus, bool)| {
+        let mut result = ToolResult::new(id, status, json!(""));
+        result.diffs.extend(has_diff.then(|| FileDiff::new("/a", FileChange::Modified, "")));
+        Content::from(result)
+    };
+    prop_oneof![
+        3 => name().prop_map(Content::Text),
+        1 => name().prop_map(Content::Thinking),
+        1 => name().prop_map(Content::TextDelta),
+        1 => name().prop_map(Content::ThinkingDelta),
+        5 => (name(), action).prop_map(|(id, action)| ToolUse::new(id, "T", json!({}), action).into()),
+        5 => (name(), status, any::<bool>()).prop_map(result),
+    ]
+}
+
+/// The facts that open and close nothing.
+fn remark() -> impl Strategy<Value = Observation> {
+    select(vec![
+        Observation::Permissions(Permissions::default()),
+        Observation::Plan(vec![PlanItem::new("look", PlanStatus::Pending)]),
+        Observation::Context(ContextUse::new(1, Some(2))),
+        Observation::Used(Usage { output_tokens: u64::MAX, cost_usd: Some(0.5), ..Usage::default() }),
+        Observation::Model("m".to_owned()),
+        Observation::Denied("T".to_owned()),
+        Observation::Activity,
+        Observation::Busy(true),
+        Observation::Busy(false),
+        Observation::Scheduled(true),
+        Observation::Scheduled(false),
+        Observation::PermissionMode("plan".to_owned()),
+        Observation::Notice(Notice { kind: NoticeKind::Warning, text: "mind".to_owned() }),
+        Observation::Error(Fault::new(ErrorCode::Dialog, "closed")),
+    ])
+}
+
+/// Every kind of [`Observation`].
 fn fact() -> impl Strategy<Value = Observation> {
     let ticket = || (1..6_u64).prop_map(Ticket);
     let process = || (1..4_u32).prop_map(|pid| Process { pid, command: None });
     let exited = |process| OrphanEnd { process, status: OrphanStatus::Exited, exit_code: Some(0), signal: None };
     let reason = select(vec![Resolution::Answered, Resolution::BackendClosed, Resolution::Error]);
+    let request = (name(), any::<(bool, bool)>(), option::of(task()));
+    let subagent_content = (task(), option::of(name()), content());
+    let last_word = select(vec![
+        Observation::Failed(Fault::new(ErrorCode::AgentExited, "gone")),
+        Observation::Finished,
+        Observation::Gone,
+    ]);
     prop_oneof![
         40 => ticket().prop_map(Observation::PromptAccepted),
         5 => (ticket(), ending()).prop_map(|(ticket, ending)| Observation::PromptRefused(ticket, ending)),
-        15 => proptest::option::of(task()).prop_map(|caused_by| Observation::TurnOpened { caused_by }),
-        10 => name().prop_map(|text| Observation::Content(Content::Text(text))),
-        10 => name().prop_map(|id| Observation::Content(ToolUse::new(id, "T", json!({}), ToolAction::Other).into())),
-        10 => name().prop_map(|id| Observation::Content(ToolResult::new(id, ToolStatus::Completed, json!("")).into())),
+        15 => option::of(task()).prop_map(|caused_by| Observation::TurnOpened { caused_by }),
+        30 => content().prop_map(Observation::Content),
+        10 => subagent_content.prop_map(|(task, tool_use_id, content)| Observation::TaskContent { task, tool_use_id, content }),
+        30 => remark(),
         25 => ending().prop_map(Observation::TurnEnded),
         2 => Just(Observation::Stuck(Ending::failed(Basis("fallback:quiet"), Failure::Stalled, "quiet"))),
         15 => (task(), task_kind()).prop_map(|(id, kind)| task_started(id, kind)),
+        5 => task().prop_map(Observation::TaskAwaited),
         15 => (task(), any::<bool>()).prop_map(|(id, wakes)| task_ended(id, wakes)),
-        20 => (name(), any::<(bool, bool)>(), proptest::option::of(task())).prop_map(|(key, (approval, blocking), task)| asked(key, approval, blocking, task)),
+        20 => request.prop_map(|(key, (approval, blocking), task)| asked(key, approval, blocking, task)),
         10 => (name(), reason).prop_map(|(key, reason)| Observation::InputClosed { key, reason }),
         5 => process().prop_map(Observation::OrphanStarted),
         5 => process().prop_map(move |process| Observation::OrphanEnded(exited(process))),
         2 => name().prop_map(Observation::SessionChanged),
         2 => name().prop_map(|session_id| Observation::Ready { session_id, project_trusted: true }),
-        1 => Just(Observation::Failed(Fault::new(ErrorCode::AgentExited, "gone"))),
+        2 => last_word,
     ]
 }
 
-fn steps() -> impl Strategy<Value = Vec<Step>> {
+pub fn steps() -> impl Strategy<Value = Vec<Step>> {
     let step = prop_oneof![
         60 => vec(fact(), 1..3).prop_map(Step::Facts),
         30 => commands().prop_map(Step::Command),
@@ -105,11 +158,28 @@ proptest! {
     #[test]
     fn any_prefix_and_an_exit_keep_every_invariant(steps in steps(), takes_input: bool) {
         let mut session = Session::new(takes_input);
-        steps.into_iter().for_each(|step| session.step(step));
+        for step in steps {
+            session.step(step);
+        }
         session.step(Step::Facts(vec![Observation::Gone]));
         session.assert_invariants();
         prop_assert!(session.tracker.closed().is_some());
         prop_assert_eq!(session.tracker.deadline(), None);
+    }
+
+    #[test]
+    fn a_key_names_one_turn(steps in steps()) {
+        let mut session = Session::new(true);
+        for step in steps {
+            session.step(step);
+        }
+        let mut first_turns = HashMap::new();
+        for event in &session.events {
+            if let EventKind::Ack(ack) = &event.kind && let Some(key) = &ack.key {
+                prop_assert_eq!(ack.repeated, first_turns.contains_key(key));
+                prop_assert_eq!(*first_turns.entry(key).or_insert(event.turn), event.turn);
+            }
+        }
     }
 
     #[test]
@@ -127,7 +197,9 @@ proptest! {
     #[test]
     fn an_agent_that_falls_silent_leaves_no_turn_or_request_open(steps in steps(), takes_input: bool) {
         let mut session = Session::new(takes_input);
-        steps.into_iter().for_each(|step| session.step(step));
+        for step in steps {
+            session.step(step);
+        }
         let results = (0..3).map(|number| ToolResult::new(format!("x{number}"), ToolStatus::Completed, json!("")));
         session.step(Step::Facts(results.map(Content::from).map(Observation::Content).collect()));
         while session.wait_for_deadline() {}

@@ -1,9 +1,10 @@
-//! The protocol's invariants, as properties of the pure tracker. The seed is fixed, so a run is repeatable;
+//! The protocol's invariants, as properties of the pure tracker and of the wire's types. The seed is fixed, so a run is repeatable;
 //! `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore further.
 
 mod chaos;
 mod histories;
 mod session;
+mod wire;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -2,11 +2,15 @@
 
 #[cfg(feature = "images")]
 mod decode;
+mod source;
 
 use std::{fmt, fs::File, io::Read, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::source::ImageSource;
 use super::{ErrorCode, Fault};
 
 const LARGEST_FILE: u64 = 20 << 20;
@@ -15,8 +19,14 @@ const LARGEST_FILE: u64 = 20 << 20;
 ///
 /// An agent drops an image that it cannot decode, and answers without it. So making one decodes it once, which blocks
 /// for as long as that takes. It needs the `images` feature.
-#[derive(Clone, PartialEq, Eq)]
+///
+/// It serialises as `{"data": …}`, in base64. Deserialising opens no file, so it refuses `{"path": …}`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "ImageSource", into = "ImageSource")]
+#[schemars(inline, description = "")]
 pub struct Image {
+    // Without this, serde would borrow the field from its input.
+    #[serde(skip)]
     media_type: &'static str,
     is_animated: bool,
     bytes: Vec<u8>,
