@@ -216,6 +216,34 @@ impl FileDiff {
     pub fn new(path: impl Into<PathBuf>, change: FileChange, diff: impl Into<String>) -> Self {
         Self { path: path.into(), change, old_path: None, diff: diff.into() }
     }
+
+    /// A new file with this text.
+    pub fn added(path: impl Into<PathBuf>, text: &str) -> Self {
+        let header = format!("@@ -0,0 +1,{} @@", text.lines().count());
+        Self::new(path, FileChange::Added, whole_file_hunk(header, '+', text))
+    }
+
+    /// The removal of a file that had this text.
+    pub fn deleted(path: impl Into<PathBuf>, text: &str) -> Self {
+        let header = format!("@@ -1,{} +0,0 @@", text.lines().count());
+        Self::new(path, FileChange::Deleted, whole_file_hunk(header, '-', text))
+    }
+}
+
+/// The hunk that puts `sign` before every line of a text. An empty text has no hunk.
+fn whole_file_hunk(header: String, sign: char, text: &str) -> String {
+    if text.is_empty() {
+        return String::new();
+    }
+    let mut hunk = header + "\n";
+    for line in text.split_inclusive('\n') {
+        hunk.push(sign);
+        hunk.push_str(line);
+    }
+    if !text.ends_with('\n') {
+        hunk.push_str("\n\\ No newline at end of file\n");
+    }
+    hunk
 }
 
 /// What happened to a file.

@@ -43,13 +43,22 @@ pub(super) enum TurnStatus {
 /// The statuses of every kind of tool call.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum ToolStatus {
+pub(super) enum CallStatus {
     #[serde(alias = "in_progress")]
     InProgress,
     Completed,
     Failed,
     Declined,
     Interrupted,
+}
+
+/// The status of one step of the to-do list.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum StepStatus {
+    Pending,
+    InProgress,
+    Completed,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::messages::Failure;
+use crate::messages::{ErrorCode, Failure};
 
 /// How the errors that mean a block begin.
 const BLOCKS: [(&str, Failure); 11] = [
@@ -25,6 +25,18 @@ const UNREFRESHED: &str = "auth refresh request failed";
 const BEFORE_STATUS: [&str; 2] = ["unexpected status ", "exceeded retry limit, last status: "];
 /// The API's own codes for an account without money, which can come with status 400.
 const BILLING_CODES: [&str; 3] = ["insufficient_quota", "billing_hard_limit_reached", "billing_not_active"];
+
+/// The kind of fault, given what Codex said as it failed to open a thread.
+pub(super) fn code_of_opening_error(error: &str) -> ErrorCode {
+    if error.contains("no rollout found for thread id") {
+        ErrorCode::UnknownConversation
+    } else if error.contains("already has an active writer") {
+        // Another program than ours can hold Codex's own lock on the thread.
+        ErrorCode::Busy
+    } else {
+        ErrorCode::Startup
+    }
+}
 
 pub(super) fn failure_of_status(status: u16) -> Failure {
     match status {

@@ -72,7 +72,7 @@ impl Answer {
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub(super) struct Tokens {
-    /// Those of the cache included.
+    /// This includes the tokens that were read from the cache or written to it.
     #[serde(alias = "inputTokens")]
     input_tokens: u64,
     #[serde(alias = "cachedInputTokens")]
@@ -81,22 +81,32 @@ pub(super) struct Tokens {
     cache_write_input_tokens: u64,
     #[serde(alias = "outputTokens")]
     output_tokens: u64,
+    /// Only the app-server gives it. After a compaction it is the only figure that is not zero.
+    #[serde(rename = "totalTokens")]
+    total_tokens: u64,
 }
 
 impl Tokens {
+    /// How much of the model's context one request and its reply fill.
+    pub(super) fn in_context(self) -> u64 {
+        self.total_tokens.max(self.input_tokens.saturating_add(self.output_tokens))
+    }
+
     pub(super) fn since(self, earlier: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
             cached_input_tokens: self.cached_input_tokens.saturating_sub(earlier.cached_input_tokens),
             cache_write_input_tokens: self.cache_write_input_tokens.saturating_sub(earlier.cache_write_input_tokens),
             output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            total_tokens: self.total_tokens.saturating_sub(earlier.total_tokens),
         }
     }
 }
 
 impl From<Tokens> for Usage {
     fn from(tokens: Tokens) -> Self {
-        let (read, written) = (tokens.cached_input_tokens, tokens.cache_write_input_tokens);
+        let read = tokens.cached_input_tokens;
+        let written = tokens.cache_write_input_tokens;
         Self {
             input_tokens: tokens.input_tokens.saturating_sub(read).saturating_sub(written),
             output_tokens: tokens.output_tokens,

@@ -102,6 +102,16 @@ impl Permissions {
         Self { confinement, approval_policy, bypass, wanted, is_stated: stated.is_some(), overruled_by }
     }
 
+    /// The sandbox that Codex is given, unless a profile that we have not narrowed decides.
+    pub(super) fn sandbox(&self) -> Option<Sandbox> {
+        match &self.confinement {
+            Confinement::Mode(sandbox) => Some(*sandbox),
+            Confinement::Profile { name, changes: None } => sandbox_of_profile(name),
+            Confinement::Profile { .. } if self.overruled_by.is_some() => Some(Sandbox::ReadOnly),
+            Confinement::Profile { .. } => Some(self.wanted),
+        }
+    }
+
     /// Gives a notice if the sandbox is not the wanted one, or a refusal if a stated read-only one cannot be had.
     pub(super) fn check(&self, reported: Option<Sandbox>) -> Result<Option<String>, Fault> {
         let Some(other) = self.overruled_by.as_ref().filter(|_| reported != Some(self.wanted)) else {
@@ -124,13 +134,20 @@ fn built_in_profile(sandbox: Sandbox) -> &'static str {
     }
 }
 
+/// Only a built-in profile is the same as a sandbox.
+fn sandbox_of_profile(name: &str) -> Option<Sandbox> {
+    match name {
+        READ_ONLY => Some(Sandbox::ReadOnly),
+        WORKSPACE => Some(Sandbox::WorkspaceWrite),
+        FULL_ACCESS => Some(Sandbox::DangerFullAccess),
+        _ => None,
+    }
+}
+
 /// The sandbox that the settings choose, unless they choose none or a profile of the user's own.
 fn users_sandbox(settings: &Merged) -> Option<Sandbox> {
     match settings.default_permissions.as_deref() {
-        Some(READ_ONLY) => Some(Sandbox::ReadOnly),
-        Some(WORKSPACE) => Some(Sandbox::WorkspaceWrite),
-        Some(FULL_ACCESS) => Some(Sandbox::DangerFullAccess),
-        Some(_) => None,
+        Some(name) => sandbox_of_profile(name),
         None => settings.sandbox_mode.as_deref()?.parse().ok(),
     }
 }

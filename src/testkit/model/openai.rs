@@ -20,7 +20,7 @@ pub(super) fn streamed(step: &Step, model: &Value) -> Vec<Part> {
     let mut parts = vec![Part::Event(json!({"type": "response.created", "response": {"id": id, "model": model}}))];
     parts.extend(step.think.iter().flat_map(|text| reasoning(text)));
     parts.extend(step.say.iter().flat_map(|text| message(step, text)));
-    parts.extend(step.calls().map(tool_call));
+    parts.extend(step.calls().flat_map(tool_call));
     parts.push(Part::Event(ending(step, &id)));
     parts
 }
@@ -49,16 +49,28 @@ fn message(step: &Step, text: &str) -> [Part; 3] {
     ]
 }
 
-fn tool_call(call: &Call) -> Part {
+fn tool_call(call: &Call) -> Vec<Part> {
+    if call.tool == "web_search" {
+        return web_search(&call.input);
+    }
     let (kind, field, input) = match &call.input {
         Value::String(text) => ("custom_tool_call", "input", text.clone()),
         arguments => ("function_call", "arguments", arguments.to_string()),
     };
     let (id, call_id) = (new_id("fc"), new_id("call"));
-    item(
+    vec![item(
         "done",
         json!({"type": kind, "id": id, "call_id": call_id, "name": call.tool, "namespace": call.namespace, field: input}),
-    )
+    )]
+}
+
+/// The service searches by itself, and tells what it did only afterwards.
+fn web_search(action: &Value) -> Vec<Part> {
+    let id = new_id("ws");
+    vec![
+        item("added", json!({"type": "web_search_call", "id": id, "status": "in_progress"})),
+        item("done", json!({"type": "web_search_call", "id": id, "status": "completed", "action": action})),
+    ]
 }
 
 fn item(stage: &str, item: Value) -> Part {

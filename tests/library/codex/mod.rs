@@ -12,6 +12,7 @@ mod sharing;
 mod stopping;
 mod trust;
 mod verdicts;
+mod vocabulary;
 
 use std::{fs, path::PathBuf, sync::Arc};
 
@@ -138,6 +139,7 @@ while IFS=:, read -r _ _ key id rest; do
   case $rest in
     *'"initialize"'*) result='"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"demo","version":"0"}' ;;
     *tools/list*) result='"tools":[{"name":"note","inputSchema":{"type":"object"}}]' ;;
+    *tools/call*) result='"content":[{"type":"text","text":"noted"},{"type":"text","text":"twice"}]' ;;
     *) result= ;;
   esac
   [ "$key" != '"id"' ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{$result}}"

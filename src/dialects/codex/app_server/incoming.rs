@@ -8,10 +8,10 @@ use serde_json::{Value, value::RawValue};
 use super::report::{Limits, TurnError, TurnReport};
 use crate::{
     dialects::codex::{
-        enumerations::{Open, SubagentActivity, SubagentState},
+        enumerations::{Open, StepStatus, SubagentActivity, SubagentState},
         outcome::Tokens,
     },
-    messages::json,
+    messages::{ContextUse, PlanItem, PlanStatus, json},
 };
 
 /// A response has no `method`, and a notification no `id`.
@@ -54,6 +54,8 @@ pub(super) enum Method {
     TurnStarted,
     #[strum(serialize = "turn/completed")]
     TurnCompleted,
+    #[strum(serialize = "turn/plan/updated")]
+    PlanUpdated,
     #[strum(serialize = "item/started")]
     ItemStarted,
     #[strum(serialize = "item/completed")]
@@ -135,6 +137,7 @@ pub(super) struct ItemNews<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Launch {
+    id: Option<String>,
     kind: Open<SubagentActivity>,
     tool: Value,
     agent_thread_id: Option<String>,
@@ -150,11 +153,16 @@ pub(super) struct SubagentNews {
 }
 
 impl Launch {
-    /// Their threads. Older models launch by a tool, with no activity item.
-    pub(super) fn subagents(&self) -> impl Iterator<Item = String> {
+    /// The threads of the new subagents. Older models launch by a tool, with no activity item.
+    pub(super) fn launched_threads(&self) -> impl Iterator<Item = String> {
         let by_tool = self.receiver_thread_ids.iter().filter(|_| self.tool == "spawnAgent");
         let has_started = self.kind == Open::Known(SubagentActivity::Started);
         self.agent_thread_id.iter().filter(move |_| has_started).chain(by_tool).cloned()
+    }
+
+    /// The id of this item, if the client sees it as a tool call. An activity item is not shown as one.
+    pub(super) fn launching_call(&self) -> Option<String> {
+        self.id.clone().filter(|_| self.tool == "spawnAgent")
     }
 }
 
@@ -167,9 +175,43 @@ pub(super) struct UsageNews<'a> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct TokenUsage {
+    /// The sum over the whole thread.
     pub(super) total: Tokens,
+    /// The model's last request and reply.
     pub(super) last: Tokens,
+    model_context_window: Option<u64>,
+}
+
+impl TokenUsage {
+    pub(super) fn context(&self) -> ContextUse {
+        ContextUse::new(self.last.in_context(), self.model_context_window)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PlanNews<'a> {
+    pub(super) turn_id: &'a str,
+    pub(super) plan: Vec<PlanStep>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct PlanStep {
+    step: String,
+    status: Open<StepStatus>,
+}
+
+impl From<PlanStep> for PlanItem {
+    fn from(step: PlanStep) -> Self {
+        let status = match step.status {
+            Open::Known(StepStatus::Pending) | Open::Unknown(_) => PlanStatus::Pending,
+            Open::Known(StepStatus::InProgress) => PlanStatus::InProgress,
+            Open::Known(StepStatus::Completed) => PlanStatus::Completed,
+        };
+        Self::new(step.step, status)
+    }
 }
 
 #[derive(Deserialize)]

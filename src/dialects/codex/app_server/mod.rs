@@ -3,11 +3,13 @@
 //! [`opening`] gets the thread. This file then sends prompts and routes what comes back: turns and items to
 //! [`threads`], and the server's own requests to [`requests`]. On a shared server, [`switchboard`] sits in between.
 
+mod asking;
 mod hooks;
 mod incoming;
 mod login;
 mod opening;
 mod outgoing;
+mod pending_requests;
 mod report;
 mod requests;
 #[cfg(all(test, feature = "testkit"))]
@@ -21,8 +23,8 @@ use serde_json::{Value, json};
 
 use self::{
     incoming::{
-        Address, Delta, ErrorNews, LimitNews, McpStatus, Message, Method, Page, Resolved, Said, StartedTurn, Terminal,
-        TurnNews,
+        Address, Delta, ErrorNews, LimitNews, McpStatus, Message, Method, Page, PlanNews, Resolved, Said, StartedTurn,
+        Terminal, TurnNews,
     },
     opening::Opening,
     outgoing::{Purpose, Request, Rpc, Step},
@@ -67,9 +69,9 @@ struct AppServer {
     deltas: bool,
     schema: Option<Value>,
     rpc: Rpc,
-    /// Gone once we are ready.
+    /// The state of start-up, which is dropped once we are ready.
     opening: Option<Opening>,
-    /// Sent during a turn, or behind another prompt, it would be merged into that one.
+    /// A prompt that waits. If it were sent during a turn or behind another prompt, Codex would merge the two.
     held: Option<(Ticket, Prompt)>,
     sent: Option<Sent>,
     /// Lines from the start of a turn on, while the response that says whose turn it is has yet to come.
@@ -81,7 +83,7 @@ struct AppServer {
 /// A prompt whose turn Codex has not started.
 struct Sent {
     ticket: Ticket,
-    /// Known once Codex has responded.
+    /// The id of its turn, which Codex gives in its response.
     turn: Option<String>,
     is_withdrawn: bool,
 }
@@ -89,7 +91,11 @@ struct Sent {
 impl Dialect for AppServer {
     fn handle_input(&mut self, input: Input<'_>, now: Instant, effects: &mut Effects) {
         match input {
-            Input::Started { .. } => self.opening.iter_mut().for_each(|opening| opening.begin(&mut self.rpc, effects)),
+            Input::Started { .. } => {
+                if let Some(opening) = &mut self.opening {
+                    opening.begin(&mut self.rpc, effects);
+                }
+            }
             Input::Line(line) => self.line(line, now, effects),
             Input::Exited(exit) => {
                 return effects.observe(Observation::Failed(launch::exited(SUBCOMMAND, exit, self.opening.is_none())));
@@ -104,7 +110,7 @@ impl Dialect for AppServer {
             Action::Deliver(ticket, prompt) => self.held = Some((ticket, prompt)),
             Action::Withdraw => self.withdraw(effects),
             Action::Interrupt { .. } => self.interrupt(effects),
-            Action::Resolve { key, decision } => self.requests.resolve(&key, decision, &self.threads, effects),
+            Action::Resolve { key, decision } => self.requests.resolve(&key, decision, &mut self.threads, effects),
             Action::StopTask(id) => self.threads.stop_task(id, &mut self.rpc, effects),
         }
         self.advance(now, effects);
@@ -117,8 +123,8 @@ impl Dialect for AppServer {
 
 impl AppServer {
     fn new(options: &Options, opening: Opening) -> Box<Self> {
-        let (deltas, schema) = (options.deltas, options.schema.as_deref().cloned());
-        let mut dialect = Self { opening: Some(opening), deltas, schema, ..Self::default() };
+        let schema = options.schema.as_deref().cloned();
+        let mut dialect = Self { opening: Some(opening), deltas: options.deltas, schema, ..Self::default() };
         dialect.threads.answer = Answer::new(options.schema.is_some());
         dialect.threads.has_history = options.history != History::New;
         Box::new(dialect)
@@ -221,7 +227,10 @@ impl AppServer {
             return;
         };
         match opening.answered(step, response, &mut self.rpc, effects) {
-            Ok(Some(opened)) => (self.threads.root, self.threads.model) = (opened.thread.id, opened.model),
+            Ok(Some(opened)) => {
+                self.threads.root = opened.thread.id;
+                self.threads.model = opened.model;
+            }
             Ok(None) => {}
             Err(fault) => {
                 // A held prompt must not go out while a refused session is being stopped.
@@ -301,6 +310,13 @@ impl AppServer {
             },
             Method::ItemStarted => self.threads.item(message.body()?, false, effects)?,
             Method::ItemCompleted => self.threads.item(message.body()?, true, effects)?,
+            Method::PlanUpdated => {
+                let PlanNews { turn_id, plan } = message.body()?;
+                // A subagent's list is not the session's.
+                if self.threads.is_current(turn_id) {
+                    effects.observe(Observation::Plan(plan.into_iter().map(Into::into).collect()));
+                }
+            }
             Method::HookCompleted => self.threads.hook_ran(message.body()?, effects),
             Method::TokenUsage => self.threads.used(message.body()?, effects),
             Method::RateLimits => self.threads.limits = message.body::<LimitNews>()?.rate_limits,

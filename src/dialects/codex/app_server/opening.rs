@@ -14,7 +14,7 @@ use crate::{
     dialects::{
         Effect, Effects, History, Options, Sandbox, Site,
         codex::{
-            Codex, launch,
+            Codex, errors, launch,
             layers::Requirements,
             leftovers::Leftovers,
             mcp::McpServers,
@@ -36,9 +36,9 @@ pub(super) struct Opening {
     secret: Option<Secret>,
     leftovers: Leftovers,
     default_sandbox: Sandbox,
-    /// Known once the thread has been asked for.
+    /// The settings with which the thread was asked for.
     settings: Option<ThreadSettings>,
-    /// Known once it is open.
+    /// The id of the thread, once it is open.
     thread: Option<String>,
 }
 
@@ -165,10 +165,8 @@ impl Opening {
                 self.options.history = newest.map_or(History::New, |thread| History::Resume(thread.id));
             }
             Step::Thread => {
-                // Another program than ours can hold Codex's own lock on the thread.
-                let refused = |why: String| match why.contains("already has an active writer") {
-                    true => Fault::new(ErrorCode::Busy, format!("codex could not {step}: {why}")),
-                    false => failed(why),
+                let refused = |why: String| {
+                    Fault::new(errors::code_of_opening_error(&why), format!("codex could not {step}: {why}"))
                 };
                 let opened: OpenThread = response.result().map_err(refused)?;
                 self.report_permissions(&opened, effects)?;
@@ -181,7 +179,7 @@ impl Opening {
         Ok(None)
     }
 
-    /// Present once every step has been answered.
+    /// Gives `Ready` once every step has been answered.
     pub(super) fn ready(&self, rpc: &Rpc) -> Option<Observation> {
         let session_id =
             self.thread.clone().filter(|_| !rpc.awaits(|purpose| matches!(purpose, Purpose::Opening(_))))?;
@@ -219,7 +217,8 @@ impl Opening {
         let holds = opened.approval_policy == NEVER_ASK && opened.sandbox() == Some(permissions.wanted);
         effects.observe(Observation::Permissions(messages::Permissions {
             bypass: permissions.bypass && holds,
-            ..Default::default()
+            mode: None,
+            sandbox: opened.sandbox().map(|sandbox| <&str>::from(sandbox).to_owned()),
         }));
         Ok(())
     }

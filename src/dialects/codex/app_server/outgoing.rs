@@ -1,13 +1,13 @@
 //! What we write to the app-server: JSON-RPC, one object a line, without the `jsonrpc` member.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::incoming::Method;
 use crate::{
-    dialects::Effects,
+    dialects::{Effects, codex::app_server::pending_requests::PendingRequests},
     messages::{Prompt, Ticket},
 };
 
@@ -167,11 +167,10 @@ pub(super) enum Step {
     Instructions,
 }
 
-/// Numbers our requests, and remembers what each was for.
+/// Sends our requests, and matches each response to its purpose.
 #[derive(Default)]
 pub(super) struct Rpc {
-    last_id: u64,
-    awaited: HashMap<u64, Purpose>,
+    pending: PendingRequests<Purpose>,
 }
 
 impl Rpc {
@@ -182,21 +181,19 @@ impl Rpc {
             #[serde(flatten)]
             request: Request<'a>,
         }
-        self.last_id += 1;
-        self.awaited.insert(self.last_id, purpose);
-        write(&Numbered { id: self.last_id, request }, effects);
+        write(&Numbered { id: self.pending.add(purpose), request }, effects);
     }
 
     pub(super) fn answered(&mut self, id: &Value) -> Option<Purpose> {
-        self.awaited.remove(&id.as_u64()?)
+        self.pending.take(id.as_u64()?)
     }
 
     pub(super) fn forget_all(&mut self) {
-        self.awaited.clear();
+        self.pending.clear();
     }
 
     pub(super) fn awaits(&self, wanted: impl Fn(&Purpose) -> bool) -> bool {
-        self.awaited.values().any(wanted)
+        self.pending.any(wanted)
     }
 }
 

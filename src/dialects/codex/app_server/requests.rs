@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
+    asking::{NativeQuestion, Params},
     incoming::{Address, Message},
     outgoing,
     threads::Threads,
@@ -13,11 +14,9 @@ use super::{
 use crate::{
     dialects::{
         Effect, Effects,
-        codex::tools::{COMMAND, Call, FILE_CHANGE, MCP_CALL, Shown},
+        codex::tools::{COMMAND, DYNAMIC_CALL, FILE_CHANGE, MCP_CALL},
     },
-    messages::{
-        Approval, Ask, Asked, Choice, Decision, ErrorCode, Fault, NoticeKind, Observation, Question, Resolution, TaskId,
-    },
+    messages::{Ask, Asked, Decision, ErrorCode, Fault, NoticeKind, Observation, Resolution, TaskId},
 };
 
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -75,14 +74,14 @@ impl Kind {
         }
     }
 
-    fn tool(self) -> &'static str {
+    pub(super) fn tool(self) -> &'static str {
         match self {
             Self::Command | Self::LegacyCommand => COMMAND,
             Self::FileChange | Self::LegacyPatch => FILE_CHANGE,
             Self::Elicitation => MCP_CALL,
             Self::Questions => "requestUserInput",
             Self::Permissions => "requestPermissions",
-            Self::DynamicTool => "dynamicToolCall",
+            Self::DynamicTool => DYNAMIC_CALL,
         }
     }
 }
@@ -92,113 +91,16 @@ pub(super) fn answers(by_question: impl IntoIterator<Item = (String, Vec<String>
     json!({ "answers": Map::from_iter(answers) })
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Params {
-    item_id: String,
-    command: Option<String>,
-    available_decisions: Option<Vec<Value>>,
-    grant_root: Option<String>,
-    server_name: Value,
-    message: String,
-    #[serde(rename = "_meta")]
-    meta: Value,
-    questions: Vec<NativeQuestion>,
-    is_blocking: Option<bool>,
-    auto_resolution_ms: Option<u64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NativeQuestion {
-    id: String,
-    header: String,
-    question: String,
-    is_other: bool,
-    is_secret: bool,
-    options: Option<Vec<NativeOption>>,
-}
-
-#[derive(Deserialize)]
-struct NativeOption {
-    label: String,
-    #[serde(default)]
-    description: String,
-}
-
-impl NativeQuestion {
-    fn shown(&self) -> Question {
-        let options = Vec::from_iter(self.options.iter().flatten().map(|option| Choice {
-            label: option.label.clone(),
-            description: option.description.clone(),
-            ..Choice::default()
-        }));
-        Question {
-            header: self.header.clone(),
-            question: self.question.clone(),
-            allow_text: self.is_other || options.is_empty(),
-            secret: self.is_secret,
-            options,
-            ..Question::default()
-        }
-    }
-}
-
-impl Params {
-    /// Whether a yes would be for one operation, or one set of questions, and no more.
-    fn can_be_relayed(&self, kind: Kind) -> bool {
-        match kind {
-            Kind::Command | Kind::Questions => true,
-            Kind::FileChange => self.grant_root.is_none(),
-            Kind::Elicitation => self.meta["codex_approval_kind"] == "mcp_tool_call",
-            Kind::Permissions | Kind::DynamicTool | Kind::LegacyCommand | Kind::LegacyPatch => false,
-        }
-    }
-
-    /// The approval of an MCP tool does not name its item.
-    fn is_about(&self, call: &Call) -> bool {
-        let item = &call.item;
-        item["id"] == self.item_id
-            || (call.tool() == MCP_CALL
-                && !call.asked
-                && [&item["server"], &item["tool"]] == [&self.server_name, &self.meta["tool_name"]]
-                && item["arguments"] == self.meta["tool_params"])
-    }
-
-    fn approval(&self, kind: Kind, native: Value, item: Value) -> Approval {
-        let operation = match (kind, &self.command) {
-            (Kind::Elicitation, _) => format!("{}\n{}", self.message, self.meta["tool_params"]),
-            (_, Some(command)) => command.clone(),
-            // A file change is described only by its item.
-            (_, None) => item.get("changes").unwrap_or(&native).to_string(),
-        };
-        let native = [
-            ("agent", json!("codex")),
-            ("method", json!(<&str>::from(kind))),
-            ("operation", native),
-            ("item", item),
-            ("scope", json!("operation")),
-        ];
-        Approval {
-            action: Default::default(),
-            tool_use_id: None,
-            reason: None,
-            tool: kind.tool().to_owned(),
-            operation,
-            allowable: self.available_decisions.as_ref().is_none_or(|offered| offered.contains(&json!("accept"))),
-            native: Map::from_iter(native.map(|(name, value)| (name.to_owned(), value))),
-        }
-    }
-}
-
 /// The requests that wait for the tracker's decision, by the text of their ids.
 #[derive(Default)]
-pub(super) struct Requests(HashMap<String, Open>);
+pub(super) struct Requests(HashMap<String, OpenServerRequest>);
 
-struct Open {
+struct OpenServerRequest {
     id: Value,
     kind: Kind,
     thread: String,
+    /// The tool call that waits for the reply.
+    call: Option<String>,
     questions: Vec<NativeQuestion>,
 }
 
@@ -251,28 +153,34 @@ impl Requests {
         }
 
         let thread = Address::deserialize(&native)?.thread_id.to_owned();
-        let (mut task, mut item) = ((thread != threads.root).then(|| TaskId(thread.clone())), Value::Null);
+        let mut task = (thread != threads.root).then(|| TaskId(thread.clone()));
+        let mut item = Value::Null;
         if let Some(call) = threads.tools.find(|call| call.thread == thread && params.is_about(call)) {
-            (call.asked, item) = (true, call.item.clone());
-            if call.shown == Shown::Task {
+            call.was_asked_about = true;
+            item = call.item.clone();
+            if call.is_task() {
                 task = Some(TaskId(params.item_id.clone()));
             }
         }
+        let call = item["id"].as_str().map(str::to_owned);
         let ask = match kind {
             Kind::Questions => Ask::Questions(params.questions.iter().map(NativeQuestion::shown).collect()),
             _ => Ask::Approval(params.approval(kind, native, item)),
         };
         let Params { questions, is_blocking, auto_resolution_ms, .. } = params;
         let asked = Asked { key: id.to_string(), ask, blocking: is_blocking.unwrap_or(true), task, auto_resolution_ms };
-        self.0.insert(asked.key.clone(), Open { id: id.clone(), kind, thread, questions });
+        self.0.insert(asked.key.clone(), OpenServerRequest { id: id.clone(), kind, thread, call, questions });
         effects.observe(Observation::InputAsked(Box::new(asked)));
         Ok(())
     }
 
-    pub(super) fn resolve(&mut self, key: &str, decision: Decision, threads: &Threads, effects: &mut Effects) {
-        let Some(Open { id, kind, thread, questions }) = self.0.remove(key) else {
+    pub(super) fn resolve(&mut self, key: &str, decision: Decision, threads: &mut Threads, effects: &mut Effects) {
+        let Some(OpenServerRequest { id, kind, thread, call, questions }) = self.0.remove(key) else {
             return;
         };
+        if let Some(call) = call.and_then(|call| threads.tools.get_mut(&call)) {
+            call.was_denied = decision == Decision::Deny;
+        }
         let result = match decision {
             Decision::Allow => kind.result(Verdict::Accept),
             // The reply overtakes the interrupt, and after a plain refusal the model would get one more step.
@@ -280,7 +188,9 @@ impl Requests {
             Decision::Deny => kind.result(Verdict::Decline),
             Decision::Answers(given) => {
                 let secrets = questions.iter().zip(&given).filter(|(question, _)| question.is_secret);
-                secrets.flat_map(|(_, texts)| texts).for_each(|text| effects.request(Effect::Conceal(text.clone())));
+                for text in secrets.flat_map(|(_, texts)| texts) {
+                    effects.request(Effect::Conceal(text.clone()));
+                }
                 answers(questions.into_iter().map(|question| question.id).zip(given))
             }
         };

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     Image, Prompt, Sandbox,
     dialects::codex::enumerations::{
-        Delivery, ErrorInfo, HookEvent, HookStatus, ItemKind, Phase, SubagentActivity, SubagentState, ToolStatus,
-        TurnStatus,
+        CallStatus, Delivery, ErrorInfo, HookEvent, HookStatus, ItemKind, Phase, StepStatus, SubagentActivity,
+        SubagentState, TurnStatus,
     },
     testkit::{Cli, Testbed},
 };
@@ -177,6 +177,7 @@ fn we_know_every_value_of_the_enumerations() {
     assert_all_known::<TurnStatus>(&file, "TurnStatus");
     assert_all_known::<ErrorInfo>(&file, "CodexErrorInfo");
     assert_all_known::<ItemKind>(&file, "ThreadItem");
+    assert_all_known::<StepStatus>(&file, "TurnPlanStepStatus");
     assert_all_known::<Phase>(&file, "MessagePhase");
     assert_all_known::<Delivery>(&file, "AgentMessageDelivery");
     assert_all_known::<HookStatus>(&file, "HookRunStatus");
@@ -184,6 +185,6 @@ fn we_know_every_value_of_the_enumerations() {
     assert_all_known::<SubagentActivity>(&file, "SubAgentActivityKind");
     assert_all_known::<SubagentState>(&file, "CollabAgentStatus");
     for tool in ["CommandExecution", "PatchApply", "McpToolCall", "DynamicToolCall", "CollabAgentToolCall"] {
-        assert_all_known::<ToolStatus>(&file, &format!("{tool}Status"));
+        assert_all_known::<CallStatus>(&file, &format!("{tool}Status"));
     }
 }

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     dialects::{
         GuestId, Options, Plan, Route, Sharer, Site, Switchboard,
+        codex::app_server::pending_requests::PendingRequests,
         codex::{
             Codex,
             launch::{self, config_override},
@@ -51,8 +52,7 @@ impl Sharer for Codex {
 
 #[derive(Default)]
 struct Board {
-    last_id: u64,
-    awaited: HashMap<u64, Awaited>,
+    pending: PendingRequests<Awaited>,
     once: HashMap<String, Once>,
     is_initialized: bool,
     /// By thread, subagents' included.
@@ -74,6 +74,7 @@ struct Guest {
 enum Awaited {
     Guest { guest: GuestId, id: Value, is_starter: bool },
     Once(String),
+    Interrupt,
     Unsubscribe(String),
 }
 
@@ -145,7 +146,7 @@ impl Switchboard for Board {
                 Awaited::Guest { guest, id, is_starter }
             }
         };
-        routes.push(Route::ToServer(renumbered(line, &json!(self.number(Some(awaited))))));
+        routes.push(Route::ToServer(renumbered(line, &json!(self.pending.add(awaited)))));
     }
 
     fn server_said(&mut self, line: &[u8], routes: &mut Vec<Route>) {
@@ -174,12 +175,6 @@ impl Switchboard for Board {
 }
 
 impl Board {
-    fn number(&mut self, awaited: Option<Awaited>) -> u64 {
-        self.last_id += 1;
-        self.awaited.extend(awaited.map(|awaited| (self.last_id, awaited)));
-        self.last_id
-    }
-
     fn tell_all(&self, line: &[u8], routes: &mut Vec<Route>) {
         routes.extend(self.guests.keys().map(|guest| Route::ToGuest(*guest, line.to_vec())));
     }
@@ -192,7 +187,7 @@ impl Board {
     }
 
     fn response(&mut self, id: &Value, about: About, line: &[u8], routes: &mut Vec<Route>) {
-        match id.as_u64().and_then(|id| self.awaited.remove(&id)) {
+        match id.as_u64().and_then(|id| self.pending.take(id)) {
             Some(Awaited::Guest { guest, id, is_starter }) => {
                 let thread = about.thread.filter(|_| is_starter).map(|thread| thread.id);
                 // Two guests on one thread would steer each other's turns.
@@ -201,7 +196,9 @@ impl Board {
                     routes.push(Route::ToGuest(guest, refusal.to_string().into()));
                 } else {
                     routes.push(Route::ToGuest(guest, renumbered(line, &id)));
-                    thread.into_iter().for_each(|thread| self.claim(thread, guest, routes));
+                    if let Some(thread) = thread {
+                        self.claim(thread, guest, routes);
+                    }
                 }
                 if let Some(state) = self.guests.get_mut(&guest).filter(|_| is_starter) {
                     state.open_starters -= 1;
@@ -215,7 +212,7 @@ impl Board {
                 }
             }
             Some(Awaited::Unsubscribe(thread)) if about.status == "notLoaded" => self.closed(&thread, routes),
-            Some(Awaited::Unsubscribe(_)) | None => {}
+            Some(Awaited::Interrupt | Awaited::Unsubscribe(_)) | None => {}
         }
     }
 
@@ -223,7 +220,9 @@ impl Board {
         let root_turn = about.turn.and_then(|turn| turn.root_turn_id);
         if root_turn.is_some() && !self.owners.contains_key(thread) {
             let parent = self.guests.iter().find(|(_, state)| state.root_turn == root_turn).map(|(guest, _)| *guest);
-            parent.into_iter().for_each(|guest| self.adopt(thread.to_owned(), guest, routes));
+            if let Some(guest) = parent {
+                self.adopt(thread.to_owned(), guest, routes);
+            }
         }
         let Some(&guest) = self.owners.get(thread) else {
             self.strays.truncate(MOST_STRAYS - 1);
@@ -233,7 +232,9 @@ impl Board {
         if let Some(state) = self.guests.get_mut(&guest).filter(|_| root_turn.is_some()) {
             state.root_turn = root_turn;
         }
-        about.item.subagents().for_each(|subagent| self.adopt(subagent, guest, routes));
+        for subagent in about.item.launched_threads() {
+            self.adopt(subagent, guest, routes);
+        }
         if matches!(method.parse(), Ok(Method::ThreadClosed)) {
             self.closed(thread, routes);
         }
@@ -251,7 +252,9 @@ impl Board {
         let (its, others): (VecDeque<_>, _) = self.strays.drain(..).partition(|(stray, _)| *stray == thread);
         self.strays = others;
         self.owners.insert(thread, guest);
-        its.iter().rev().for_each(|(_, line)| self.server_said(line, routes));
+        for (_, line) in its.iter().rev() {
+            self.server_said(line, routes);
+        }
     }
 
     fn closed(&mut self, thread: &str, routes: &mut Vec<Route>) {
@@ -275,10 +278,14 @@ impl Board {
         for thread in state.threads.clone() {
             // A thread is not unloaded while a turn runs. The empty id stands for whichever that is.
             let params = json!({ "threadId": thread, "turnId": "" });
-            let interrupt = json!({ "id": self.number(None), "method": "turn/interrupt", "params": params });
-            let (params, id) = (json!({ "threadId": thread }), self.number(Some(Awaited::Unsubscribe(thread))));
+            let id = self.pending.add(Awaited::Interrupt);
+            let interrupt = json!({ "id": id, "method": "turn/interrupt", "params": params });
+            routes.push(Route::ToServer(interrupt.to_string().into()));
+
+            let params = json!({ "threadId": thread });
+            let id = self.pending.add(Awaited::Unsubscribe(thread));
             let unsubscribe = json!({ "id": id, "method": "thread/unsubscribe", "params": params });
-            routes.extend([interrupt, unsubscribe].map(|request| Route::ToServer(request.to_string().into())));
+            routes.push(Route::ToServer(unsubscribe.to_string().into()));
         }
     }
 }

@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::dialects::codex::outcome::{AgentMessage, Tokens};
+use crate::{
+    dialects::codex::outcome::{AgentMessage, Tokens},
+    messages::{PlanItem, PlanStatus},
+};
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
@@ -14,11 +17,13 @@ pub(super) enum Line {
     TurnStarted {},
     #[serde(rename = "item.started")]
     ItemStarted { item: Value },
+    #[serde(rename = "item.updated")]
+    ItemUpdated { item: Value },
     #[serde(rename = "item.completed")]
     ItemCompleted { item: Value },
     #[serde(rename = "turn.completed")]
     TurnCompleted {
-        /// Over the whole thread.
+        /// The sum over the whole thread.
         #[serde(default)]
         usage: Tokens,
     },
@@ -37,10 +42,27 @@ pub(super) enum Item {
     Reasoning {
         text: String,
     },
+    TodoList {
+        items: Vec<Todo>,
+    },
+    WebSearch {},
     /// A warning, despite its name.
     Error(Said),
     #[serde(other)]
     Tool,
+}
+
+/// One item of the to-do list. `codex exec` does not tell which one is in progress.
+#[derive(Deserialize)]
+pub(super) struct Todo {
+    text: String,
+    completed: bool,
+}
+
+impl From<Todo> for PlanItem {
+    fn from(todo: Todo) -> Self {
+        Self::new(todo.text, if todo.completed { PlanStatus::Completed } else { PlanStatus::Pending })
+    }
 }
 
 #[derive(Deserialize)]

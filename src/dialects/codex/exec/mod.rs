@@ -20,7 +20,7 @@ use super::{
     profile::Profile,
     project::Project,
     skills,
-    tools::{COMMAND, FILE_CHANGE, MCP_CALL, Shown, Tools},
+    tools::{Author, COMMAND, EXEC_SUBAGENT_CALL, FILE_CHANGE, MCP_CALL, Tools},
 };
 use crate::{
     dialects::{Dialect, Effect, Effects, Exit, History, Input, Options, Plan, Sandbox, Site},
@@ -31,7 +31,6 @@ use crate::{
 
 /// What Codex writes on stderr when it exits because it has refused the prompt.
 const PROMPT_REFUSED: &str = "turn/start failed: ";
-const SUBAGENT_CALL: &str = "collabToolCall";
 /// In a warning, it means that a sandbox or an approval policy is not the one that we asked for.
 const OVERRULED: &str = "is disallowed by requirements";
 
@@ -58,6 +57,7 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
         instructions,
         first_effects,
         is_sandboxed: permissions.wanted != Sandbox::DangerFullAccess,
+        sandbox: permissions.sandbox(),
         bypass: permissions.bypass,
         overruled: permissions.check(None)?,
         model: options.model.clone(),
@@ -79,6 +79,8 @@ struct Exec {
     /// What is asked for as soon as it has started.
     first_effects: Vec<Effect>,
     is_sandboxed: bool,
+    /// The sandbox that holds, as far as we can tell. Codex does not report it.
+    sandbox: Option<Sandbox>,
     bypass: bool,
     /// A notice that the sandbox is an administrator's choice.
     overruled: Option<String>,
@@ -156,9 +158,9 @@ impl Exec {
                     effects.observe(Observation::PromptAccepted(ticket));
                 }
             }
-            Line::ItemStarted { item } => self.item(item, false, effects)?,
+            Line::ItemStarted { item } | Line::ItemUpdated { item } => self.item(item, false, effects)?,
             Line::ItemCompleted { item } => self.item(item, true, effects)?,
-            // This is the only sign of it.
+            // A turn that used no tokens is the only sign that a hook has refused the prompt.
             Line::TurnCompleted { usage }
                 if !self.has_output && (usage == Tokens::default() || Some(usage) == self.earlier_tokens) =>
             {
@@ -174,7 +176,9 @@ impl Exec {
                 if let Some(earlier) = self.earlier_tokens {
                     effects.observe(Observation::Used(usage.since(earlier).into()));
                 }
-                self.model.take().into_iter().for_each(|model| effects.observe(Observation::Model(model)));
+                if let Some(model) = self.model.take() {
+                    effects.observe(Observation::Model(model));
+                }
                 self.end(Ending::success(COMPLETED), effects);
             }
             Line::TurnFailed { error } => self.fail(&error.message, effects),
@@ -195,7 +199,8 @@ impl Exec {
         if std::mem::replace(&mut self.is_ready, true) {
             return;
         }
-        effects.observe(Observation::Permissions(messages::Permissions { bypass: self.bypass, ..Default::default() }));
+        let sandbox = self.sandbox.map(|sandbox| <&str>::from(sandbox).to_owned());
+        effects.observe(Observation::Permissions(messages::Permissions { bypass: self.bypass, mode: None, sandbox }));
         let session_id = self.thread.clone().unwrap_or_default();
         effects.request(super::launch::mark_commands(&session_id));
         effects.observe(Observation::Ready { session_id, project_trusted: self.trusted });
@@ -216,7 +221,11 @@ impl Exec {
         if self.thread.is_some() {
             self.become_ready(effects);
         }
-        effects.observe(Observation::Failed(common::exited("exec", exit, self.is_ready)));
+        let mut fault = common::exited("exec", exit, self.is_ready);
+        if !self.is_ready {
+            fault.code = errors::code_of_opening_error(&exit.stderr);
+        }
+        effects.observe(Observation::Failed(fault));
     }
 
     fn item(&mut self, fields: Value, completed: bool, effects: &mut Effects) -> serde_json::Result<()> {
@@ -224,6 +233,14 @@ impl Exec {
         self.has_output |= !matches!(item, Item::Error(_));
         match item {
             Item::Tool => self.tool(incoming::respelt(fields), completed, effects),
+            // Codex tells what a search looks for, or which page it opens, only when the search is over.
+            Item::WebSearch {} if completed => self.tool(incoming::respelt(fields), completed, effects),
+            Item::TodoList { items } if !completed => {
+                effects.observe(Observation::Plan(items.into_iter().map(Into::into).collect()));
+            }
+            // The list completes with its turn, unchanged.
+            Item::TodoList { .. } => {}
+            Item::WebSearch {} => effects.observe(Observation::Activity),
             _ if !completed => effects.observe(Observation::Activity),
             Item::AgentMessage(message) => {
                 self.answer.note(&message);
@@ -238,6 +255,9 @@ impl Exec {
     fn warn(&mut self, warning: Said, effects: &mut Effects) {
         if warning.message.contains(OVERRULED) && !warning.message.contains("`approvals_reviewer`") {
             self.bypass = false;
+            if !warning.message.contains("`approval_policy`") {
+                self.sandbox = None;
+            }
         }
         if let Some(model) = warning.rerouted_to() {
             self.model = Some(model.to_owned());
@@ -249,8 +269,8 @@ impl Exec {
 
     fn tool(&mut self, mut item: Value, completed: bool, effects: &mut Effects) {
         let id = item["id"].as_str().unwrap_or_default().to_owned();
-        self.tools.start(&id, self.thread.as_deref().unwrap_or_default(), &item, Shown::Tool, effects);
-        if item["type"] == SUBAGENT_CALL {
+        self.tools.start(&id, self.thread.as_deref().unwrap_or_default(), &item, Some(Author::MainAgent), effects);
+        if item["type"] == EXEC_SUBAGENT_CALL {
             match item["tool"].as_str() {
                 Some("spawn_agent") => self.has_unawaited_subagent = true,
                 Some("wait") => self.has_unawaited_subagent = false,

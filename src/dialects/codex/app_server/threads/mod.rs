@@ -1,15 +1,17 @@
-//! The turns of our thread and of its subagents' threads. A subagent is a task for as long as it has a turn.
+//! The turns of our thread and of its subagents' threads, from their start to their end.
+
+mod items;
+mod subagents;
 
 use std::{
     collections::BTreeMap,
     time::{Duration, Instant},
 };
 
-use serde::Deserialize;
-
+use self::subagents::{Origin, subagent_ended};
 use super::{
     hooks::HookNews,
-    incoming::{ItemNews, Launch, Rerouted, Terminal, UsageNews},
+    incoming::{Rerouted, Terminal, UsageNews},
     outgoing::{Purpose, Request, Rpc},
     report::{Evidence, Limits, TurnReport},
 };
@@ -17,12 +19,12 @@ use crate::{
     dialects::{
         Effects,
         codex::{
-            enumerations::{ItemKind, Open, SubagentState, TurnStatus},
-            outcome::{AgentMessage, Answer, Tokens},
-            tools::{COMMAND, Shown, Tools},
+            enumerations::{Open, TurnStatus},
+            outcome::{Answer, Tokens},
+            tools::Tools,
         },
     },
-    messages::{Content, Ending, NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart, TaskStatus, Usage},
+    messages::{Ending, NoticeKind, Observation, TaskId, Usage},
 };
 
 /// How long an interrupted turn waits for its commands to die. Any that live on are then counted as tasks.
@@ -30,19 +32,19 @@ const SWEEP_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Threads {
-    /// Ours. Empty until it is open.
+    /// The id of our own thread. It is empty until the thread is open.
     pub(super) root: String,
     pub(super) model: String,
-    /// Whether it was resumed or forked.
+    /// Whether our thread was resumed or forked.
     pub(super) has_history: bool,
     pub(super) limits: Limits,
     pub(super) tools: Tools,
     pub(super) answer: Answer,
-    /// By thread.
+    /// The running turns, by thread.
     turns: BTreeMap<String, Turn>,
-    /// Every subagent that we have heard of, by thread, with its path.
-    subagents: BTreeMap<String, Option<String>>,
-    /// By thread.
+    /// Every subagent that we have heard of, by thread.
+    subagents: BTreeMap<String, Origin>,
+    /// The last total that Codex gave, by thread.
     total_tokens: BTreeMap<String, Tokens>,
 }
 
@@ -66,18 +68,6 @@ struct Sweep {
     report: TurnReport,
     deadline: Instant,
     listed: bool,
-}
-
-#[derive(Deserialize)]
-struct Reasoning {
-    #[serde(default)]
-    summary: Vec<String>,
-    #[serde(default)]
-    content: Vec<String>,
-}
-
-fn subagent_ended(thread: String, status: TaskStatus) -> Observation {
-    Observation::TaskEnded { id: TaskId(thread), status, exit_code: None, output: None, wakes: false }
 }
 
 impl Threads {
@@ -156,15 +146,17 @@ impl Threads {
         };
         sweep.listed = true;
         for terminal in terminals {
-            if self.tools.get_mut(&terminal.item_id).is_none_or(|call| call.shown != Shown::Task) {
+            if self.tools.get_mut(&terminal.item_id).is_none_or(|call| !call.is_task()) {
                 self.terminate(thread, terminal, rpc, effects);
             }
         }
-        self.tools.abort(thread, |call| call.stopped, effects);
+        self.tools.abort(thread, |call| call.was_stopped, effects);
     }
 
     pub(super) fn terminate(&mut self, thread: &str, terminal: &Terminal, rpc: &mut Rpc, effects: &mut Effects) {
-        self.tools.get_mut(&terminal.item_id).into_iter().for_each(|call| call.stopped = true);
+        if let Some(call) = self.tools.get_mut(&terminal.item_id) {
+            call.was_stopped = true;
+        }
         rpc.send(Request::Terminate { thread_id: thread, process_id: &terminal.process_id }, Purpose::Nothing, effects);
     }
 
@@ -200,7 +192,9 @@ impl Threads {
         let report = report.or(turn.sweep.map(|sweep| sweep.report)).unwrap_or_else(TurnReport::missing);
         self.tools.turn_ended(thread, effects);
         if thread == self.root {
-            turn.answered_by.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
+            if let Some(model) = turn.answered_by {
+                effects.observe(Observation::Model(model));
+            }
             effects.observe(Observation::Used(Usage { duration_ms: report.duration_ms, ..Usage::default() }));
             let halt = turn.halt.filter(|_| !turn.interrupted);
             let evidence = Evidence { we_interrupted: turn.interrupted, model_replied: turn.has_reply };
@@ -209,126 +203,6 @@ impl Threads {
         } else {
             effects.observe(subagent_ended(thread.to_owned(), report.task_status()));
         }
-    }
-
-    pub(super) fn item(
-        &mut self,
-        news: ItemNews<'_>,
-        completed: bool,
-        effects: &mut Effects,
-    ) -> serde_json::Result<()> {
-        let ItemNews { thread_id: thread, turn_id, item: fields } = news;
-        // An item of a new kind is most likely a tool, and the client gets it as it is.
-        let kind = match Open::deserialize(&fields["type"])? {
-            Open::Known(kind) => kind,
-            Open::Unknown(_) => ItemKind::DynamicToolCall,
-        };
-        let is_current = self.is_current(turn_id);
-        if is_current {
-            effects.observe(Observation::Activity);
-            match kind {
-                ItemKind::UserMessage => self.prompt_recorded(),
-                ItemKind::HookPrompt | ItemKind::ContextCompaction => {}
-                _ => self.model_answered(),
-            }
-        }
-        self.note_subagents(Launch::deserialize(&fields).unwrap_or_default(), effects);
-        let is_shown = completed && is_current;
-        let mut say = |kind: fn(String) -> Content, text: String| {
-            if !text.is_empty() {
-                effects.observe(Observation::Content(kind(text)));
-            }
-        };
-        match kind {
-            ItemKind::AgentMessage if is_shown => {
-                let message = AgentMessage::deserialize(&fields)?;
-                self.answer.note(&message);
-                say(Content::Text, message.text);
-            }
-            ItemKind::Reasoning if is_shown => {
-                let Reasoning { summary, content } = Reasoning::deserialize(&fields)?;
-                say(Content::Thinking, [summary, content].concat().join("\n"));
-            }
-            ItemKind::ContextCompaction if is_shown => {
-                effects.notice(NoticeKind::Compacted, "Codex compacted the conversation");
-            }
-            ItemKind::AgentMessage
-            | ItemKind::Reasoning
-            | ItemKind::ContextCompaction
-            | ItemKind::UserMessage
-            | ItemKind::HookPrompt
-            | ItemKind::SubAgentActivity => {}
-            ItemKind::CommandExecution
-            | ItemKind::FileChange
-            | ItemKind::McpToolCall
-            | ItemKind::DynamicToolCall
-            | ItemKind::CollabAgentToolCall
-            | ItemKind::FunctionCallOutput
-            | ItemKind::Plan
-            | ItemKind::WebSearch
-            | ItemKind::ImageView
-            | ItemKind::ImageGeneration
-            | ItemKind::Sleep
-            | ItemKind::EnteredReviewMode
-            | ItemKind::ExitedReviewMode => {
-                self.tool(ItemNews { thread_id: thread, turn_id, item: fields }, completed, effects);
-            }
-        }
-        Ok(())
-    }
-
-    fn note_subagents(&mut self, launch: Launch, effects: &mut Effects) {
-        for thread in launch.subagents() {
-            self.subagent_launched(thread, launch.agent_path.clone(), effects);
-        }
-        // A subagent that dies before its turn starts has no turn to report its end.
-        for (thread, news) in launch.agents_states {
-            let status = match news.status {
-                Open::Known(SubagentState::Errored | SubagentState::NotFound) => TaskStatus::Failed,
-                Open::Known(SubagentState::Shutdown) => TaskStatus::Stopped,
-                Open::Known(SubagentState::PendingInit | SubagentState::Running)
-                | Open::Known(SubagentState::Interrupted | SubagentState::Completed)
-                | Open::Unknown(_) => continue,
-            };
-            if self.turns.get(&thread).is_some_and(|turn| turn.id.is_none()) {
-                self.turns.remove(&thread);
-                effects.observe(subagent_ended(thread, status));
-            }
-        }
-    }
-
-    fn tool(&mut self, news: ItemNews<'_>, completed: bool, effects: &mut Effects) {
-        let id = news.item["id"].as_str().unwrap_or_default().to_owned();
-        let shown = match self.is_running(news.thread_id, news.turn_id) {
-            true if news.thread_id == self.root => Shown::Tool,
-            true => Shown::Not,
-            // A script that its turn left behind makes its next call in a later one.
-            false if news.thread_id == self.root && self.is_busy() && !completed && news.item["type"] != COMMAND => {
-                Shown::Tool
-            }
-            false => Shown::Task,
-        };
-        // Some items complete without having started. After an interrupt, that is one which we have ended already.
-        if !completed || (shown == Shown::Tool && !self.is_interrupted(news.thread_id)) {
-            self.tools.start(&id, news.thread_id, &news.item, shown, effects);
-        }
-        if completed {
-            self.tools.complete(&id, news.item, effects);
-        }
-    }
-
-    /// A quick subagent's whole turn can come before the news of its launch.
-    fn subagent_launched(&mut self, thread: String, path: Option<String>, effects: &mut Effects) {
-        if self.subagents.insert(thread.clone(), path).is_none() {
-            self.count_subagent(&thread, effects);
-            self.turns.entry(thread).or_default();
-        }
-    }
-
-    fn count_subagent(&mut self, thread: &str, effects: &mut Effects) {
-        let summary = self.subagents.entry(thread.to_owned()).or_default().clone();
-        let task = TaskRef { id: TaskId(thread.to_owned()), kind: TaskKind::Agent };
-        effects.observe(Observation::TaskStarted(TaskStart { task, summary, command: None }));
     }
 
     /// Codex repeats its last figures when a request fails. The total tells which are new.
@@ -348,6 +222,7 @@ impl Threads {
             && let Some(turn) = self.turns.get_mut(&self.root)
         {
             turn.has_reply |= turn.has_prompt;
+            effects.observe(Observation::Context(news.token_usage.context()));
         }
         // A subagent's tokens go to the turn that is running, and its replies are not that turn's.
         if is_new && self.is_running(news.thread_id, news.turn_id) {
@@ -372,19 +247,6 @@ impl Threads {
                 format!("{} answers in place of {}", news.to_model, news.from_model),
             );
             self.turns.entry(self.root.clone()).or_default().answered_by = Some(news.to_model);
-        }
-    }
-
-    fn prompt_recorded(&mut self) {
-        if let Some(turn) = self.turns.get_mut(&self.root) {
-            turn.has_prompt = true;
-        }
-    }
-
-    fn model_answered(&mut self) {
-        if let Some(turn) = self.turns.get_mut(&self.root) {
-            turn.has_reply = true;
-            turn.answered_by.get_or_insert_with(|| self.model.clone());
         }
     }
 }

@@ -1,0 +1,138 @@
+//! The items of a turn: what the main agent and its subagents say and do.
+
+use serde::Deserialize;
+
+use super::Threads;
+use crate::{
+    dialects::{
+        Effects,
+        codex::{
+            app_server::incoming::{ItemNews, Launch},
+            enumerations::{ItemKind, Open},
+            outcome::AgentMessage,
+            tools::{Author, COMMAND},
+        },
+    },
+    messages::{Content, NoticeKind, Observation},
+};
+
+#[derive(Deserialize)]
+struct Reasoning {
+    #[serde(default)]
+    summary: Vec<String>,
+    #[serde(default)]
+    content: Vec<String>,
+}
+
+impl Threads {
+    pub(in crate::dialects::codex::app_server) fn item(
+        &mut self,
+        news: ItemNews<'_>,
+        is_complete: bool,
+        effects: &mut Effects,
+    ) -> serde_json::Result<()> {
+        // An item of a new kind is most likely a tool, and the client gets it as it is.
+        let kind = match Open::deserialize(&news.item["type"])? {
+            Open::Known(kind) => kind,
+            Open::Unknown(_) => ItemKind::DynamicToolCall,
+        };
+        let is_current = self.is_current(news.turn_id);
+        if is_current {
+            effects.observe(Observation::Activity);
+            match kind {
+                ItemKind::UserMessage => self.prompt_recorded(),
+                ItemKind::HookPrompt | ItemKind::ContextCompaction => {}
+                _ => self.model_answered(),
+            }
+        }
+        self.note_subagents(Launch::deserialize(&news.item).unwrap_or_default(), effects);
+        match kind {
+            ItemKind::AgentMessage if is_complete => self.message(&news, effects)?,
+            ItemKind::Reasoning if is_complete && is_current => {
+                let Reasoning { summary, content } = Reasoning::deserialize(&news.item)?;
+                let text = [summary, content].concat().join("\n");
+                if !text.is_empty() {
+                    effects.observe(Observation::Content(Content::Thinking(text)));
+                }
+            }
+            ItemKind::ContextCompaction if is_complete && is_current => {
+                effects.notice(NoticeKind::Compacted, "Codex compacted the conversation");
+            }
+            // Codex tells what a search looks for, or which page it opens, only when the search is over.
+            ItemKind::WebSearch if !is_complete => {}
+            ItemKind::AgentMessage
+            | ItemKind::Reasoning
+            | ItemKind::ContextCompaction
+            | ItemKind::UserMessage
+            | ItemKind::HookPrompt
+            | ItemKind::SubAgentActivity => {}
+            ItemKind::CommandExecution
+            | ItemKind::FileChange
+            | ItemKind::McpToolCall
+            | ItemKind::DynamicToolCall
+            | ItemKind::CollabAgentToolCall
+            | ItemKind::FunctionCallOutput
+            | ItemKind::Plan
+            | ItemKind::WebSearch
+            | ItemKind::ImageView
+            | ItemKind::ImageGeneration
+            | ItemKind::Sleep
+            | ItemKind::EnteredReviewMode
+            | ItemKind::ExitedReviewMode => self.tool(news, is_complete, effects),
+        }
+        Ok(())
+    }
+
+    /// An item of a turn that is over has no author.
+    fn author_of(&self, news: &ItemNews<'_>) -> Option<Author> {
+        if !self.is_running(news.thread_id, news.turn_id) {
+            None
+        } else if news.thread_id == self.root {
+            Some(Author::MainAgent)
+        } else {
+            Some(self.subagent_as_author(news.thread_id))
+        }
+    }
+
+    fn message(&mut self, news: &ItemNews<'_>, effects: &mut Effects) -> serde_json::Result<()> {
+        let Some(author) = self.author_of(news) else {
+            return Ok(());
+        };
+        let message = AgentMessage::deserialize(&news.item)?;
+        if author == Author::MainAgent {
+            self.answer.note(&message);
+        }
+        if !message.text.is_empty() {
+            author.report(Content::Text(message.text), effects);
+        }
+        Ok(())
+    }
+
+    fn tool(&mut self, news: ItemNews<'_>, is_complete: bool, effects: &mut Effects) {
+        let id = news.item["id"].as_str().unwrap_or_default().to_owned();
+        // A script that its turn left behind makes its next call in a later one.
+        let joins_running_turn =
+            news.thread_id == self.root && self.is_busy() && !is_complete && news.item["type"] != COMMAND;
+        let author = self.author_of(&news).or(joins_running_turn.then_some(Author::MainAgent));
+        // Some items complete without having started. After an interrupt, that is one which we have ended already.
+        if !is_complete || (author.is_some() && !self.is_interrupted(news.thread_id)) {
+            self.tools.start(&id, news.thread_id, &news.item, author, effects);
+        }
+        if is_complete {
+            self.tools.complete(&id, news.item, effects);
+        }
+    }
+
+    fn prompt_recorded(&mut self) {
+        if let Some(turn) = self.turns.get_mut(&self.root) {
+            turn.has_prompt = true;
+        }
+    }
+
+    fn model_answered(&mut self) {
+        if let Some(turn) = self.turns.get_mut(&self.root) {
+            turn.has_reply = true;
+            turn.answered_by.get_or_insert_with(|| self.model.clone());
+        }
+    }
+}
