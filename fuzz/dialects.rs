@@ -16,7 +16,7 @@ use std::{
 
 use serde_json::{from_slice, json};
 use turnwise::{
-    Claude, Codex, Replay, Reply, Shutdown,
+    Claude, Codex, Prompt, Replay, Reply, Shutdown,
     dialects::{Call, CallId, Helpers, Input, Options, Provider, Site},
     messages::{Command, RequestId, TurnId},
     tracker::Config,
@@ -29,11 +29,15 @@ fn record(line: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((name, rest.get(1..rest.len().saturating_sub(1)).unwrap_or_default()))
 }
 
-fn play(provider: &dyn Provider, bytes: &[u8], mut options: Options) {
-    (options.deltas, options.takes_input) = (options.single_prompt.is_none(), options.single_prompt.is_none());
-    let (root, helpers) = (Path::new("/testbed"), Helpers { hook: String::new(), editor: String::new(), instructions: String::new() });
-    let env = [("HOME", root)].into_iter().collect();
-    let plan = provider.plan(&options, Site { cwd: root, env, credential: None, scratch: root, helpers: &helpers });
+fn play(provider: &dyn Provider, bytes: &[u8], single_prompt: Option<&Prompt>) {
+    let mut options = Options::default();
+    options.deltas = single_prompt.is_none();
+    options.takes_input = single_prompt.is_none();
+    let root = Path::new("/testbed");
+    let helpers = Helpers::default();
+    let mut site = Site::new(root, [("HOME", root)].into_iter().collect(), root, &helpers);
+    site.single_prompt = single_prompt;
+    let plan = provider.plan(&options, site);
     let mut now = Instant::now();
     let mut replay = Replay::new(plan.unwrap().dialect, Config { takes_input: true, ..Config::default() }, now);
     for line in bytes.split(|byte| *byte == b'\n') {
@@ -63,10 +67,8 @@ fn play(provider: &dyn Provider, bytes: &[u8], mut options: Options) {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    play(&Claude::on_path(), bytes, Options::default());
-    play(&Claude::on_path().tui(), bytes, Options::default());
-    play(&Codex::on_path(), bytes, Options::default());
-    let mut one_run = Options::default();
-    one_run.single_prompt = Some("hi".into());
-    play(&Codex::on_path().exec(), bytes, one_run);
+    play(&Claude::on_path(), bytes, None);
+    play(&Claude::on_path().tui(), bytes, None);
+    play(&Codex::on_path(), bytes, None);
+    play(&Codex::on_path().exec(), bytes, Some(&"hi".into()));
 });

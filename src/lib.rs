@@ -30,8 +30,8 @@ pub use driver::{
 };
 pub use env::Isolated;
 pub use messages::{
-    Approval, ErrorCode, Event, EventKind, Failure, Fault, Image, Outcome, Prompt, Reply, Timeouts, ToolAction,
-    ToolStatus, TurnEnd, TurnId,
+    Approval, ErrorCode, Event, EventKind, Failure, Fault, Feature, Features, Image, Outcome, Prompt, Reply, Timeouts,
+    ToolAction, ToolStatus, TurnEnd, TurnId,
 };
 pub use pool::{Pool, PoolOptions, PoolStats, PooledSession, Subscription, Update};
 pub use sys::keeper::Containment;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 #[cfg(feature = "install")]
-use crate::install::{Pinner, Release, Vendored, default_root};
+use crate::install::{Installer, Pinner, Release, Vendored, default_root};
 
 #[derive(Clone, Debug)]
 pub(super) struct Binary {
@@ -44,28 +44,14 @@ impl Binary {
         let vendored = Vendored::new(release, &default_root().ok()?, pin);
         vendored.installed().ok()?.map(|_| Self::vendored(vendored))
     }
+
+    #[cfg(feature = "install")]
+    pub(super) fn pinner(&self) -> Option<&dyn Pinner> {
+        Some(self.vendored.as_ref()?)
+    }
+
+    #[cfg(feature = "install")]
+    pub(super) fn installer(&self) -> Option<&dyn Installer> {
+        self.vendored.as_ref()?.installer()
+    }
 }
-
-/// The methods of a provider that its [`Binary`] answers, given the fields that lead to it.
-macro_rules! runs_binary {
-    ($($field:tt)+) => {
-        fn program(&self) -> &std::path::Path {
-            &self.$($field)+.program
-        }
-
-        fn install_hint(&self) -> &str {
-            &self.$($field)+.install_hint
-        }
-
-        #[cfg(feature = "install")]
-        fn pinner(&self) -> Option<&dyn crate::install::Pinner> {
-            Some(self.$($field)+.vendored.as_ref()?)
-        }
-
-        #[cfg(feature = "install")]
-        fn installer(&self) -> Option<&dyn crate::install::Installer> {
-            self.$($field)+.vendored.as_ref()?.installer()
-        }
-    };
-}
-pub(super) use runs_binary;

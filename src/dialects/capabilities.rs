@@ -1,83 +1,25 @@
-//! What a provider can do beyond the basics. A request that needs a missing capability is refused before
-//! anything is spawned.
+//! The parts of a provider that are code, where a [`Feature`] is only a fact.
 
 use std::path::PathBuf;
 
-use serde_json::Value;
-
-use super::{Site, Subagent};
-use crate::messages::{Failure, Fault, Prompt, TaskKind};
+use super::{Provider, Site};
+use crate::messages::{Fault, Feature, Prompt};
 
 /// The agent interprets or alters what it is given, so it cannot promise that a prompt is literal.
 pub trait PromptFilter {
-    /// Takes out what cannot be carried and names it in [`Prompt::altered`], or refuses the prompt.
+    /// Takes out what cannot be carried and names it in the prompt, or refuses the prompt.
     fn filter(&self, prompt: Prompt) -> Result<Prompt, Fault>;
-}
-
-/// A prompt may carry images.
-pub trait ImageReader {
-    /// The formats that it takes.
-    fn media_types(&self) -> &[&str] {
-        &["image/png", "image/jpeg", "image/gif", "image/webp"]
-    }
-}
-
-/// The client can stop a background task.
-pub trait TaskStopper {
-    /// The kinds of task that can be stopped.
-    fn stoppable(&self) -> &[TaskKind];
-}
-
-/// A conversation can be continued or forked.
-pub trait Resumer {
-    /// Refuses what the agent would not take for an id.
-    fn check_session_id(&self, id: &str) -> Result<(), Fault>;
-}
-
-/// The answer can be held to a JSON Schema. Whatever the agent does, we validate the answer ourselves.
-pub trait SchemaConstrainer {
-    /// Refuses a valid schema that this agent cannot use.
-    fn check_schema(&self, schema: &Value) -> Result<(), Fault>;
-
-    /// Whether the agent takes only OpenAI's strict form. It is then given the schema rewritten in that form, and its
-    /// answers are mapped back.
-    fn needs_strict_form(&self) -> bool {
-        false
-    }
-}
-
-/// Tools can be allowed and denied by rule.
-pub trait ToolLists {
-    /// Refuses a rule that the agent would misread. A rule that allows is held to more than one that denies.
-    fn check_rule(&self, rule: &str, allows: bool) -> Result<(), Fault>;
-}
-
-/// The agent's loop can be bounded.
-pub trait TurnLimiter {
-    /// What one turn of that limit is.
-    fn unit(&self) -> &str;
-}
-
-/// The caller can define subagents.
-pub trait SubagentDefiner {
-    /// Refuses a definition that the agent would ignore.
-    fn check_subagent(&self, name: &str, subagent: &Subagent) -> Result<(), Fault>;
-}
-
-/// A credential that is blocked can be told from other failures.
-pub trait BlockReporter {
-    /// The blocks that it can detect.
-    fn detectable(&self) -> &[Failure];
 }
 
 /// Some credentials of this agent must not be used by two processes at once.
 pub trait ConcurrencyLimiter {
-    /// The limit of the credential that the agent would end up using there, if it has one.
+    /// The limit of the credential that the agent would use at this site, if that credential has one.
     fn concurrency_limit(&self, site: &Site<'_>) -> Option<ConcurrencyLimit>;
 }
 
 /// A credential that serves one turn at a time, as one with a single-use refresh token does.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ConcurrencyLimit {
     /// What is locked while a turn runs: a file or directory that exists, and is never replaced or written by us.
     pub lock: PathBuf,
@@ -85,19 +27,66 @@ pub struct ConcurrencyLimit {
     pub covers_startup: bool,
 }
 
-/// A family of models can be named by an alias.
-pub trait ModelResolver {
-    /// Each alias, with the model that it stands for.
-    fn aliases(&self) -> &[(&str, &str)];
-
-    /// The model for a name. Anything but an alias is left as it is.
-    fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
-        self.aliases().iter().find(|(alias, _)| *alias == name).map_or(name, |(_, model)| model)
+impl ConcurrencyLimit {
+    /// A limit that locks this path while a turn runs, and not during start-up.
+    pub fn new(lock: PathBuf) -> Self {
+        Self { lock, covers_startup: false }
     }
 }
 
-/// The agent can run on a given credential, apart from the user's own profile.
-pub trait Isolator {
-    /// The variables that would replace that credential. They are refused among the extra ones.
-    fn displacing_variables(&self) -> &[&str];
+/// Shorthands that read [`Provider::features`]. A provider cannot override them, so they never disagree with it.
+impl dyn Provider {
+    /// Present with [`Feature::Resume`].
+    pub fn resumer(&self) -> Option<Feature> {
+        self.offered(Feature::Resume)
+    }
+
+    /// Present with [`Feature::Schema`].
+    pub fn schema_constrainer(&self) -> Option<Feature> {
+        self.offered(Feature::Schema)
+    }
+
+    /// Present with [`Feature::ToolRules`].
+    pub fn tool_lists(&self) -> Option<Feature> {
+        self.offered(Feature::ToolRules)
+    }
+
+    /// Present with [`Feature::MaxTurns`].
+    pub fn turn_limiter(&self) -> Option<Feature> {
+        self.offered(Feature::MaxTurns)
+    }
+
+    /// Present with [`Feature::Subagents`].
+    pub fn subagent_definer(&self) -> Option<Feature> {
+        self.offered(Feature::Subagents)
+    }
+
+    /// Present with [`Feature::Images`].
+    pub fn image_reader(&self) -> Option<Feature> {
+        self.offered(Feature::Images)
+    }
+
+    /// Present with [`Feature::StopTask`].
+    pub fn task_stopper(&self) -> Option<Feature> {
+        self.offered(Feature::StopTask)
+    }
+
+    /// Present with [`Feature::BlockReports`].
+    pub fn block_reporter(&self) -> Option<Feature> {
+        self.offered(Feature::BlockReports)
+    }
+
+    /// Present with [`Feature::ModelAliases`].
+    pub fn model_resolver(&self) -> Option<Feature> {
+        self.offered(Feature::ModelAliases)
+    }
+
+    /// Present with [`Feature::Isolation`].
+    pub fn isolator(&self) -> Option<Feature> {
+        self.offered(Feature::Isolation)
+    }
+
+    fn offered(&self, feature: Feature) -> Option<Feature> {
+        self.features().contains(feature).then_some(feature)
+    }
 }

@@ -12,6 +12,7 @@ mod dialect;
 mod folder;
 mod mcp;
 mod options;
+mod plan;
 mod provider;
 mod replay;
 mod schema;
@@ -20,15 +21,13 @@ mod translator;
 #[cfg(feature = "schema")]
 mod validation;
 
-pub use capabilities::{
-    BlockReporter, ConcurrencyLimit, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, PromptFilter, Resumer,
-    SchemaConstrainer, SubagentDefiner, TaskStopper, ToolLists, TurnLimiter,
-};
+pub use capabilities::{ConcurrencyLimit, ConcurrencyLimiter, PromptFilter};
 pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
 pub use mcp::{McpEntry, McpProtocol, McpServer, McpTransport};
 pub use options::{History, Options, Sandbox, Subagent, Trust};
-pub(crate) use provider::prepare;
-pub use provider::{Connection, ConversationLock, Helpers, Launch, Plan, Provider, Site};
+pub use plan::{Connection, ConversationLock, Helpers, Launch, Plan, Site};
+pub use provider::Provider;
+pub(crate) use provider::{prepare, require};
 pub use replay::Replay;
 pub use schema::Schema;
 pub use sharing::{GuestId, Route, Sharer, Switchboard};

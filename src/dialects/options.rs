@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{McpServer, Schema};
-use crate::{messages::Prompt, messages::Timeouts};
+use crate::messages::{Feature, Timeouts};
 
-/// The options of one session. [`Request`](crate::Request) documents each.
+/// What a caller asks of one session. [`Request`](crate::Request) documents each.
 #[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Options {
@@ -16,8 +16,6 @@ pub struct Options {
     pub cwd: Option<PathBuf>,
     /// More directories that the agent may work in.
     pub extra_dirs: Vec<PathBuf>,
-    /// The session's only prompt, if it is a run. It is still delivered as any other is.
-    pub single_prompt: Option<Prompt>,
     /// Whether `/command` and `@file` in a prompt have their meaning, where the agent leaves the choice.
     pub interpret_prompts: bool,
     /// How hard the model thinks, in the vendor's words.
@@ -26,8 +24,6 @@ pub struct Options {
     pub model: Option<String>,
     /// The conversation to start from.
     pub history: History,
-    /// Whether that conversation is the session's own, resumed after parking, so that it has the instructions already.
-    pub is_woken: bool,
     /// Whether that conversation is copied, and not continued.
     pub fork: bool,
     /// The id for a new or forked conversation.
@@ -72,15 +68,97 @@ pub struct Options {
     pub extra_args: Vec<OsString>,
     /// The safety nets.
     pub timeouts: Timeouts,
+    pub(crate) single_prompt: Option<crate::messages::Prompt>,
+    pub(crate) is_woken: bool,
+}
+
+impl Options {
+    /// The features that a provider needs to honour these options.
+    ///
+    /// The pattern names every field, so a new option does not compile until it has a place here.
+    #[deny(unused_variables)]
+    pub(crate) fn needed_features(&self) -> impl Iterator<Item = Feature> {
+        let Self {
+            // The runtime honours these four, whatever the provider.
+            cwd: _,
+            timeouts: _,
+            keep_orphans: _,
+            ignore_concurrency_limit: _,
+            single_prompt: _,
+            is_woken: _,
+            extra_dirs,
+            interpret_prompts,
+            effort,
+            model,
+            history,
+            fork,
+            session_id,
+            system_prompt,
+            mcp_servers,
+            subagents,
+            allowed_tools,
+            denied_tools,
+            max_turns,
+            max_budget_usd,
+            schema,
+            append_system_prompt,
+            bypass_permissions,
+            permission_mode,
+            sandbox,
+            trust,
+            deltas,
+            takes_input,
+            settings,
+            extra_args,
+        } = self;
+        let needs = [
+            (Feature::Model, model.is_some()),
+            (Feature::Effort, effort.is_some()),
+            (Feature::SystemPrompt, system_prompt.is_some()),
+            (Feature::AppendSystemPrompt, append_system_prompt.is_some()),
+            (Feature::InterpretPrompts, *interpret_prompts),
+            (Feature::Schema, schema.is_some()),
+            (Feature::Deltas, *deltas),
+            (Feature::Resume, matches!(history, History::Resume(_))),
+            (Feature::ResumeLatest, *history == History::Latest),
+            (Feature::Fork, *fork),
+            (Feature::SessionId, session_id.is_some()),
+            (Feature::McpServers, !mcp_servers.is_empty()),
+            (Feature::Subagents, !subagents.is_empty()),
+            (Feature::ToolRules, !allowed_tools.is_empty() || !denied_tools.is_empty()),
+            (Feature::PermissionMode, permission_mode.is_some()),
+            (Feature::Sandbox, sandbox.is_some()),
+            (Feature::BypassPermissions, *bypass_permissions),
+            (Feature::Trust, *trust != Trust::No),
+            (Feature::ExtraDirs, !extra_dirs.is_empty()),
+            (Feature::InputRequests, *takes_input),
+            (Feature::MaxTurns, max_turns.is_some()),
+            (Feature::Budget, max_budget_usd.is_some()),
+            (Feature::Settings, !settings.is_empty()),
+            (Feature::ExtraArgs, !extra_args.is_empty()),
+        ];
+        needs.into_iter().filter_map(|(feature, is_needed)| is_needed.then_some(feature))
+    }
+
+    /// The id of the conversation to resume, if the caller named one.
+    pub(crate) fn resumed_id(&self) -> Option<&str> {
+        match &self.history {
+            History::Resume(id) => Some(id),
+            History::New | History::Latest => None,
+        }
+    }
 }
 
 /// Settings, arguments and MCP servers can hold tokens, so they are not shown.
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cwd, model, history, trust, bypass_permissions, .. } = self;
-        let mut shown = f.debug_struct("Options");
-        shown.field("cwd", cwd).field("model", model).field("history", history).field("trust", trust);
-        shown.field("bypass_permissions", bypass_permissions).finish_non_exhaustive()
+        f.debug_struct("Options")
+            .field("cwd", &self.cwd)
+            .field("model", &self.model)
+            .field("history", &self.history)
+            .field("trust", &self.trust)
+            .field("bypass_permissions", &self.bypass_permissions)
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,72 +1,66 @@
-//! Refuses what is malformed, or what the provider lacks the capability for, before anything is spawned.
+//! Refuses what is malformed, or what the provider does not honour, before anything is spawned.
 
 use std::path::{Path, PathBuf};
 
 use crate::{
-    dialects::{History, McpServer, Options, Provider},
+    dialects::{self, History, McpServer, Options, Provider},
     messages::{ErrorCode, Fault},
 };
 
-fn malformed(message: String) -> Fault {
+fn malformed(message: impl Into<String>) -> Fault {
     Fault::new(ErrorCode::BadOptions, message)
 }
 
+/// The absolute path of a directory that exists.
 pub(super) fn directory(named: &Path) -> Result<PathBuf, Fault> {
     // The trailing slash makes a file an error too.
-    named.join("").canonicalize().map_err(|error| malformed(format!("cannot work in {}: {error}", named.display())))
+    let absolute = named.join("").canonicalize();
+    absolute.map_err(|error| malformed(format!("cannot work in {}: {error}", named.display())).with_source(error))
 }
 
-/// Returns the options with the model resolved and the directories made absolute.
+/// Returns the options as the provider needs them: the model resolved, the schema prepared, the directories absolute.
 pub(super) fn options(provider: &dyn Provider, mut options: Options) -> Result<Options, Fault> {
-    let lacks = |what: &str| Fault::unsupported(provider.name(), what);
-    let resumed = if let History::Resume(id) = &options.history { Some(id) } else { None };
-    let words = [
-        ("model", options.model.as_ref()),
-        ("effort", options.effort.as_ref()),
-        ("session id", resumed),
-        ("session id", options.session_id.as_ref()),
-    ];
-    for (what, word) in words {
-        // The agent would read it as a flag.
-        if let Some(word) =
-            word.filter(|word| word.is_empty() || word.starts_with('-') || word.contains(char::is_control))
-        {
-            return Err(malformed(format!("{word:?} is not a valid {what}")));
-        }
+    options.mcp_servers.retain(|_, server| server.is_enabled());
+    for feature in options.needed_features() {
+        dialects::require(provider, feature)?;
     }
+    check_form(&options)?;
+    options.schema = options.schema.map(|schema| schema.prepared_for(provider)).transpose()?;
+    options.extra_dirs = options.extra_dirs.iter().map(|named| directory(named)).collect::<Result<_, _>>()?;
+    options.model = options.model.map(|name| resolve_model(provider, &name).to_owned());
+    provider.check_values(&options)?;
+    Ok(options)
+}
+
+/// The model for a name. Anything but one of the provider's aliases is left as it is.
+pub(super) fn resolve_model<'a>(provider: &'a dyn Provider, name: &'a str) -> &'a str {
+    provider.model_aliases().iter().find(|(alias, _)| *alias == name).map_or(name, |(_, model)| model)
+}
+
+/// Refuses the values that are wrong for every agent.
+fn check_form(options: &Options) -> Result<(), Fault> {
+    check_word("model", options.model.as_deref())?;
+    check_word("effort", options.effort.as_deref())?;
+    check_word("session id", options.resumed_id())?;
+    check_word("session id", options.session_id.as_deref())?;
     if options.fork && options.history == History::New {
-        return Err(malformed("a fork needs a conversation to resume".to_owned()));
+        return Err(malformed("a fork needs a conversation to resume"));
     }
-    if options.history != History::New {
-        let resumer = provider.resumer().ok_or_else(|| lacks("resuming a session"))?;
-        resumed.map_or(Ok(()), |id| resumer.check_session_id(id))?;
-    }
-    for (rules, allows) in [(&options.allowed_tools, true), (&options.denied_tools, false)] {
-        for rule in rules {
-            provider.tool_lists().ok_or_else(|| lacks("tool lists"))?.check_rule(rule, allows)?;
-        }
-    }
-    for (name, subagent) in &options.subagents {
-        provider.subagent_definer().ok_or_else(|| lacks("subagent definitions"))?.check_subagent(name, subagent)?;
-    }
-    if let Some(limit) = options.max_turns {
-        provider.turn_limiter().ok_or_else(|| lacks("a turn limit"))?;
-        if limit == 0 {
-            return Err(malformed("the turn limit must be at least 1".to_owned()));
-        }
+    if options.max_turns == Some(0) {
+        return Err(malformed("the turn limit must be at least 1"));
     }
     if let Some(budget) = options.max_budget_usd.filter(|budget| !(budget.is_finite() && *budget > 0.0)) {
         return Err(malformed(format!("the budget must be above 0, not {budget}")));
     }
-    if let Some(schema) = options.schema.take() {
-        let constrainer = provider.schema_constrainer().ok_or_else(|| lacks("a schema"))?;
-        options.schema = Some(schema.prepared_for(constrainer)?);
+    McpServer::check_names(options.mcp_servers.keys())
+}
+
+/// Refuses a word that cannot stand on a command line, where one that begins with a dash would be read as a flag.
+fn check_word(what: &str, word: Option<&str>) -> Result<(), Fault> {
+    match word {
+        Some(word) if word.is_empty() || word.starts_with('-') || word.contains(char::is_control) => {
+            Err(malformed(format!("{word:?} is not a valid {what}")))
+        }
+        _ => Ok(()),
     }
-    options.mcp_servers.retain(|_, server| server.is_enabled());
-    McpServer::check_names(options.mcp_servers.keys())?;
-    options.extra_dirs = options.extra_dirs.iter().map(|named| directory(named)).collect::<Result<_, _>>()?;
-    if let (Some(model), Some(resolver)) = (&mut options.model, provider.model_resolver()) {
-        *model = resolver.resolve(model).to_owned();
-    }
-    Ok(options)
 }

@@ -25,9 +25,9 @@ pub use verdict::{RunError, RunErrorKind, Verdict};
 
 use crate::{
     actors::Runtime,
-    dialects::{Options, Provider},
+    dialects::{self, Options, Provider},
     env::{Credential, Environment, Isolated},
-    messages::{ErrorCode, Fault},
+    messages::{ErrorCode, Fault, Feature},
     sys::temporary_home::TemporaryHome,
 };
 
@@ -83,9 +83,9 @@ impl Driver {
     /// Runs agents on this credential alone, apart from the user's logins, settings and variables.
     pub fn isolated(mut self, isolated: Isolated) -> Result<Self, Fault> {
         let refusal = |message| Fault::new(ErrorCode::BadOptions, message);
-        let isolator =
-            self.provider.isolator().ok_or_else(|| Fault::unsupported(self.provider.name(), "isolated credentials"))?;
-        if let Some(name) = isolator.displacing_variables().iter().find(|name| isolated.extra.get(name).is_some()) {
+        dialects::require(self.provider(), Feature::Isolation)?;
+        if let Some(name) = self.provider.credential_variables().iter().find(|name| isolated.extra.get(name).is_some())
+        {
             return Err(refusal(format!("{name} would replace the isolated credential or its profile")));
         }
         if isolated.extra.get("HOME").is_some() {
@@ -94,11 +94,14 @@ impl Driver {
         if isolated.credential.expose().is_empty() || isolated.credential.expose().contains(char::is_control) {
             return Err(refusal("the credential is empty, or holds a control character".to_owned()));
         }
-        (self.env, self._home) = isolated
+        let (env, home) = isolated
             .environment(&self.env)
-            .map_err(|error| refusal(format!("cannot make the agent's home: {error}")))?;
+            .map_err(|error| refusal(format!("cannot make the agent's home: {error}")).with_source(error))?;
+        self.env = env;
+        self._home = home;
         if let Some(adjust) = &self.after_isolation {
-            adjust(&mut self.env).map_err(|error| refusal(format!("cannot set up the agent's home: {error}")))?;
+            adjust(&mut self.env)
+                .map_err(|error| refusal(format!("cannot set up the agent's home: {error}")).with_source(error))?;
         }
         self.credential = Some(isolated.credential);
         Ok(self)
@@ -130,12 +133,13 @@ impl Driver {
 
     /// The model that a name stands for with this provider.
     pub fn resolve_model<'a>(&'a self, name: &'a str) -> &'a str {
-        self.provider.model_resolver().map_or(name, |resolver| resolver.resolve(name))
+        checks::resolve_model(self.provider(), name)
     }
 
     /// How many turns the credential in use can serve at once, if it has a limit. We enforce it across processes.
     pub fn concurrency_limit(&self) -> Option<NonZeroUsize> {
-        self.limit_at(&self.place(&Options::default()).ok()?).map(|_| NonZeroUsize::MIN)
+        let paths = self.agent_paths(&Options::default()).ok()?;
+        self.limit_at(&paths).map(|_| NonZeroUsize::MIN)
     }
 
     pub(crate) fn credential(&self) -> Option<&Credential> {
@@ -150,9 +154,10 @@ impl Driver {
 }
 
 fn find_program(provider: &dyn Provider, program: &Path, env: &Environment) -> Result<PathBuf, Fault> {
-    which::which_in(program, env.get("PATH"), std::env::current_dir().unwrap_or_default()).map_err(|_| {
-        let place = if program.components().count() > 1 { "is not an executable file" } else { "is not on PATH" };
-        Fault::new(ErrorCode::NotInstalled, format!("{} {place}; {}", program.display(), provider.install_hint()))
+    which::which_in(program, env.get("PATH"), std::env::current_dir().unwrap_or_default()).map_err(|error| {
+        let problem = if program.components().count() > 1 { "is not an executable file" } else { "is not on PATH" };
+        let message = format!("{} {problem}; {}", program.display(), provider.install_hint());
+        Fault::new(ErrorCode::NotInstalled, message).with_source(error)
     })
 }
 

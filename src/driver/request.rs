@@ -10,8 +10,7 @@ use serde_json::Value;
 use super::{Driver, Events, RunError, RunStream, Session, Verdict, schema};
 use crate::{
     dialects::{self, History, McpServer, Options, Sandbox, Subagent, Trust},
-    messages::Timeouts,
-    messages::{Fault, Image, Prompt},
+    messages::{ErrorCode, Fault, Image, Prompt, Timeouts},
 };
 
 const DEFAULT_RUN_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -22,6 +21,8 @@ const DEFAULT_RUN_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 pub struct Request<Kind> {
     driver: Driver,
     options: Options,
+    /// Whether `options` has replaced what earlier calls had set, for which the request is refused.
+    has_lost_options: bool,
     kind: Kind,
 }
 
@@ -32,20 +33,20 @@ pub struct ForSession;
 /// The kind of a [`Request`] for a run, whose structured answer is a `T`.
 #[derive(Clone, Debug)]
 pub struct ForRun<T = Value> {
-    pub(super) prompt: Prompt,
+    pub(crate) prompt: Prompt,
     pub(super) read: fn(&Value) -> serde_json::Result<T>,
 }
 
 impl Driver {
     /// Begins to describe a session.
     pub fn session(&self) -> Request<ForSession> {
-        Request { driver: self.clone(), options: Options::default(), kind: ForSession }
+        Request { driver: self.clone(), options: Options::default(), has_lost_options: false, kind: ForSession }
     }
 
     /// Begins to describe a run: one prompt, to its verdict. Await it, or [`stream`](Request::stream) it.
     pub fn run(&self, prompt: impl Into<Prompt>) -> Request<ForRun> {
         let kind = ForRun { prompt: prompt.into(), read: |answer| Ok(answer.clone()) };
-        Request { driver: self.clone(), options: Options::default(), kind }
+        Request { driver: self.clone(), options: Options::default(), has_lost_options: false, kind }
     }
 
     /// Streams a run with the default options.
@@ -70,7 +71,8 @@ impl Request<ForSession> {
     /// Starts the agent without waiting for it. Commands are taken at once, and their events follow `ready`.
     /// If the agent never becomes ready, the stream is one `error`.
     pub async fn start(self) -> Result<(Session, Events), Fault> {
-        self.driver.start(self.options).await
+        let (driver, options, ForSession) = self.into_parts()?;
+        driver.start(options, None).await
     }
 }
 
@@ -88,14 +90,15 @@ impl<T> Request<ForRun<T>> {
 
     /// Asks for the answer as a `U`, in [`Verdict::structured`].
     pub fn typed<U: JsonSchema + DeserializeOwned>(self) -> Request<ForRun<U>> {
-        let Self { driver, options, kind } = self.schema(schema::of::<U>());
-        Request { driver, options, kind: ForRun { prompt: kind.prompt, read: schema::read } }
+        let Self { driver, options, has_lost_options, kind } = self.schema(schema::of::<U>());
+        Request { driver, options, has_lost_options, kind: ForRun { prompt: kind.prompt, read: schema::read } }
     }
 
     /// Starts the run. The stream ends with the verdict that awaiting it would return.
     pub async fn stream(self) -> Result<RunStream<T>, RunError> {
         let (driver, options, run) = self.into_run()?;
-        Ok(RunStream::new(driver.start(options).await?, run))
+        let handles = driver.start(options, Some(run.prompt.clone())).await?;
+        Ok(RunStream::new(handles, run))
     }
 
     /// For a run that is only awaited. Nobody would see a request, so nobody could answer it.
@@ -106,9 +109,8 @@ impl<T> Request<ForRun<T>> {
 
     /// The session that it needs, and what to do in it.
     pub(crate) fn into_run(self) -> Result<(Driver, Options, ForRun<T>), Fault> {
-        let Self { driver, mut options, kind } = self;
+        let (driver, mut options, kind) = self.into_parts()?;
         dialects::prepare(driver.provider(), kind.prompt.clone())?;
-        options.single_prompt = Some(kind.prompt.clone());
         options.timeouts.session.get_or_insert(DEFAULT_RUN_TIMEOUT);
         Ok((driver, options, kind))
     }
@@ -124,12 +126,17 @@ impl<T: Send + 'static> IntoFuture for Request<ForRun<T>> {
 }
 
 impl<Kind> Request<Kind> {
-    pub(crate) fn into_parts(self) -> (Driver, Options) {
-        (self.driver, self.options)
+    pub(crate) fn into_parts(self) -> Result<(Driver, Options, Kind), Fault> {
+        if self.has_lost_options {
+            let message = "`options` would erase what earlier calls have set; call it first, and only once";
+            return Err(Fault::new(ErrorCode::BadOptions, message));
+        }
+        Ok((self.driver, self.options, self.kind))
     }
 
-    /// Replaces every option at once.
+    /// Sets every option at once, for later calls to change. The request is refused if an option had been set before.
     pub fn options(mut self, options: Options) -> Self {
+        self.has_lost_options |= self.options != Options::default();
         self.options = options;
         self
     }
@@ -282,6 +289,18 @@ impl<Kind> Request<Kind> {
     /// Leaves orphans alive at an orderly close, reported as abandoned. They are still killed if the host dies.
     pub fn keep_orphans(mut self) -> Self {
         self.options.keep_orphans = true;
+        self
+    }
+
+    /// Adds settings in the agent's own vocabulary, over those that it has saved. A name that is given again is replaced.
+    pub fn settings<N: Into<String>>(mut self, settings: impl IntoIterator<Item = (N, Value)>) -> Self {
+        self.options.settings.extend(settings.into_iter().map(|(name, value)| (name.into(), value)));
+        self
+    }
+
+    /// Runs turns without the lock that a shared login needs. Two agents that refresh the login at once can break it.
+    pub fn ignore_concurrency_limit(mut self) -> Self {
+        self.options.ignore_concurrency_limit = true;
         self
     }
 

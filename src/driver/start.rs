@@ -17,7 +17,7 @@ use crate::{
     },
     dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
     env::{Environment, Redactor},
-    messages::{Fault, Permissions},
+    messages::{Fault, Feature, Features, Permissions, Prompt},
     sys::{helper, program, scratch::Scratch},
     tracker::{Config, Start},
 };
@@ -25,8 +25,8 @@ use crate::{
 /// A login that was fresh when the session was planned may be due for a refresh after a wait this long.
 const LOGIN_STAYS_FRESH: Duration = Duration::from_secs(10);
 
-/// Where one agent runs.
-pub(super) struct Place {
+/// The directories and helper commands of one agent. A [`Site`] borrows them.
+pub(super) struct AgentPaths {
     cwd: PathBuf,
     scratch: Scratch,
     helper_program: PathBuf,
@@ -36,14 +36,19 @@ pub(super) struct Place {
 /// Whose process an agent runs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hosting {
+    /// A process for this session alone.
     Own,
-    /// A shared one, if its provider has such.
+    /// A server that many sessions share, if the provider has one.
     Shared,
 }
 
 impl Driver {
-    pub(super) async fn start(&self, options: Options) -> Result<(Session, Events), Fault> {
-        let (spec, first_agent) = self.plan_session(options, Hosting::Own).await?;
+    pub(super) async fn start(
+        &self,
+        options: Options,
+        single_prompt: Option<Prompt>,
+    ) -> Result<(Session, Events), Fault> {
+        let (spec, first_agent) = self.plan_session(options, single_prompt, Hosting::Own).await?;
         self.start_planned(spec, Some(first_agent), None)
     }
 
@@ -51,10 +56,11 @@ impl Driver {
     pub(crate) async fn plan_session(
         &self,
         options: Options,
+        single_prompt: Option<Prompt>,
         hosting: Hosting,
     ) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
         let driver = self.clone();
-        self.runtime.run_blocking(move || driver.spec(options, hosting)).await
+        self.runtime.run_blocking(move || driver.session_spec(options, single_prompt, hosting)).await
     }
 
     pub(crate) fn start_planned(
@@ -66,66 +72,81 @@ impl Driver {
         session::start(spec, first_agent, pool, &self.runtime).map(Session::from_ends).map_err(cannot_start)
     }
 
-    pub(super) fn place(&self, options: &Options) -> Result<Place, Fault> {
+    pub(super) fn agent_paths(&self, options: &Options) -> Result<AgentPaths, Fault> {
         let cwd = checks::directory(options.cwd.as_deref().unwrap_or(&self.default_cwd))?;
         let scratch = Scratch::new();
         let helper_program = program::helper_program(self.helper_program.as_deref()).map_err(cannot_start)?;
         let for_agent =
             if program::needs_link(&helper_program) { scratch.helper_link() } else { helper_program.clone() };
         let helpers = helper::commands(&for_agent, &scratch).map_err(cannot_start)?;
-        Ok(Place { cwd, scratch, helper_program, helpers })
+        Ok(AgentPaths { cwd, scratch, helper_program, helpers })
     }
 
-    fn site<'a>(&'a self, place: &'a Place) -> Site<'a> {
-        let (env, credential) = (self.env.clone(), self.credential.as_ref());
-        Site { cwd: &place.cwd, env, credential, scratch: place.scratch.path(), helpers: &place.helpers }
+    fn site<'a>(&'a self, paths: &'a AgentPaths) -> Site<'a> {
+        let site = Site::new(&paths.cwd, self.env.clone(), paths.scratch.path(), &paths.helpers);
+        Site { credential: self.credential.as_ref(), ..site }
     }
 
-    pub(super) fn limit_at(&self, place: &Place) -> Option<ConcurrencyLimit> {
-        self.provider.concurrency_limiter()?.concurrency_limit(&self.site(place))
+    pub(super) fn limit_at(&self, paths: &AgentPaths) -> Option<ConcurrencyLimit> {
+        self.provider.concurrency_limiter()?.concurrency_limit(&self.site(paths))
     }
 
-    fn spec(&self, options: Options, hosting: Hosting) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
+    fn session_spec(
+        &self,
+        options: Options,
+        single_prompt: Option<Prompt>,
+        hosting: Hosting,
+    ) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
         let mut options = checks::options(self.provider(), options)?;
-        let place = self.place(&options)?;
-        options.cwd = Some(place.cwd.clone());
-        let limit = self.limit_at(&place).filter(|_| !options.ignore_concurrency_limit);
-        let config = Config {
-            agent: self.provider.name().to_owned(),
-            key: session::new_key(),
-            features: Vec::new(),
-            permissions: Permissions { bypass: options.bypass_permissions, ..Permissions::default() },
-            takes_input: options.takes_input,
-            sees_orphans: !self.is_guest(hosting),
-            stoppable: self.provider.task_stopper().map(|stopper| stopper.stoppable().to_vec()).unwrap_or_default(),
-            turns_need_permit: limit.is_some(),
-            starts_freely_for: if limit.as_ref().is_some_and(|it| it.covers_startup) {
-                Duration::ZERO
-            } else {
-                LOGIN_STAYS_FRESH
-            },
-            needs_slot: false,
-            can_resume: self.provider.resumer().is_some(),
-            numbering_base: 0,
-            budget_usd: options.max_budget_usd,
-            is_fork: options.fork,
-            timeouts: options.timeouts,
-        };
-        let driver = self.clone();
-        let cwd = place.cwd.clone();
-        let first_agent = self.plan(&options, place, hosting)?;
+        let paths = self.agent_paths(&options)?;
+        let cwd = paths.cwd.clone();
+        options.cwd = Some(cwd.clone());
+        let limit = self.limit_at(&paths).filter(|_| !options.ignore_concurrency_limit);
+        let config = self.tracker_config(&options, limit.as_ref(), hosting);
+        let keep_orphans = options.keep_orphans;
+
+        let planner = AgentPlanner { driver: self.clone(), options, single_prompt, hosting };
+        let first_agent = planner.plan_at(paths, Start::AsOpened)?;
         let spec = SessionSpec {
             provider: self.provider.clone(),
             cwd,
-            keep_orphans: options.keep_orphans,
-            planner: Arc::new(move |start| {
-                let options = woken(&options, start);
-                driver.plan(&options, driver.place(&options)?, hosting)
-            }),
+            keep_orphans,
+            planner: Arc::new(move |start| planner.plan(start)),
             lock: limit.map(|limit| limit.lock),
             config,
         };
         Ok((spec, first_agent))
+    }
+
+    fn tracker_config(&self, options: &Options, limit: Option<&ConcurrencyLimit>, hosting: Hosting) -> Config {
+        let startup_needs_lock = limit.is_some_and(|limit| limit.covers_startup);
+        Config {
+            agent: self.provider.name().to_owned(),
+            key: session::new_key(),
+            features: self.session_features(options),
+            permissions: Permissions { bypass: options.bypass_permissions, ..Permissions::default() },
+            takes_input: options.takes_input,
+            sees_orphans: !self.is_guest(hosting),
+            turns_need_permit: limit.is_some(),
+            starts_freely_for: if startup_needs_lock { Duration::ZERO } else { LOGIN_STAYS_FRESH },
+            needs_slot: false,
+            numbering_base: 0,
+            budget_usd: options.max_budget_usd,
+            is_fork: options.fork,
+            timeouts: options.timeouts,
+        }
+    }
+
+    /// A session that did not ask for deltas or requests never has them, whatever its provider could do.
+    fn session_features(&self, options: &Options) -> Features {
+        let mut features = self.provider.features();
+        if !options.deltas {
+            features.remove(Feature::Deltas);
+        }
+        if !options.takes_input {
+            features.remove(Feature::InputRequests);
+        }
+        features
     }
 
     pub(crate) fn environment(&self) -> &Environment {
@@ -135,32 +156,55 @@ impl Driver {
     pub(crate) fn is_guest(&self, hosting: Hosting) -> bool {
         hosting == Hosting::Shared && self.provider.sharer().is_some()
     }
+}
 
-    fn plan(&self, options: &Options, place: Place, hosting: Hosting) -> Result<agent::AgentSpec, Fault> {
-        let Plan { mut launch, mut dialect } = match self.provider.sharer().filter(|_| self.is_guest(hosting)) {
+/// Plans each agent of one session: the first, and one more after each parking.
+struct AgentPlanner {
+    driver: Driver,
+    /// They have been checked.
+    options: Options,
+    single_prompt: Option<Prompt>,
+    hosting: Hosting,
+}
+
+impl AgentPlanner {
+    fn plan(&self, start: Start) -> Result<agent::AgentSpec, Fault> {
+        self.plan_at(self.driver.agent_paths(&self.options)?, start)
+    }
+
+    fn plan_at(&self, paths: AgentPaths, start: Start) -> Result<agent::AgentSpec, Fault> {
+        let driver = &self.driver;
+        let is_woken = matches!(start, Start::Resume { .. });
+        let options =
+            Options { is_woken, single_prompt: self.single_prompt.clone(), ..options_for(start, &self.options) };
+        let site = Site { single_prompt: self.single_prompt.as_ref(), is_woken, ..driver.site(&paths) };
+        let Plan { mut launch, mut dialect } = match driver.provider.sharer().filter(|_| driver.is_guest(self.hosting))
+        {
             Some(_) if options.keep_orphans => {
-                return Err(Fault::unsupported(self.provider.name(), "keeping orphans on a shared server"));
+                return Err(Fault::unsupported(driver.provider.name(), "keeping orphans on a shared server"));
             }
-            Some(sharer) => sharer.plan_guest(options, self.site(&place))?,
-            None => self.provider.plan(options, self.site(&place))?,
+            Some(sharer) => sharer.plan_guest(&options, site)?,
+            None => driver.provider.plan(&options, site)?,
         };
         if let Some(schema) = &options.schema {
             dialect = schema.enforce_on(dialect)?;
         }
-        if options.is_woken {
-            // The client heard them when the session opened.
+        if is_woken {
+            // The client heard these findings when the session opened.
             launch.findings.clear();
         }
         let mut redactor = Redactor::for_environment(&launch.env);
-        self.credential.iter().for_each(|credential| redactor.add(credential.expose()));
-        let Place { cwd, scratch, helper_program, .. } = place;
-        let process = ProcessSpec { program: self.program.clone(), helper_program, cwd, launch };
+        if let Some(credential) = &driver.credential {
+            redactor.add(credential.expose());
+        }
+        let AgentPaths { cwd, scratch, helper_program, .. } = paths;
+        let process = ProcessSpec { program: driver.program.clone(), helper_program, cwd, launch };
         Ok(agent::AgentSpec { dialect, redactor, process, scratch, planned_at: Instant::now() })
     }
 }
 
-/// The options of the agent that takes over a parked session.
-fn woken(opened: &Options, start: Start) -> Options {
+/// The options of one agent, given those that its session was opened with.
+fn options_for(start: Start, opened: &Options) -> Options {
     let opened = opened.clone();
     match start {
         Start::AsOpened => opened,
@@ -172,7 +216,6 @@ fn woken(opened: &Options, start: Start) -> Options {
                 permission_mode,
                 history: History::Resume(id),
                 max_budget_usd: budget_usd,
-                is_woken: true,
                 fork: false,
                 session_id: None,
                 ..opened

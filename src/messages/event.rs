@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Fault, InputRequest, OpenRequest, OpenTask, OpenTurn, OrphanEnd, PlanItem, Process, RequestId, Resolution, TaskEnd,
-    TaskEvent, TaskId, TaskRef, TaskStart, ToolResult, ToolUse, TurnEnd, TurnRef,
+    Fault, Features, InputRequest, OpenRequest, OpenTask, OpenTurn, OrphanEnd, PlanItem, Process, RequestId,
+    Resolution, TaskEnd, TaskEvent, TaskId, TaskRef, TaskStart, ToolResult, ToolUse, TurnEnd, TurnRef,
 };
 
 /// One message of a session's stream.
@@ -212,9 +212,9 @@ pub struct Ready {
     pub session_id: String,
     /// The agent's name.
     pub agent: String,
-    /// The names of what this session can do.
+    /// What this session can do.
     #[serde(default)]
-    pub features: Vec<String>,
+    pub features: Features,
     /// Present when the client takes requests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub capabilities: Option<Capabilities>,

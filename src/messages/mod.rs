@@ -5,6 +5,7 @@ mod command;
 mod content;
 mod error;
 mod event;
+mod feature;
 mod ids;
 mod image;
 mod input;
@@ -27,6 +28,7 @@ pub(crate) use event::unix_milliseconds;
 pub use event::{
     Ack, Capabilities, CommandKind, Counts, Event, EventKind, Notice, NoticeKind, Permissions, Ready, State,
 };
+pub use feature::{Feature, Features};
 pub use ids::{RequestId, TaskId, TurnId};
 pub use input::{Approval, Choice, InputRequest, OpenRequest, Question, RequestKind, RequestState, Resolution};
 pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};

@@ -5,8 +5,8 @@ use std::{fmt, path::PathBuf};
 use serde_json::Value;
 
 use super::{
-    Approval, Basis, Content, ContextUse, Failure, Fault, Notice, OrphanEnd, Outcome, Permissions, PlanItem, Process,
-    Prompt, Question, Resolution, TaskId, TaskStart, TaskStatus, TurnEnd, Usage,
+    Approval, Basis, Content, ContextUse, Failure, Fault, Feature, Notice, OrphanEnd, Outcome, Permissions, PlanItem,
+    Process, Prompt, Question, Resolution, TaskId, TaskStart, TaskStatus, TurnEnd, Usage,
 };
 
 /// A fact about the agent. The tracker tolerates any fact at any time, repeated or out of place.
@@ -22,6 +22,11 @@ pub enum Observation {
     },
     /// How tools are really guarded, where a policy can overrule what was asked for. It counts only before `Ready`.
     Permissions(Permissions),
+    /// The handshake has shown that the agent lacks a feature that its provider lists. It counts only before `Ready`.
+    ///
+    /// The tracker then refuses the commands that need the feature. The dialect must itself refuse an option or a prompt
+    /// that was taken before.
+    Lacks(Feature),
     /// The conversation has a new id.
     SessionChanged(String),
     /// The agent began on the delivered prompt, perhaps in the middle of a turn of its own.

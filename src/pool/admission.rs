@@ -18,13 +18,15 @@ use crate::{
     },
     dialects::{History, Options},
     driver::{Driver, Events, Hosting, Session},
-    messages::{ErrorCode, Fault},
+    messages::{ErrorCode, Fault, Prompt},
 };
 
 /// A request that has been checked and planned, so that admitting it reads no file.
 pub(super) struct PlannedRequest {
     pub(super) driver: Driver,
     pub(super) options: Options,
+    /// Present if it is a run.
+    pub(super) single_prompt: Option<Prompt>,
     pub(super) hosting: Hosting,
     pub(super) spec: SessionSpec,
     /// The first agent's process, which tells the credential and the shared server.
@@ -33,14 +35,19 @@ pub(super) struct PlannedRequest {
 }
 
 impl PlannedRequest {
-    pub(super) async fn new(driver: Driver, options: Options, hosting: Hosting) -> Result<Box<Self>, Fault> {
+    pub(super) async fn new(
+        driver: Driver,
+        options: Options,
+        single_prompt: Option<Prompt>,
+        hosting: Hosting,
+    ) -> Result<Box<Self>, Fault> {
         if options.history == History::Latest {
             let message = "in a pool the newest conversation may be another session's; name an id";
             return Err(Fault::new(ErrorCode::BadOptions, message));
         }
-        let (spec, first_agent) = driver.plan_session(options.clone(), hosting).await?;
+        let (spec, first_agent) = driver.plan_session(options.clone(), single_prompt.clone(), hosting).await?;
         let process = first_agent.process.clone();
-        Ok(Box::new(Self { driver, options, hosting, spec, process, first_agent: Some(first_agent) }))
+        Ok(Box::new(Self { driver, options, single_prompt, hosting, spec, process, first_agent: Some(first_agent) }))
     }
 
     /// The same request for another session, which plans its agent when it gets a slot.
@@ -48,6 +55,7 @@ impl PlannedRequest {
         Self {
             driver: self.driver.clone(),
             options: self.options.clone(),
+            single_prompt: self.single_prompt.clone(),
             hosting: self.hosting,
             spec: self.spec.for_another_session(),
             process: self.process.clone(),
@@ -68,7 +76,7 @@ impl PlannedRequest {
     }
 
     fn is_run(&self) -> bool {
-        self.options.single_prompt.is_some()
+        self.single_prompt.is_some()
     }
 
     fn description(&self) -> Description {

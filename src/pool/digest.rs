@@ -13,7 +13,7 @@ impl Digest {
     /// The given credential, or else whatever decides which login the agent finds.
     pub(super) fn of_credential(driver: &Driver, process: &ProcessSpec) -> Self {
         let provider = driver.provider();
-        let variables = provider.isolator().map(|isolator| isolator.displacing_variables()).unwrap_or_default();
+        let variables = provider.credential_variables();
         let ambient = variables.iter().chain(&["HOME"]).map(|name| process.launch.env.get(name).unwrap_or_default());
         let parts = secret(driver).map_or_else(|| ambient.collect(), |secret| vec![secret]);
         Self::of(parts.into_iter().chain([provider.name().as_ref()]))

@@ -109,7 +109,7 @@ impl Pool {
     /// Starts a run under the pool's limits. The stream ends with the verdict that [`run`](Self::run) would return.
     pub async fn stream<T>(&self, request: Request<ForRun<T>>) -> Result<RunStream<T>, RunError> {
         let (driver, options, run) = request.into_run()?;
-        let request = PlannedRequest::new(driver, options, self.0.hosting).await?;
+        let request = PlannedRequest::new(driver, options, Some(run.prompt.clone()), self.0.hosting).await?;
         Ok(RunStream::new(self.ask(|reply| PoolRequest::Run(request, reply)).await?, run))
     }
 
@@ -128,8 +128,8 @@ impl Pool {
     /// Each serves one session and is replaced. Spares use only room that no session wants. This waits until the
     /// first ones are ready, and so for that room. More than the pool could ever hold are refused.
     pub async fn keep_warm(&self, request: Request<ForSession>, count: usize) -> Result<(), Fault> {
-        let (driver, options) = request.into_parts();
-        let request = PlannedRequest::new(driver, spares::common_part(&options), self.0.hosting).await?;
+        let (driver, options, ForSession) = request.into_parts()?;
+        let request = PlannedRequest::new(driver, spares::common_part(&options), None, self.0.hosting).await?;
         for spare in self.ask(|reply| PoolRequest::KeepWarm(request, count, reply)).await? {
             match spare.ready().await {
                 // It may have given its slot up to a session.
@@ -154,8 +154,8 @@ impl Pool {
     }
 
     async fn enrol(&self, request: Request<ForSession>) -> Result<Opened, Fault> {
-        let (driver, options) = request.into_parts();
-        let request = PlannedRequest::new(driver, options, self.0.hosting).await?;
+        let (driver, options, ForSession) = request.into_parts()?;
+        let request = PlannedRequest::new(driver, options, None, self.0.hosting).await?;
         self.ask(|reply| PoolRequest::Open(request, reply)).await
     }
 

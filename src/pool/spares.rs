@@ -23,17 +23,16 @@ pub(super) struct SpareSet {
 }
 
 impl SpareSet {
-    fn serves(&self, PlannedRequest { driver, options, .. }: &PlannedRequest) -> bool {
+    fn serves(&self, PlannedRequest { driver, options, single_prompt, .. }: &PlannedRequest) -> bool {
         self.template.driver.is_same(driver)
-            && !options.single_prompt.as_ref().is_some_and(|prompt| driver.provider().plans_for(prompt))
+            && !single_prompt.as_ref().is_some_and(|prompt| driver.provider().plans_for(prompt))
             && common_part(&self.template.options) == common_part(options)
     }
 }
 
-/// A run's prompt and time limit can be given to an agent that is already running.
+/// A run's time limit can be given to an agent that is already running.
 pub(super) fn common_part(options: &Options) -> Options {
     let mut options = options.clone();
-    options.single_prompt = None;
     options.timeouts.session = None;
     options
 }

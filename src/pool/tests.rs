@@ -126,7 +126,8 @@ impl World {
 
     fn open(&mut self, credential: u8, is_spare: bool) {
         self.scheduler.join(self.sessions.len() as u64, Digest([credential; 32]), is_spare);
-        let config = Config { needs_slot: true, can_resume: true, ..Config::default() };
+        let config =
+            Config { needs_slot: true, features: [crate::messages::Feature::Resume].into(), ..Config::default() };
         self.sessions.push(Session {
             tracker: Tracker::new(config, self.now, SystemTime::UNIX_EPOCH),
             credential,

@@ -10,7 +10,7 @@ use super::{Breach, check};
 use crate::{
     Replay,
     dialects::{Dialect, Exit, Input},
-    messages::{Answer, Command, ErrorCode, Fault, Observation, Reply, RequestId, TaskId, TaskKind, TurnId},
+    messages::{Answer, Command, ErrorCode, Fault, Feature, Observation, Reply, RequestId, TaskId, TurnId},
     tracker::Config,
 };
 
@@ -95,9 +95,9 @@ pub enum Flaw {
 
 /// Plays the moves through a dialect and a tracker, lets the agent exit, and checks the stream, which it returns.
 pub fn play(dialect: Box<dyn Dialect>, moves: &[Move]) -> Result<Vec<Value>, Flaw> {
-    let stoppable = vec![TaskKind::Shell, TaskKind::Monitor, TaskKind::Agent, TaskKind::Unknown];
+    let features = [Feature::Images, Feature::StopTask].into();
     let mut now = Instant::now();
-    let mut replay = Replay::new(dialect, Config { takes_input: true, stoppable, ..Config::default() }, now);
+    let mut replay = Replay::new(dialect, Config { takes_input: true, features, ..Config::default() }, now);
     replay.input(Input::Started { pid: 1 }, now);
     for next in moves {
         match next {

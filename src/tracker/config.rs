@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::messages::{Permissions, TaskKind, Timeouts};
+use crate::messages::{Features, Permissions, Timeouts};
 
 /// The fixed facts of a session.
 #[derive(Clone, Debug, Default)]
@@ -11,24 +11,20 @@ pub struct Config {
     pub agent: String,
     /// The session's own name.
     pub key: String,
-    /// The names of what the session can do.
-    pub features: Vec<String>,
+    /// What the session can do, unless the dialect narrows it.
+    pub features: Features,
     /// How tools are guarded, unless the dialect reports otherwise.
     pub permissions: Permissions,
     /// Whether the client answers requests. If not, each is denied at once.
     pub takes_input: bool,
     /// Whether the keeper can see orphans.
     pub sees_orphans: bool,
-    /// The kinds of task that the dialect can stop.
-    pub stoppable: Vec<TaskKind>,
     /// Whether a turn may run only while a permit is held.
     pub turns_need_permit: bool,
     /// For how long after the opening the first agent may start without that permit. Any later one needs it.
     pub starts_freely_for: Duration,
     /// Whether the agent may start only when a pool has a slot for it.
     pub needs_slot: bool,
-    /// Whether another agent could take up the conversation.
-    pub can_resume: bool,
     /// Whether the conversation begins as a copy of another.
     pub is_fork: bool,
     /// What `seq`, turn ids and request ids count up from. Above zero, none repeats one of an earlier session's.

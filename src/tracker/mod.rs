@@ -37,8 +37,8 @@ use self::{
     turns::Turns,
 };
 use crate::messages::{
-    Action, Capabilities, Command, Counts, Envelope, ErrorCode, Event, EventKind, Fault, Observation, Observations,
-    Ready, State, TaskKind,
+    Action, Capabilities, Command, Counts, Envelope, ErrorCode, Event, EventKind, Fault, Feature, Observation,
+    Observations, Ready, State, TaskKind,
 };
 
 /// The state of one session.
@@ -200,6 +200,9 @@ impl Tracker {
             (Command::Submit(_), Phase::Finishing) | (_, Phase::Closing(_)) => {
                 Err(Fault::new(ErrorCode::Closed, "the session is ending"))
             }
+            (Command::Submit(prompt), _) if !prompt.images.is_empty() && !self.has(Feature::Images) => {
+                Err(Fault::unsupported(&self.config.agent, Feature::Images.description()))
+            }
             (Command::Submit(prompt), _) => self.submit(prompt).map(Accepted::Turn),
             (Command::Cancel { turn }, _) => self.cancel(turn).map(|()| Accepted::Done),
             (Command::Answer { request, reply }, _) => self.answer(request, reply).map(|()| Accepted::Done),
@@ -217,6 +220,7 @@ impl Tracker {
         match fact {
             Observation::Ready { session_id, project_trusted } => self.ready(session_id, project_trusted),
             Observation::Permissions(permissions) => self.config.permissions = permissions,
+            Observation::Lacks(feature) => self.withdraw_feature(feature),
             Observation::SessionChanged(id) => self.rename(id),
             Observation::PromptAccepted(ticket) => self.prompt_accepted(ticket),
             Observation::PromptRefused(ticket, ending) => self.prompt_refused(ticket, ending),
@@ -280,6 +284,17 @@ impl Tracker {
         };
         let zero = Counts { orphan: sees_orphans.then_some(0), input: takes_input.then_some(0), ..Counts::default() };
         self.out.open(EventKind::Ready(Box::new(ready)), zero, self.unix_time());
+    }
+
+    fn has(&self, feature: Feature) -> bool {
+        self.config.features.contains(feature)
+    }
+
+    /// Only a handshake narrows the features, since the client relies on what `ready` has listed.
+    fn withdraw_feature(&mut self, feature: Feature) {
+        if self.agent.presence == Presence::Starting {
+            self.config.features.remove(feature);
+        }
     }
 
     fn rename(&mut self, session_id: String) {

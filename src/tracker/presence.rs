@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Phase, Shutdown, Tracker};
-use crate::messages::{Basis, Ending, Failure, Fault, Observation, Outcome};
+use crate::messages::{Basis, Ending, Failure, Fault, Feature, Observation, Outcome};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Presence {
@@ -155,7 +155,7 @@ impl Tracker {
 
     fn can_park(&self) -> bool {
         // Another fork would take in what its parent has said since.
-        self.config.can_resume && (self.agent.is_saved || !self.config.is_fork)
+        self.has(Feature::Resume) && (self.agent.is_saved || !self.config.is_fork)
     }
 
     fn budget_left(&self) -> Option<f64> {

@@ -7,8 +7,8 @@ use std::{
 
 use super::Tracker;
 use crate::messages::{
-    Ack, Action, CommandKind, Content, ErrorCode, EventKind, Fault, OpenTask, TaskContent, TaskEnd, TaskEvent, TaskId,
-    TaskKind, TaskOutput, TaskRef, TaskStart, TaskStatus,
+    Ack, Action, CommandKind, Content, ErrorCode, EventKind, Fault, Feature, OpenTask, TaskContent, TaskEnd, TaskEvent,
+    TaskId, TaskKind, TaskOutput, TaskRef, TaskStart, TaskStatus,
 };
 
 const OUTPUT_CHARS: usize = 256;
@@ -132,7 +132,7 @@ impl Tracker {
 
     pub(super) fn stop_task(&mut self, id: TaskId) -> Result<(), Fault> {
         let task = self.tasks.get(&id).ok_or_else(|| Fault::new(ErrorCode::NotOpen, format!("no task '{id}'")))?;
-        if !self.config.stoppable.contains(&task.kind) {
+        if !self.has(Feature::StopTask) {
             let message = format!("this agent cannot be told to stop task '{id}'; submit a prompt that asks it to");
             return Err(Fault::new(ErrorCode::Unsupported, message));
         }

@@ -13,7 +13,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 use turnwise::{
-    Claude, Codex, Driver, Event, EventKind, Events, Outcome, Reply, Session, Shutdown,
+    Claude, Codex, CodexExec, Driver, Event, EventKind, Events, Fault, Outcome, Reply, Session, Shutdown,
+    dialects::{Options, Plan, Provider, Site},
     messages::{TurnId, TurnKind},
     testkit::{Cli, Step, Testbed, script},
 };
@@ -76,6 +77,34 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
+/// Lets `codex exec` take its one prompt through a session, where the turn can be awaited and cancelled.
+struct ExecAsSession(CodexExec);
+
+impl Provider for ExecAsSession {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn program(&self) -> &std::path::Path {
+        self.0.program()
+    }
+
+    fn install_hint(&self) -> &str {
+        self.0.install_hint()
+    }
+
+    fn features(&self) -> turnwise::Features {
+        self.0.features()
+    }
+
+    fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+        let plain_text = "any text".into();
+        let mut site = site;
+        site.single_prompt = Some(&plain_text);
+        self.0.plan(options, site)
+    }
+}
+
 impl Chaos {
     fn new(agent: Agent) -> Self {
         let bed = Testbed::new().unwrap().with_cli(Cli::Claude).unwrap().with_cli(Cli::Codex).unwrap();
@@ -83,7 +112,7 @@ impl Chaos {
             Agent::ClaudeHeadless => bed.driver(Claude::on_path()),
             Agent::ClaudeTui => bed.driver(Claude::on_path().tui()),
             Agent::CodexAppServer => bed.driver(Codex::on_path()),
-            Agent::CodexExec => bed.driver(Codex::on_path().exec()),
+            Agent::CodexExec => bed.driver(ExecAsSession(Codex::on_path().exec())),
             Agent::Fake => Ok(parrot(&bed)),
         };
         let random = StdRng::seed_from_u64(setting("CHAOS_SEED", 7501) + agent as u64);
@@ -123,7 +152,7 @@ impl Chaos {
     }
 
     async fn open(&mut self, record: &mut Record) -> (Session, Events) {
-        let mut options = turnwise::dialects::Options::default();
+        let mut options = Options::default();
         (options.cwd, options.takes_input) = (Some(self.bed.project()), self.agent != Agent::CodexExec);
         options.deltas = options.takes_input && self.random.r#gen();
         // Long enough for a busy machine, and short enough to wait out for a frozen agent.
@@ -131,7 +160,6 @@ impl Chaos {
         (timeouts.stall, timeouts.unmatched, timeouts.confirmation) = (patience, patience, patience);
         (timeouts.turn, timeouts.startup) = (Some(2 * patience), 3 * patience);
         let first = self.prompt();
-        options.single_prompt = (self.agent == Agent::CodexExec).then(|| first.0.as_str().into());
         let (session, events) = self.driver.session().options(options).start().await.unwrap();
         record.submit(&session, first).await;
         (session, events)

@@ -6,8 +6,8 @@ use std::{
 };
 
 use turnwise::{
-    Driver, Fault, Prompt,
-    dialects::{Dialect, Effects, History, Input, Launch, Options, Plan, PromptFilter, Provider, Resumer, Site},
+    Driver, Fault, Feature, Features, Prompt,
+    dialects::{Dialect, Effects, History, Input, Launch, Options, Plan, PromptFilter, Provider, Site},
     messages::{Action, Basis, Content, Ending, ErrorCode, Observation},
     testkit::{Act, FakeAgent, Testbed},
 };
@@ -38,12 +38,6 @@ struct Echo {
     can_resume: bool,
 }
 
-impl Resumer for Echo {
-    fn check_session_id(&self, _: &str) -> Result<(), Fault> {
-        Ok(())
-    }
-}
-
 impl Provider for Echo {
     fn name(&self) -> &str {
         "echo"
@@ -66,8 +60,9 @@ impl Provider for Echo {
         Ok(Plan { launch: Launch { env: site.env, ..Launch::default() }, dialect: Box::new(Lines(id)) })
     }
 
-    fn resumer(&self) -> Option<&dyn Resumer> {
-        self.can_resume.then_some(self)
+    fn features(&self) -> Features {
+        let features = Features::from([Feature::Model, Feature::Deltas]);
+        features.with(self.can_resume.then_some(Feature::Resume))
     }
 
     fn prompt_filter(&self) -> Option<&dyn PromptFilter> {

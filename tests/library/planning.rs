@@ -36,8 +36,8 @@ impl Provider for Slow {
         "write it"
     }
 
-    fn resumer(&self) -> Option<&dyn turnwise::dialects::Resumer> {
-        self.inner.provider().resumer()
+    fn features(&self) -> turnwise::Features {
+        self.inner.provider().features()
     }
 
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {

@@ -41,7 +41,7 @@ impl Session {
 
     pub fn with(change: impl FnOnce(&mut Config)) -> Self {
         let mut config =
-            Config { sees_orphans: true, stoppable: vec![TaskKind::Shell, TaskKind::Agent], ..Config::default() };
+            Config { sees_orphans: true, features: [turnwise::Feature::StopTask].into(), ..Config::default() };
         change(&mut config);
         let now = Instant::now();
         let tracker = Tracker::new(config, now, SystemTime::UNIX_EPOCH);

@@ -62,7 +62,7 @@ fn a_new_id_for_a_resumed_session_needs_a_fork() {
     let bed = claude_bed(INSTANT);
     for resume in [&["--resume", OTHER_ID][..], &["--continue"]] {
         let error = Proxy::startup_error(agent_proxy(&bed).args(resume).args(["--session-id", ID]));
-        assert!(error.contains("--fork-session"), "{error}");
+        assert!(error.contains("`fork`"), "{error}");
     }
 }
 

@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 use super::{
     Claude, mcp,
     profile::Profile,
-    rules::Rules,
     schedule::Schedule,
     settings::{Layers, add_weaker},
     trust::Sources,
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::{
     dialects::{
-        ConversationLock, Exit, History, Launch, Options, Resumer, Site, Trust,
+        ConversationLock, Exit, History, Launch, Options, Site, Trust,
         folder::{LeftOut, disable_git_programs},
     },
     env::Credential,
@@ -78,7 +77,7 @@ impl Draft {
         let mut draft = Self { launch, settings, profile, sources, layers, left_out, conversation };
         draft.restore_users_mcp_servers(site);
         draft.sign_in(site)?;
-        draft.permissions(options)?;
+        draft.permissions(options, site)?;
         draft.model_and_context(options, site)?;
         Ok(draft)
     }
@@ -111,11 +110,8 @@ impl Draft {
         Ok(())
     }
 
-    fn permissions(&mut self, options: &Options) -> Result<(), Fault> {
-        if options.sandbox.is_some() {
-            return Err(Fault::unsupported("claude", "a sandbox mode; give it a permission mode or allowed tools"));
-        }
-        self.permission_mode(options)?;
+    fn permissions(&mut self, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
+        self.permission_mode(options, site)?;
         if options.permission_mode.as_deref() != Some("auto") {
             // The model can enter plan mode by itself, where auto mode would then decide in the caller's place.
             self.settings.entry("useAutoModeDuringPlan").or_insert(json!(false));
@@ -133,9 +129,9 @@ impl Draft {
         Ok(())
     }
 
-    fn permission_mode(&mut self, options: &Options) -> Result<(), Fault> {
+    fn permission_mode(&mut self, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
         let stated = options.permission_mode.as_deref();
-        if options.bypass_permissions && stated.is_some() && !options.is_woken {
+        if options.bypass_permissions && stated.is_some() && !site.is_woken {
             return Err(refusal("a permission mode cannot be combined with bypassing permissions"));
         }
         let is_overruled = options.bypass_permissions && self.layers.forbid_bypassing();
@@ -190,13 +186,8 @@ fn conversation(
     profile: &Profile,
     launch: &mut Launch,
 ) -> Result<Conversation, Fault> {
-    if let Some(id) = &options.session_id {
-        Rules.check_session_id(id)?;
-        if options.history != History::New && !options.fork {
-            return Err(refusal(
-                "--session-id names a new session, so with --resume or --continue it needs --fork-session",
-            ));
-        }
+    if options.session_id.is_some() && options.history != History::New && !options.fork {
+        return Err(refusal("`session_id` names a new session, so with `resume` or `resume_latest` it needs `fork`"));
     }
     let base = match &options.history {
         History::New => None,
@@ -204,13 +195,15 @@ fn conversation(
         History::Latest
             if options.extra_args.iter().any(|arg| arg == "-w" || arg.to_string_lossy().starts_with("--worktree")) =>
         {
-            return Err(refusal("--continue does not look in a --worktree's conversations; give --resume an id"));
+            return Err(refusal(
+                "`resume_latest` does not look in the conversations of Claude's --worktree; resume one by its id",
+            ));
         }
         History::Latest => profile.latest_session(site.cwd),
     };
     let history = base.as_ref().and_then(|id| profile.existing_transcript(id));
     // A session with a schedule is never parked, so a woken one is spared the read.
-    let file = history.as_ref().filter(|_| !options.is_woken).and_then(|file| File::open(file).ok());
+    let file = history.as_ref().filter(|_| !site.is_woken).and_then(|file| File::open(file).ok());
     let schedule = file
         .map(|file| Schedule::inherited(BufReader::with_capacity(1 << 18, file), jiff::Timestamp::now()))
         .unwrap_or_default();

@@ -206,7 +206,7 @@ mod tests {
         );
         for provider in [&Claude::on_path() as &dyn Provider, &Claude::on_path().tui()] {
             let env = Environment::from_iter([("HOME", "/nowhere")]);
-            let site = Site { cwd: root, env, credential: None, scratch: root, helpers: &helpers };
+            let site = Site::new(root, env, root, &helpers);
             let mut dialect = provider.plan(&Options::default(), site).unwrap().dialect;
             for (lines, expected) in steps {
                 let mut effects = Effects::default();

@@ -2,11 +2,8 @@
 
 use serde_json::Value;
 
-use super::{launch::refusal, rules::Rules};
-use crate::{
-    dialects::{Subagent, SubagentDefiner, ToolLists},
-    messages::Fault,
-};
+use super::{launch::refusal, rules::check_rule};
+use crate::{dialects::Subagent, messages::Fault};
 
 /// The other fields that Claude reads. It reports a wrong value itself, but ignores a wrong name.
 const OWN_FIELDS: [&str; 15] = [
@@ -34,8 +31,9 @@ pub(super) enum Subagents {
     InArgv,
 }
 
-impl SubagentDefiner for Subagents {
-    fn check_subagent(&self, name: &str, subagent: &Subagent) -> Result<(), Fault> {
+impl Subagents {
+    /// Refuses a definition that Claude would ignore.
+    pub(super) fn check(&self, name: &str, subagent: &Subagent) -> Result<(), Fault> {
         if [name, &subagent.description, &subagent.prompt].iter().any(|text| text.trim().is_empty()) {
             return Err(refusal(format!("the subagent {name:?} needs a name, a description and a prompt")));
         }
@@ -50,6 +48,6 @@ impl SubagentDefiner for Subagents {
             )));
         }
         let mut rules = subagent.tools.iter().flatten().chain(&subagent.disallowed_tools);
-        rules.try_for_each(|rule| Rules.check_rule(rule, false))
+        rules.try_for_each(|rule| check_rule(rule, false))
     }
 }

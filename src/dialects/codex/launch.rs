@@ -25,7 +25,7 @@ const DECIDED_BY_OPTIONS: [(&str, &str); 4] = [
 
 /// The launch of a subcommand, as far as both interfaces share it.
 pub(super) fn begin(subcommand: &str, codex: &Codex, options: &Options, site: &Site<'_>) -> Result<Launch, Fault> {
-    check(options)?;
+    check_settings(options)?;
     let mut launch = Launch { env: site.env.clone(), ..Launch::default() };
     if codex.config_dir.is_some() {
         launch.env.set(HOME, Profile::locate(codex, site)?.directory);
@@ -44,18 +44,8 @@ pub(super) fn begin(subcommand: &str, codex: &Codex, options: &Options, site: &S
     Ok(launch)
 }
 
-/// Refuses what Codex would not honour.
-fn check(options: &Options) -> Result<(), Fault> {
-    let unsupported = |message| Err(Fault::new(ErrorCode::Unsupported, message));
-    if options.session_id.is_some() {
-        return unsupported("Codex chooses its own ids, so it takes no `session_id`");
-    }
-    if options.permission_mode.is_some() {
-        return unsupported("Codex has no `permission_mode`; choose a `sandbox`");
-    }
-    if options.max_budget_usd.is_some() {
-        return Err(Fault::unsupported("codex", "a budget, since it reports no cost"));
-    }
+/// Refuses a setting that an option would override.
+fn check_settings(options: &Options) -> Result<(), Fault> {
     let is_set = |table: &str| options.settings.keys().any(|key| key.split('.').next() == Some(table));
     match DECIDED_BY_OPTIONS.iter().find(|(setting, _)| is_set(setting)) {
         Some((setting, option)) => {

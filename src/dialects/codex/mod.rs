@@ -1,7 +1,6 @@
 //! Codex.
 
 mod app_server;
-mod capabilities;
 mod enumerations;
 mod errors;
 mod exec;
@@ -13,6 +12,7 @@ mod outcome;
 mod permissions;
 mod profile;
 mod project;
+mod provider;
 #[cfg(feature = "install")]
 mod release;
 mod skills;
@@ -21,12 +21,7 @@ mod untrusted;
 
 use std::path::PathBuf;
 
-use super::{
-    BlockReporter, ConcurrencyLimiter, ImageReader, Isolator, ModelResolver, Options, Plan, Provider, Resumer, Sandbox,
-    SchemaConstrainer, Sharer, Site, TaskStopper,
-    binary::{Binary, runs_binary},
-};
-use crate::messages::{Fault, Prompt};
+use super::{Sandbox, binary::Binary};
 
 /// Codex, as a provider. Its dialect is the app-server's.
 #[derive(Clone, Debug)]
@@ -79,61 +74,5 @@ impl Codex {
     /// The same Codex, through `codex exec`.
     pub fn exec(self) -> CodexExec {
         CodexExec { codex: self }
-    }
-}
-
-/// What is the same through both interfaces, given the way from the provider to its [`Codex`].
-macro_rules! common_to_both {
-    ($($codex:ident)?) => {
-        fn name(&self) -> &str {
-            "codex"
-        }
-
-        runs_binary!($($codex.)?binary);
-
-        fn concurrency_limiter(&self) -> Option<&dyn ConcurrencyLimiter> {
-            Some(self)
-        }
-
-        common_to_both!(image_reader: ImageReader, resumer: Resumer, schema_constrainer: SchemaConstrainer);
-        common_to_both!(block_reporter: BlockReporter, model_resolver: ModelResolver, isolator: Isolator);
-    };
-    ($($accessor:ident: $capability:ident),+) => {$(
-        fn $accessor(&self) -> Option<&dyn $capability> {
-            Some(&capabilities::Common)
-        }
-    )+};
-}
-
-impl Provider for Codex {
-    common_to_both!();
-
-    fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
-        app_server::plan(self, options, site)
-    }
-
-    /// The skills that a literal prompt names are turned off when its thread opens.
-    fn plans_for(&self, prompt: &Prompt) -> bool {
-        prompt.text.contains('$')
-    }
-
-    fn task_stopper(&self) -> Option<&dyn TaskStopper> {
-        Some(self)
-    }
-
-    fn sharer(&self) -> Option<&dyn Sharer> {
-        Some(self)
-    }
-}
-
-impl Provider for CodexExec {
-    common_to_both!(codex);
-
-    fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
-        exec::plan(&self.codex, options, site)
-    }
-
-    fn plans_for(&self, _: &Prompt) -> bool {
-        true
     }
 }

@@ -6,20 +6,19 @@ use serde_json::Value;
 
 use super::{Enforcer, Schema, given, strict::StrictForm};
 use crate::{
-    dialects::{Dialect, SchemaConstrainer, validation},
+    dialects::{Dialect, Provider, validation},
     messages::{ErrorCode, Fault},
 };
 
-pub(super) fn prepare(given: &Value, agent: &dyn SchemaConstrainer) -> Result<Schema, Fault> {
+pub(super) fn prepare(given: &Value, provider: &dyn Provider) -> Result<Schema, Fault> {
     let refusal = |message: String| Fault::new(ErrorCode::BadOptions, message);
     let schema = given::read(given).map_err(|error| refusal(error.to_string()))?;
     let validator = jsonschema::options().with_retriever(NoRetriever).build(&schema);
     let validator = validator
         .map_err(|error| refusal(format!("the schema is not valid at '#{}': {error}", error.instance_path())))?;
-    let strict_form = agent.needs_strict_form().then(|| StrictForm::of(&schema)).transpose();
+    let strict_form = provider.needs_strict_schema().then(|| StrictForm::of(&schema)).transpose();
     let strict_form = strict_form.map_err(|error| refusal(error.to_string()))?;
     let json = strict_form.as_ref().map_or(schema, StrictForm::to_schema);
-    agent.check_schema(&json)?;
     Ok(Schema { json, prepare, enforcer: Some(Arc::new(Judge { validator, strict_form })) })
 }
 

@@ -11,10 +11,10 @@ use std::{fmt, ops::Deref, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Dialect, SchemaConstrainer};
+use super::{Dialect, Provider};
 use crate::messages::{ErrorCode, Fault};
 
-type Prepare = fn(&Value, &dyn SchemaConstrainer) -> Result<Schema, Fault>;
+type Prepare = fn(&Value, &dyn Provider) -> Result<Schema, Fault>;
 
 /// A JSON Schema of the answer. Make one from a [`Value`].
 ///
@@ -35,11 +35,11 @@ trait Enforcer: fmt::Debug + Send + Sync {
 }
 
 impl Schema {
-    /// Checks the caller's schema, and gives it in the form that this agent needs.
-    pub(crate) fn prepared_for(self, agent: &dyn SchemaConstrainer) -> Result<Self, Fault> {
+    /// Checks the caller's schema, and gives it in the form that this provider needs.
+    pub(crate) fn prepared_for(self, provider: &dyn Provider) -> Result<Self, Fault> {
         match self.enforcer {
             Some(_) => Ok(self),
-            None => (self.prepare)(&self.json, agent),
+            None => (self.prepare)(&self.json, provider),
         }
     }
 

@@ -23,9 +23,6 @@ const HOOK_SLACK: Duration = Duration::from_secs(120);
 
 pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
     let mut draft = Draft::new(claude, options, site)?;
-    if options.max_budget_usd.is_some() {
-        return Err(Fault::unsupported("claude", "a budget in the TUI"));
-    }
     let hooks_are_off = draft.sources.what_drops_customisations(&site.env).map(str::to_owned);
     if let Some(cause) = hooks_are_off.or_else(|| draft.layers.what_disables_hooks()).filter(|_| options.takes_input) {
         return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));

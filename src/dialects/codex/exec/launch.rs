@@ -22,22 +22,15 @@ pub(super) fn unsupported(what: &str) -> Fault {
     Fault::unsupported("codex exec", &format!("{what}; use Codex's app-server"))
 }
 
-/// Refuses what only the app-server can honour. Gives the run's prompt.
-pub(super) fn check<'a>(codex: &Codex, options: &'a Options, site: &Site<'_>) -> Result<&'a Prompt, Fault> {
-    let wishes = [
-        (options.takes_input, "questions and approvals"),
-        (options.deltas, "deltas"),
-        (options.history == History::Latest, "resuming without an id"),
-        // It would be in argv, replace the user's own instructions, and be ignored on a resume.
-        (options.append_system_prompt.is_some(), "adding to the system prompt"),
-        (!options.settings.is_empty(), "settings that stay out of argv"),
-        (codex.chatgpt_login_only, "`chatgpt_login_only`"),
-        (matches!(site.credential, Some(Credential::OAuthToken(_))), "an OAuth token"),
-    ];
-    match wishes.iter().find(|(is_wished, _)| *is_wished) {
-        Some((_, what)) => Err(unsupported(what)),
-        None => options.single_prompt.as_ref().ok_or_else(|| unsupported("sessions, only runs")),
+/// Refuses the logins that only the app-server can use, and a session. Gives the run's prompt.
+pub(super) fn check<'a>(codex: &Codex, _: &Options, site: &Site<'a>) -> Result<&'a Prompt, Fault> {
+    if codex.chatgpt_login_only {
+        return Err(unsupported("`chatgpt_login_only`"));
     }
+    if matches!(site.credential, Some(Credential::OAuthToken(_))) {
+        return Err(unsupported("an OAuth token"));
+    }
+    site.single_prompt.ok_or_else(|| unsupported("sessions, only runs"))
 }
 
 /// Adds the options to a launch that has its common part.

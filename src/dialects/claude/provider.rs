@@ -1,0 +1,146 @@
+//! What each of Claude's two interfaces honours.
+
+use std::path::Path;
+
+use super::{Claude, ClaudeTui, headless, rules, subagents::Subagents, tui};
+#[cfg(feature = "install")]
+use crate::install::{Installer, Pinner};
+use crate::{
+    dialects::{Options, Plan, PromptFilter, Provider, Site},
+    messages::{Fault, Feature, Features},
+};
+
+const IN_BOTH_INTERFACES: [Feature; 23] = [
+    Feature::Model,
+    Feature::ModelAliases,
+    Feature::Effort,
+    Feature::SystemPrompt,
+    Feature::AppendSystemPrompt,
+    Feature::InterpretPrompts,
+    Feature::Deltas,
+    Feature::Resume,
+    Feature::ResumeLatest,
+    Feature::Fork,
+    Feature::SessionId,
+    Feature::McpServers,
+    Feature::Subagents,
+    Feature::ToolRules,
+    Feature::PermissionMode,
+    Feature::BypassPermissions,
+    Feature::Trust,
+    Feature::ExtraDirs,
+    Feature::InputRequests,
+    Feature::Settings,
+    Feature::ExtraArgs,
+    Feature::Isolation,
+    Feature::BlockReports,
+];
+
+const ONLY_HEADLESS: [Feature; 5] =
+    [Feature::Images, Feature::Schema, Feature::MaxTurns, Feature::Budget, Feature::StopTask];
+
+const CREDENTIAL_VARIABLES: [&str; 8] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_PROFILE",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CONFIG_DIR",
+];
+
+impl Provider for Claude {
+    fn name(&self) -> &str {
+        "claude"
+    }
+
+    fn program(&self) -> &Path {
+        &self.binary.program
+    }
+
+    fn install_hint(&self) -> &str {
+        &self.binary.install_hint
+    }
+
+    fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+        headless::plan(self, options, &site)
+    }
+
+    fn features(&self) -> Features {
+        Features::from(IN_BOTH_INTERFACES).with(ONLY_HEADLESS)
+    }
+
+    fn alternative_to(&self, missing: Feature) -> Option<&str> {
+        (missing == Feature::Sandbox).then_some("give it a permission mode or allowed tools")
+    }
+
+    fn check_values(&self, options: &Options) -> Result<(), Fault> {
+        rules::check_values(options, Subagents::InAFile)
+    }
+
+    fn credential_variables(&self) -> &[&str] {
+        &CREDENTIAL_VARIABLES
+    }
+
+    #[cfg(feature = "install")]
+    fn pinner(&self) -> Option<&dyn Pinner> {
+        self.binary.pinner()
+    }
+
+    #[cfg(feature = "install")]
+    fn installer(&self) -> Option<&dyn Installer> {
+        self.binary.installer()
+    }
+}
+
+impl Provider for ClaudeTui {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn program(&self) -> &Path {
+        &self.0.binary.program
+    }
+
+    fn install_hint(&self) -> &str {
+        &self.0.binary.install_hint
+    }
+
+    fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+        tui::plan(&self.0, options, &site)
+    }
+
+    fn features(&self) -> Features {
+        Features::from(IN_BOTH_INTERFACES)
+    }
+
+    fn alternative_to(&self, missing: Feature) -> Option<&str> {
+        if ONLY_HEADLESS.contains(&missing) {
+            return Some("that is missing only in the TUI, so use headless Claude");
+        }
+        self.0.alternative_to(missing)
+    }
+
+    fn check_values(&self, options: &Options) -> Result<(), Fault> {
+        rules::check_values(options, Subagents::InArgv)
+    }
+
+    fn credential_variables(&self) -> &[&str] {
+        &CREDENTIAL_VARIABLES
+    }
+
+    fn prompt_filter(&self) -> Option<&dyn PromptFilter> {
+        Some(&tui::Composer)
+    }
+
+    #[cfg(feature = "install")]
+    fn pinner(&self) -> Option<&dyn Pinner> {
+        self.0.binary.pinner()
+    }
+
+    #[cfg(feature = "install")]
+    fn installer(&self) -> Option<&dyn Installer> {
+        self.0.binary.installer()
+    }
+}
