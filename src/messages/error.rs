@@ -1,13 +1,12 @@
 //! What went wrong, for people and for programs.
 
-use std::{error::Error, sync::Arc};
+use std::{error::Error, fmt, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A rejected command or a failed session: the payload of an `error` event.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Fault {
     /// The cause, and the cure where there is one.
@@ -19,27 +18,50 @@ pub struct Fault {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fatal: bool,
     #[serde(skip)]
-    source: Option<Arc<dyn Error + Send + Sync>>,
+    pub(crate) source: Source,
 }
 
-/// The source is left out, since the message tells of it and it does not cross the wire.
-impl PartialEq for Fault {
-    fn eq(&self, other: &Self) -> bool {
-        self.message == other.message && self.code == other.code && self.fatal == other.fatal
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
     }
 }
 
-impl Eq for Fault {}
+impl Error for Fault {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.source.get()
+    }
+}
+
+/// The error behind one of ours, if there is one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Source(Option<Arc<dyn Error + Send + Sync>>);
+
+impl Source {
+    /// Gives the error itself and not its `Arc`, so that a caller can downcast it.
+    pub(crate) fn get(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.0.as_deref()?)
+    }
+}
+
+/// A source takes no part in a comparison, since the message tells of it and it does not cross the wire.
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
 
 impl Fault {
     /// A fault of the given kind.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { message: message.into(), code, fatal: false, source: None }
+        Self { message: message.into(), code, fatal: false, source: Source::default() }
     }
 
     /// Keeps the error behind it, for [`Error::source`].
     pub fn with_source(self, source: impl Error + Send + Sync + 'static) -> Self {
-        Self { source: Some(Arc::new(source)), ..self }
+        Self { source: Source(Some(Arc::new(source))), ..self }
     }
 
     pub(crate) fn into_fatal(self) -> Self {
@@ -83,7 +105,7 @@ pub enum ErrorCode {
     Dialog,
     /// The agent exited, or reported that it cannot go on.
     AgentExited,
-    /// The agent did not stop when interrupted, or did not confirm an answer.
+    /// The agent went silent, did not stop when interrupted, or did not confirm an answer.
     Unresponsive,
     /// The session's time limit passed.
     Timeout,

@@ -138,5 +138,5 @@ pub(crate) fn cannot_start(error: io::Error) -> Fault {
         Some(libc::EMFILE) => "; a live agent needs up to 8 descriptors, so raise the limit (`ulimit -n`) or run fewer",
         _ => "",
     };
-    Fault::new(ErrorCode::Startup, format!("cannot start a session: {error}{cure}"))
+    Fault::new(ErrorCode::Startup, format!("cannot start a session: {error}{cure}")).with_source(error)
 }

@@ -66,7 +66,7 @@ impl Permit {
             }
             Err(error) => {
                 let message = format!("cannot lock {}: {error}", self.path.display());
-                PermitUpdate::Failed(Fault::new(ErrorCode::Internal, message))
+                PermitUpdate::Failed(Fault::new(ErrorCode::Internal, message).with_source(error))
             }
         };
         for session in &self.wanting {

@@ -54,8 +54,8 @@ impl Draft {
         // A Claude started by another Claude's tool would otherwise write no transcript.
         launch.env.set("CLAUDE_CODE_FORCE_SESSION_PERSISTENCE", "1").remove("CLAUDE_CODE_SKIP_PROMPT_HISTORY");
         if let Some(directory) = &claude.config_dir {
-            let absolute =
-                std::path::absolute(directory).map_err(|error| refusal(format!("the config directory: {error}")))?;
+            let absolute = std::path::absolute(directory)
+                .map_err(|error| refusal(format!("the config directory: {error}")).with_source(error))?;
             launch.env.set("CLAUDE_CONFIG_DIR", absolute);
         }
         if !claude.binary.may_update {
@@ -97,8 +97,8 @@ impl Draft {
             // Tools would inherit a key in the environment. Claude keeps an OAuth token from them by itself.
             Some(key @ Credential::ApiKey(_)) => {
                 let file = self.launch.file(site.scratch, "key", key.expose());
-                let helper =
-                    shlex::try_join(["cat", &file.to_string_lossy()]).map_err(|error| refusal(error.to_string()))?;
+                let helper = shlex::try_join(["cat", &file.to_string_lossy()])
+                    .map_err(|error| refusal(error.to_string()).with_source(error))?;
                 self.settings.insert("apiKeyHelper".to_owned(), json!(helper));
             }
             Some(token) => _ = self.launch.env.set("CLAUDE_CODE_OAUTH_TOKEN", token.expose()),

@@ -105,7 +105,7 @@ pub(in crate::dialects) fn disable_git_programs(
 ) -> Result<(), Fault> {
     let overrides = overrides(folder, env, left_out).map_err(|error| {
         let message = format!("cannot check what the git repository at {} runs: {error}", folder.root.display());
-        Fault::new(ErrorCode::Startup, message)
+        Fault::new(ErrorCode::Startup, message).with_source(error)
     })?;
     if !overrides.is_empty() {
         let mut parts = Vec::from_iter(env.get(GIT_OVERRIDES).map(OsString::from));

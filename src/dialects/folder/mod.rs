@@ -132,7 +132,7 @@ impl LeftOut {
             names.push(format!("and {} more", self.0.len() - MOST_NAMED));
         }
         Some(format!(
-            "this folder is not trusted, so these were left out: {}. Give --trust to use them",
+            "this folder is not trusted, so these were left out: {}. To use them, set the option `trust` (--trust on a command line)",
             names.join("; ")
         ))
     }

@@ -12,12 +12,13 @@ use crate::{
 
 pub(super) fn prepare(given: &Value, provider: &dyn Provider) -> Result<Schema, Fault> {
     let refusal = |message: String| Fault::new(ErrorCode::BadOptions, message);
-    let schema = given::read(given).map_err(|error| refusal(error.to_string()))?;
+    let schema = given::read(given).map_err(|error| refusal(error.to_string()).with_source(error))?;
     let validator = jsonschema::options().with_retriever(NoRetriever).build(&schema);
-    let validator = validator
-        .map_err(|error| refusal(format!("the schema is not valid at '#{}': {error}", error.instance_path())))?;
+    let validator = validator.map_err(|error| {
+        refusal(format!("the schema is not valid at '#{}': {error}", error.instance_path())).with_source(error)
+    })?;
     let strict_form = provider.needs_strict_schema().then(|| StrictForm::of(&schema)).transpose();
-    let strict_form = strict_form.map_err(|error| refusal(error.to_string()))?;
+    let strict_form = strict_form.map_err(|error| refusal(error.to_string()).with_source(error))?;
     let json = strict_form.as_ref().map_or(schema, StrictForm::to_schema);
     Ok(Schema { json, prepare, enforcer: Some(Arc::new(Judge { validator, strict_form })) })
 }

@@ -52,9 +52,9 @@ impl Image {
         let read = File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
         let image = match read {
             Ok(_) => Self::new(bytes),
-            Err(error) => Err(Fault::new(ErrorCode::BadPrompt, error.to_string())),
+            Err(error) => Err(Fault::new(ErrorCode::BadPrompt, error.to_string()).with_source(error)),
         };
-        image.map_err(|fault| Fault::new(fault.code, format!("{}: {fault}", path.display())))
+        image.map_err(|fault| Fault { message: format!("{}: {fault}", path.display()), ..fault })
     }
 
     /// Its format, such as `image/png`.

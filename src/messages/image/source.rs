@@ -42,7 +42,8 @@ impl ImageSource {
         };
         match STANDARD_PAD_INDIFFERENT.decode(data) {
             Ok(bytes) => Image::new(bytes),
-            Err(error) => Err(Fault::new(ErrorCode::BadPrompt, format!("an image's 'data' is not base64: {error}"))),
+            Err(error) => Err(Fault::new(ErrorCode::BadPrompt, format!("an image's 'data' is not base64: {error}"))
+                .with_source(error)),
         }
     }
 }
