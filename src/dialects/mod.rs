@@ -12,6 +12,7 @@ mod dialect;
 mod folder;
 mod mcp;
 mod options;
+mod pending_requests;
 mod plan;
 mod provider;
 mod replay;

@@ -11,6 +11,7 @@ use std::{
 use console::style;
 use turnwise::{
     Claude, Codex, Containment, Driver, Fault,
+    env::Environment,
     install::{Release, Version},
 };
 use wait_timeout::ChildExt;
@@ -106,19 +107,11 @@ fn codex_login(program: &Path) -> Finding {
     match ask(program, &["login", "status"]) {
         Ok(said) if said.contains("ChatGPT") => Good("signed in (ChatGPT)".to_owned()),
         Ok(_) => Good("signed in (API key, which agent-proxy refuses)".to_owned()),
-        Err(_) => match own_model_provider() {
+        Err(_) => match Codex::at(program).model_provider_without_login(&Environment::ambient()) {
             Some(provider) => Good(format!("none needed by the model provider '{provider}'")),
             None => Problem("not signed in".to_owned(), format!("run `{} login`", program.display())),
         },
     }
-}
-
-/// The provider that Codex's settings choose, if it does without an OpenAI login.
-fn own_model_provider() -> Option<String> {
-    let home = std::env::var_os("CODEX_HOME").map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".codex")))?;
-    let config: serde_json::Value = toml::from_str(&std::fs::read_to_string(home.join("config.toml")).ok()?).ok()?;
-    let provider = config["model_provider"].as_str().filter(|provider| *provider != "openai")?;
-    (config["model_providers"][provider]["requires_openai_auth"] != true).then(|| provider.to_owned())
 }
 
 fn codex_sandbox(program: &Path) -> Finding {

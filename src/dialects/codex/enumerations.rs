@@ -87,7 +87,7 @@ pub(super) enum ItemKind {
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Phase {
+pub(super) enum MessagePhase {
     Commentary,
     PartialAnswer,
     FinalAnswer,

@@ -45,9 +45,9 @@ pub(super) struct McpServers(pub(super) Vec<Server>);
 pub(super) struct Server {
     /// The name that the caller gave it.
     pub(super) name: String,
-    /// As the caller wrote it.
+    /// The transport as the caller wrote it.
     pub(super) written: McpTransport,
-    /// With its variables expanded, which Codex does not do.
+    /// The transport with its variables expanded, which Codex does not do.
     pub(super) transport: McpTransport,
     /// The rest of its table in Codex's settings.
     pub(super) settings: Map<String, Value>,

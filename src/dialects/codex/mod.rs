@@ -19,9 +19,11 @@ mod skills;
 mod tools;
 mod untrusted;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use self::profile::Profile;
 use super::{Sandbox, binary::Binary};
+use crate::env::Environment;
 
 /// Codex, as a provider. Its dialect is the app-server's.
 #[derive(Clone, Debug)]
@@ -63,6 +65,12 @@ impl Codex {
     /// A model provider that needs no OpenAI login is still allowed.
     pub fn chatgpt_login_only(self) -> Self {
         Self { chatgpt_login_only: true, ..self }
+    }
+
+    /// The model provider that the user's settings choose, if it does without an OpenAI login.
+    pub fn model_provider_without_login(&self, env: &Environment) -> Option<String> {
+        let profile = Profile::locate_from(self, env, Path::new(".")).ok()?;
+        profile.settings().provider_without_login().map(str::to_owned)
     }
 
     /// Lets commands write in the workspace when no sandbox is stated, unless the user's settings are stricter.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::enumerations::{Delivery, Open, Phase};
+use super::enumerations::{Delivery, MessagePhase, Open};
 use crate::messages::{Basis, Ending, Outcome, Usage};
 
 pub(super) const COMPLETED: Basis = Basis("codex:completed");
@@ -21,13 +21,13 @@ pub(super) fn is_routine(warning: &str) -> bool {
 pub(super) struct AgentMessage {
     pub(super) text: String,
     /// Some model providers state none.
-    phase: Option<Open<Phase>>,
+    phase: Option<Open<MessagePhase>>,
     delivery: Option<Open<Delivery>>,
 }
 
 /// The running turn's answer so far.
 #[derive(Default)]
-pub(super) struct Answer {
+pub(super) struct AnswerDraft {
     has_schema: bool,
     /// The messages that the model has marked as parts of its answer.
     parts: Vec<String>,
@@ -35,7 +35,7 @@ pub(super) struct Answer {
     last: Option<String>,
 }
 
-impl Answer {
+impl AnswerDraft {
     pub(super) fn new(has_schema: bool) -> Self {
         Self { has_schema, ..Self::default() }
     }
@@ -46,12 +46,14 @@ impl Answer {
             return;
         }
         match message.phase {
-            Some(Open::Known(Phase::Commentary)) => {}
-            Some(Open::Known(Phase::PartialAnswer)) => {
+            Some(Open::Known(MessagePhase::Commentary)) => {}
+            Some(Open::Known(MessagePhase::PartialAnswer)) => {
                 self.parts.push(message.text.clone());
                 self.last = None;
             }
-            Some(Open::Known(Phase::FinalAnswer) | Open::Unknown(_)) | None => self.last = Some(message.text.clone()),
+            Some(Open::Known(MessagePhase::FinalAnswer) | Open::Unknown(_)) | None => {
+                self.last = Some(message.text.clone())
+            }
         }
     }
 

@@ -22,8 +22,8 @@ pub(super) const WORKSPACE_ROOTS: &str = ":workspace_roots";
 pub(super) const NEVER_ASK: &str = "never";
 pub(super) const ALWAYS_ASK: &str = "untrusted";
 
-/// What Codex is told.
-pub(super) struct Permissions {
+/// The sandbox and the approval policy that Codex is told to use.
+pub(super) struct PermissionChoice {
     pub(super) confinement: Confinement,
     pub(super) approval_policy: Value,
     /// Whether permissions are bypassed, unless Codex then reports otherwise.
@@ -44,7 +44,7 @@ pub(super) enum Confinement {
     },
 }
 
-impl Permissions {
+impl PermissionChoice {
     /// `default` is the widest sandbox that a caller gets who states none.
     pub(super) fn choose(options: &Options, default: Sandbox, cwd: &Path, layers: &Layers, trusted: bool) -> Self {
         let settings = layers.merged(trusted);

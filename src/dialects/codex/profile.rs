@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::{Codex, outcome::Tokens};
 use crate::{
     dialects::Site,
+    env::Environment,
     messages::{ErrorCode, Fault},
 };
 
@@ -47,19 +48,18 @@ struct ModelProvider {
 }
 
 impl Settings {
-    fn takes_login(&self) -> bool {
-        match self.model_provider.as_deref() {
-            None | Some("openai") => true,
-            Some(name) => {
-                self.model_providers.get(name).is_some_and(|it| it.requires_openai_auth && it.env_key.is_none())
-            }
-        }
+    /// The chosen model provider, if it does without an OpenAI login.
+    pub(super) fn provider_without_login(&self) -> Option<&str> {
+        let name = self.model_provider.as_deref().filter(|name| *name != "openai")?;
+        let provider = self.model_providers.get(name);
+        let takes_login = provider.is_some_and(|provider| provider.requires_openai_auth && provider.env_key.is_none());
+        (!takes_login).then_some(name)
     }
 }
 
 /// A saved login that may have a single-use refresh token.
 pub(super) enum RefreshableLogin {
-    File(Login),
+    File(SavedLogin),
     /// We do not read the system's keyring, so its login is taken for a ChatGPT one.
     Keyring,
 }
@@ -74,7 +74,7 @@ impl RefreshableLogin {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Login {
+pub(super) struct SavedLogin {
     auth_mode: Option<String>,
     #[serde(rename = "OPENAI_API_KEY")]
     api_key: Option<String>,
@@ -88,7 +88,7 @@ struct LoginTokens {
     refresh_token: String,
 }
 
-impl Login {
+impl SavedLogin {
     /// Whether Codex would refresh it as it starts.
     fn is_due_for_refresh(&self) -> bool {
         let by_age = || Some(self.last_refresh.as_ref()?.parse::<Timestamp>().ok()?.as_second() + OPAQUE_TOKEN_SECONDS);
@@ -104,13 +104,18 @@ pub(super) fn claims(token: &str) -> Option<Value> {
 
 impl Profile {
     pub(super) fn locate(codex: &Codex, site: &Site<'_>) -> Result<Self, Fault> {
+        Self::locate_from(codex, &site.env, site.cwd)
+    }
+
+    /// `cwd` matters only if the environment names the directory by a relative path.
+    pub(super) fn locate_from(codex: &Codex, env: &Environment, cwd: &Path) -> Result<Self, Fault> {
         let directory = match &codex.config_dir {
             Some(named) => named.canonicalize().map_err(|error| {
                 Fault::new(ErrorCode::BadOptions, format!("cannot use {} for Codex: {error}", named.display()))
             })?,
             None => {
-                let default = || Some(site.env.path("HOME").or_else(std::env::home_dir)?.join(".codex"));
-                site.cwd.join(site.env.path(HOME).or_else(default).unwrap_or_default())
+                let default = || Some(env.path("HOME").or_else(std::env::home_dir)?.join(".codex"));
+                cwd.join(env.path(HOME).or_else(default).unwrap_or_default())
             }
         };
         Ok(Self { directory })
@@ -124,7 +129,7 @@ impl Profile {
 
     /// The saved login, if it is in use and may be a ChatGPT one with a refresh token.
     pub(super) fn refreshable_login(&self) -> Option<RefreshableLogin> {
-        let settings = Some(self.settings()).filter(Settings::takes_login)?;
+        let settings = Some(self.settings()).filter(|settings| settings.provider_without_login().is_none())?;
         let file = self.directory.join("auth.json");
         match settings.cli_auth_credentials_store.as_deref() {
             Some("ephemeral") => return None,
@@ -133,7 +138,7 @@ impl Profile {
             Some("auto") if !file.exists() => return Some(RefreshableLogin::Keyring),
             _ => {}
         }
-        let login: Login = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+        let login: SavedLogin = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
         let is_chatgpt = login.auth_mode.as_ref().map_or(login.api_key.is_none(), |mode| mode == "chatgpt");
         (is_chatgpt && !login.tokens.refresh_token.is_empty()).then_some(RefreshableLogin::File(login))
     }

@@ -24,7 +24,7 @@ pub(super) struct Project {
     pub(super) layers: Layers,
     /// A `projects` table that overrides whatever is saved. Where the level is stated, Codex saves none.
     pub(super) trust_override: Option<Value>,
-    /// What Codex skips in a folder that is not trusted.
+    /// The instructions that Codex skips in a folder that is not trusted.
     pub(super) instructions: Option<String>,
 }
 

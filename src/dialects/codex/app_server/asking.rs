@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::requests::Kind;
+use super::requests::RequestMethod;
 use crate::{
     dialects::codex::tools::{MCP_CALL, OpenCall, action_of, command_action},
     messages::{Approval, Choice, Question, ToolAction},
@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Params {
+pub(super) struct RequestParams {
     pub(super) item_id: String,
     /// What a command's approval is for: the command itself, or input to one that is running.
     kind: Option<String>,
@@ -64,14 +64,17 @@ impl NativeQuestion {
     }
 }
 
-impl Params {
+impl RequestParams {
     /// Whether a yes would be for one operation, or one set of questions, and no more.
-    pub(super) fn can_be_relayed(&self, kind: Kind) -> bool {
+    pub(super) fn can_be_relayed(&self, kind: RequestMethod) -> bool {
         match kind {
-            Kind::Command | Kind::Questions => true,
-            Kind::FileChange => self.grant_root.is_none(),
-            Kind::Elicitation => self.meta["codex_approval_kind"] == "mcp_tool_call",
-            Kind::Permissions | Kind::DynamicTool | Kind::LegacyCommand | Kind::LegacyPatch => false,
+            RequestMethod::Command | RequestMethod::Questions => true,
+            RequestMethod::FileChange => self.grant_root.is_none(),
+            RequestMethod::Elicitation => self.meta["codex_approval_kind"] == "mcp_tool_call",
+            RequestMethod::Permissions
+            | RequestMethod::DynamicTool
+            | RequestMethod::LegacyCommand
+            | RequestMethod::LegacyPatch => false,
         }
     }
 
@@ -85,22 +88,22 @@ impl Params {
                 && item["arguments"] == self.meta["tool_params"])
     }
 
-    fn action(&self, kind: Kind, item: &Value) -> ToolAction {
+    fn action(&self, kind: RequestMethod, item: &Value) -> ToolAction {
         match kind {
             // The request can be for another command than its item's, such as one that a script starts.
-            Kind::Command => match (&self.command, self.kind.as_deref()) {
+            RequestMethod::Command => match (&self.command, self.kind.as_deref()) {
                 (Some(command), None | Some("command")) => command_action(command),
                 _ => ToolAction::Other,
             },
-            Kind::Elicitation => ToolAction::Mcp,
+            RequestMethod::Elicitation => ToolAction::Mcp,
             _ => action_of(item),
         }
     }
 
     /// `item` is the call that waits, or null if it is not known.
-    pub(super) fn approval(&self, kind: Kind, native: Value, item: Value) -> Approval {
+    pub(super) fn approval(&self, kind: RequestMethod, native: Value, item: Value) -> Approval {
         let operation = match (kind, &self.command) {
-            (Kind::Elicitation, _) => format!("{}\n{}", self.message, self.meta["tool_params"]),
+            (RequestMethod::Elicitation, _) => format!("{}\n{}", self.message, self.meta["tool_params"]),
             (_, Some(command)) => command.clone(),
             // A file change is described only by its item.
             (_, None) => item.get("changes").unwrap_or(&native).to_string(),

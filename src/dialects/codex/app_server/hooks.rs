@@ -18,7 +18,7 @@ const UNNAMED_TOOL: &str = "unknown";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct HookNews<'a> {
+pub(super) struct HookParams<'a> {
     #[serde(borrow)]
     pub(super) turn_id: Option<&'a str>,
     pub(super) run: HookRun,
@@ -32,11 +32,11 @@ pub(super) struct HookRun {
     id: String,
     event_name: Open<HookEvent>,
     status: Open<HookStatus>,
-    entries: Vec<Entry>,
+    entries: Vec<HookOutput>,
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct HookOutput {
     kind: String,
     text: String,
 }

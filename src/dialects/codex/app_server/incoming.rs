@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::report::{Limits, TurnError, TurnReport};
+use super::report::{RateLimits, TurnError, TurnReport};
 use crate::{
     dialects::codex::{
         enumerations::{Open, StepStatus, SubagentActivity, SubagentState},
@@ -16,16 +16,16 @@ use crate::{
 
 /// A response has no `method`, and a notification no `id`.
 #[derive(Deserialize)]
-pub(super) struct Message<'a> {
+pub(super) struct RpcMessage<'a> {
     pub(super) id: Option<Value>,
     #[serde(borrow)]
     pub(super) method: Option<&'a str>,
     #[serde(borrow, alias = "result")]
     params: Option<&'a RawValue>,
-    pub(super) error: Option<Said>,
+    pub(super) error: Option<Diagnostic>,
 }
 
-impl<'a> Message<'a> {
+impl<'a> RpcMessage<'a> {
     /// Its parameters, or its result.
     pub(super) fn body<T: Deserialize<'a>>(&self) -> serde_json::Result<T> {
         serde_json::from_str(self.params.map_or("{}", RawValue::get))
@@ -119,14 +119,14 @@ pub(super) struct Delta<'a> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct TurnNews<'a> {
+pub(super) struct TurnParams<'a> {
     pub(super) thread_id: &'a str,
     pub(super) turn: TurnReport,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ItemNews<'a> {
+pub(super) struct ItemParams<'a> {
     pub(super) thread_id: &'a str,
     pub(super) turn_id: &'a str,
     /// A tool's item goes to the client as it is, whatever its type.
@@ -136,7 +136,7 @@ pub(super) struct ItemNews<'a> {
 /// What any item says of subagents that it has launched.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Launch {
+pub(super) struct SubagentReport {
     id: Option<String>,
     kind: Open<SubagentActivity>,
     tool: Value,
@@ -144,15 +144,15 @@ pub(super) struct Launch {
     pub(super) agent_path: Option<String>,
     receiver_thread_ids: Vec<String>,
     /// By thread.
-    pub(super) agents_states: BTreeMap<String, SubagentNews>,
+    pub(super) agents_states: BTreeMap<String, SubagentSummary>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct SubagentNews {
+pub(super) struct SubagentSummary {
     pub(super) status: Open<SubagentState>,
 }
 
-impl Launch {
+impl SubagentReport {
     /// The threads of the new subagents. Older models launch by a tool, with no activity item.
     pub(super) fn launched_threads(&self) -> impl Iterator<Item = String> {
         let by_tool = self.receiver_thread_ids.iter().filter(|_| self.tool == "spawnAgent");
@@ -168,7 +168,7 @@ impl Launch {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct UsageNews<'a> {
+pub(super) struct UsageParams<'a> {
     pub(super) thread_id: &'a str,
     pub(super) turn_id: &'a str,
     pub(super) token_usage: TokenUsage,
@@ -192,7 +192,7 @@ impl TokenUsage {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct PlanNews<'a> {
+pub(super) struct PlanParams<'a> {
     pub(super) turn_id: &'a str,
     pub(super) plan: Vec<PlanStep>,
 }
@@ -216,8 +216,8 @@ impl From<PlanStep> for PlanItem {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct LimitNews {
-    pub(super) rate_limits: Limits,
+pub(super) struct RateLimitParams {
+    pub(super) rate_limits: RateLimits,
 }
 
 #[derive(Deserialize)]
@@ -236,7 +236,7 @@ pub(super) struct Resolved {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ErrorNews {
+pub(super) struct ErrorParams {
     pub(super) error: TurnError,
     pub(super) will_retry: bool,
     pub(super) turn_id: Option<String>,
@@ -249,7 +249,7 @@ pub(super) struct McpStatus {
 
 /// An error or a warning.
 #[derive(Deserialize)]
-pub(super) struct Said {
+pub(super) struct Diagnostic {
     #[serde(alias = "summary")]
     pub(super) message: String,
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::outgoing::Secret;
+use super::outgoing::LoginSecret;
 use crate::{
     dialects::codex::profile,
     env::Credential,
@@ -12,19 +12,19 @@ use crate::{
 /// The reply to either request about the login.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Login {
-    account: Option<Account>,
+pub(super) struct LoginStatus {
+    account: Option<AccountKind>,
     auth_method: Option<String>,
     requires_openai_auth: bool,
 }
 
 #[derive(Deserialize)]
-struct Account {
+struct AccountKind {
     #[serde(rename = "type")]
     kind: String,
 }
 
-impl Login {
+impl LoginStatus {
     pub(super) fn require_chatgpt(self) -> Result<(), Fault> {
         let found = match self.account.map(|account| account.kind).or(self.auth_method).as_deref() {
             _ if !self.requires_openai_auth => return Ok(()),
@@ -36,14 +36,16 @@ impl Login {
     }
 }
 
-pub(super) fn secret(credential: &Credential) -> Result<Secret, Fault> {
+pub(super) fn secret(credential: &Credential) -> Result<LoginSecret, Fault> {
     let text = credential.expose().to_owned();
     if let Credential::ApiKey(_) = credential {
-        return Ok(Secret::ApiKey { api_key: text });
+        return Ok(LoginSecret::ApiKey { api_key: text });
     }
     let claims = profile::claims(&text).unwrap_or_default();
     match claims["https://api.openai.com/auth"]["chatgpt_account_id"].as_str() {
-        Some(account) => Ok(Secret::ChatgptAuthTokens { access_token: text, chatgpt_account_id: account.to_owned() }),
+        Some(account) => {
+            Ok(LoginSecret::ChatgptAuthTokens { access_token: text, chatgpt_account_id: account.to_owned() })
+        }
         None => Err(Fault::new(
             ErrorCode::BadOptions,
             "Codex needs an OAuth token to be a JWT that names a ChatGPT account",

@@ -9,7 +9,6 @@ mod incoming;
 mod login;
 mod opening;
 mod outgoing;
-mod pending_requests;
 mod report;
 mod requests;
 #[cfg(all(test, feature = "testkit"))]
@@ -23,19 +22,19 @@ use serde_json::{Value, json};
 
 use self::{
     incoming::{
-        Address, Delta, ErrorNews, LimitNews, McpStatus, Message, Method, Page, PlanNews, Resolved, Said, StartedTurn,
-        Terminal, TurnNews,
+        Address, Delta, Diagnostic, ErrorParams, McpStatus, Method, Page, PlanParams, RateLimitParams, Resolved,
+        RpcMessage, StartedTurn, Terminal, TurnParams,
     },
     opening::Opening,
-    outgoing::{Purpose, Request, Rpc, Step},
+    outgoing::{ClientRequest, OpeningStep, Purpose, Rpc},
     report::Evidence,
-    requests::Requests,
+    requests::ServerRequests,
     threads::Threads,
 };
 use super::{
     Codex,
     launch::{self, config_override},
-    outcome::{self, Answer},
+    outcome::{self, AnswerDraft},
     profile::Profile,
     project::Project,
 };
@@ -73,15 +72,15 @@ struct AppServer {
     opening: Option<Opening>,
     /// A prompt that waits. If it were sent during a turn or behind another prompt, Codex would merge the two.
     held: Option<(Ticket, Prompt)>,
-    sent: Option<Sent>,
+    sent: Option<SentPrompt>,
     /// Lines from the start of a turn on, while the response that says whose turn it is has yet to come.
     postponed: Vec<Vec<u8>>,
     threads: Threads,
-    requests: Requests,
+    requests: ServerRequests,
 }
 
 /// A prompt whose turn Codex has not started.
-struct Sent {
+struct SentPrompt {
     ticket: Ticket,
     /// The id of its turn, which Codex gives in its response.
     turn: Option<String>,
@@ -125,7 +124,7 @@ impl AppServer {
     fn new(options: &Options, opening: Opening) -> Box<Self> {
         let schema = options.schema.as_deref().cloned();
         let mut dialect = Self { opening: Some(opening), deltas: options.deltas, schema, ..Self::default() };
-        dialect.threads.answer = Answer::new(options.schema.is_some());
+        dialect.threads.answer = AnswerDraft::new(options.schema.is_some());
         dialect.threads.has_history = options.history != History::New;
         Box::new(dialect)
     }
@@ -144,9 +143,9 @@ impl AppServer {
             && !self.threads.is_busy()
             && let Some((ticket, prompt)) = self.held.take()
         {
-            let request = Request::turn(&self.threads.root, &prompt, self.schema.as_ref());
+            let request = ClientRequest::turn(&self.threads.root, &prompt, self.schema.as_ref());
             self.rpc.send(request, Purpose::Prompt(ticket), effects);
-            self.sent = Some(Sent { ticket, turn: None, is_withdrawn: false });
+            self.sent = Some(SentPrompt { ticket, turn: None, is_withdrawn: false });
         }
     }
 
@@ -170,7 +169,7 @@ impl AppServer {
 
     fn line(&mut self, line: &[u8], now: Instant, effects: &mut Effects) {
         let handled = json::read(line, |line| {
-            let message: Message<'_> = serde_json::from_slice(line)?;
+            let message: RpcMessage<'_> = serde_json::from_slice(line)?;
             match (message.method.map(str::parse), &message.id) {
                 (None, Some(id)) => self.response(id, &message, effects),
                 (None, None) => {}
@@ -198,7 +197,7 @@ impl AppServer {
         }
     }
 
-    fn response(&mut self, id: &Value, response: &Message<'_>, effects: &mut Effects) {
+    fn response(&mut self, id: &Value, response: &RpcMessage<'_>, effects: &mut Effects) {
         let terminals = || response.result().map(|page: Page<Terminal>| page.data);
         match self.rpc.answered(id) {
             Some(Purpose::Opening(step)) => self.step_answered(step, response, effects),
@@ -222,7 +221,7 @@ impl AppServer {
         }
     }
 
-    fn step_answered(&mut self, step: Step, response: &Message<'_>, effects: &mut Effects) {
+    fn step_answered(&mut self, step: OpeningStep, response: &RpcMessage<'_>, effects: &mut Effects) {
         let Some(opening) = &mut self.opening else {
             return;
         };
@@ -244,12 +243,12 @@ impl AppServer {
         }
     }
 
-    fn prompt_answered(&mut self, ticket: Ticket, response: &Message<'_>, effects: &mut Effects) {
+    fn prompt_answered(&mut self, ticket: Ticket, response: &RpcMessage<'_>, effects: &mut Effects) {
         let Some(sent) = self.sent.take_if(|sent| sent.ticket == ticket) else {
             return;
         };
         match response.result() {
-            Ok(StartedTurn { turn }) => self.sent = Some(Sent { turn: Some(turn.id), ..sent }),
+            Ok(StartedTurn { turn }) => self.sent = Some(SentPrompt { turn: Some(turn.id), ..sent }),
             // The turn may be running, and nothing could tell which one it is.
             Err(why) if response.error.is_none() => {
                 let fault = Fault::new(ErrorCode::AgentExited, format!("codex took the prompt, but {why}"));
@@ -264,14 +263,14 @@ impl AppServer {
     }
 
     /// The prompt, if this is the turn that it was promised.
-    fn redeem(&mut self, turn: &str) -> Option<Sent> {
+    fn take_prompt_of(&mut self, turn: &str) -> Option<SentPrompt> {
         self.sent.take_if(|sent| sent.turn.as_deref() == Some(turn))
     }
 
     fn notification(
         &mut self,
         method: Method,
-        message: &Message<'_>,
+        message: &RpcMessage<'_>,
         now: Instant,
         effects: &mut Effects,
     ) -> serde_json::Result<()> {
@@ -281,10 +280,10 @@ impl AppServer {
                 self.delta(message.body()?, Content::ThinkingDelta, effects)
             }
             Method::TurnStarted => {
-                let TurnNews { thread_id, turn } = message.body()?;
+                let TurnParams { thread_id, turn } = message.body()?;
                 self.threads.turn_started(thread_id, &turn.id, &mut self.rpc, effects);
                 if thread_id == self.threads.root {
-                    let sent = self.redeem(&turn.id);
+                    let sent = self.take_prompt_of(&turn.id);
                     if sent.as_ref().is_some_and(|sent| sent.is_withdrawn) {
                         self.interrupt(effects);
                     }
@@ -293,9 +292,9 @@ impl AppServer {
                 }
             }
             Method::TurnCompleted => {
-                let TurnNews { thread_id, turn } = message.body()?;
-                match self.redeem(&turn.id) {
-                    Some(Sent { ticket, .. }) => {
+                let TurnParams { thread_id, turn } = message.body()?;
+                match self.take_prompt_of(&turn.id) {
+                    Some(SentPrompt { ticket, .. }) => {
                         let ending = turn.ending(Evidence::default(), &self.threads.limits);
                         effects.observe(Observation::PromptRefused(ticket, ending));
                     }
@@ -311,7 +310,7 @@ impl AppServer {
             Method::ItemStarted => self.threads.item(message.body()?, false, effects)?,
             Method::ItemCompleted => self.threads.item(message.body()?, true, effects)?,
             Method::PlanUpdated => {
-                let PlanNews { turn_id, plan } = message.body()?;
+                let PlanParams { turn_id, plan } = message.body()?;
                 // A subagent's list is not the session's.
                 if self.threads.is_current(turn_id) {
                     effects.observe(Observation::Plan(plan.into_iter().map(Into::into).collect()));
@@ -319,12 +318,12 @@ impl AppServer {
             }
             Method::HookCompleted => self.threads.hook_ran(message.body()?, effects),
             Method::TokenUsage => self.threads.used(message.body()?, effects),
-            Method::RateLimits => self.threads.limits = message.body::<LimitNews>()?.rate_limits,
+            Method::RateLimits => self.threads.limits = message.body::<RateLimitParams>()?.rate_limits,
             Method::Rerouted => self.threads.rerouted(message.body()?, effects),
             Method::RequestResolved => self.requests.resolved(&message.body::<Resolved>()?.request_id, effects),
             // An error that is final comes again with the end of its turn.
             Method::Error => {
-                if let ErrorNews { error, will_retry: true, turn_id } = message.body()? {
+                if let ErrorParams { error, will_retry: true, turn_id } = message.body()? {
                     match error.rejection().filter(|_| turn_id.is_some_and(|id| self.threads.is_current(&id))) {
                         Some(ending) => effects.observe(Observation::Stuck(ending)),
                         None => effects.notice(NoticeKind::Retry, error.text()),
@@ -337,7 +336,7 @@ impl AppServer {
                 }
             }
             Method::Warning | Method::ConfigWarning => {
-                let Said { message } = message.body()?;
+                let Diagnostic { message } = message.body()?;
                 if !outcome::is_routine(&message) {
                     effects.notice(NoticeKind::Warning, message);
                 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
 use super::{
-    incoming::{Message, Named, Page},
-    login::{Login, secret},
-    outgoing::{self, PastThread, Purpose, Request, Rpc, Secret, Step, ThreadSettings},
+    incoming::{Named, Page, RpcMessage},
+    login::{LoginStatus, secret},
+    outgoing::{self, ClientRequest, LoginSecret, OpeningStep, PastThread, Purpose, Rpc, ThreadSettings},
 };
 use crate::{
     dialects::{
@@ -18,7 +18,7 @@ use crate::{
             layers::Requirements,
             leftovers::Leftovers,
             mcp::McpServers,
-            permissions::{Confinement, NEVER_ASK, Permissions},
+            permissions::{Confinement, NEVER_ASK, PermissionChoice},
             project::{Project, unnameable},
             skills,
         },
@@ -33,7 +33,7 @@ pub(super) struct Opening {
     chatgpt_login_only: bool,
     /// Whether the server is shared, and so works in no session's folder.
     pub(super) is_guest: bool,
-    secret: Option<Secret>,
+    secret: Option<LoginSecret>,
     leftovers: Leftovers,
     default_sandbox: Sandbox,
     /// The settings with which the thread was asked for.
@@ -111,10 +111,10 @@ impl Opening {
         for secret in launch::secrets_in(&self.options, &self.mcp_servers) {
             effects.request(Effect::Conceal(secret));
         }
-        rpc.send(Request::initialize(), Purpose::Opening(Step::Initialize), effects);
+        rpc.send(ClientRequest::initialize(), Purpose::Opening(OpeningStep::Initialize), effects);
         outgoing::write(&json!({ "method": "initialized" }), effects);
         match self.secret.take() {
-            Some(secret) => rpc.send(Request::LogIn(&secret), Purpose::Opening(Step::Credential), effects),
+            Some(secret) => rpc.send(ClientRequest::LogIn(&secret), Purpose::Opening(OpeningStep::Credential), effects),
             None => self.inquire(rpc, effects),
         }
         self.ask_for_thread(rpc, effects);
@@ -122,49 +122,53 @@ impl Opening {
 
     fn inquire(&self, rpc: &mut Rpc, effects: &mut Effects) {
         if self.chatgpt_login_only {
-            rpc.send(Request::ReadAccount {}, Purpose::Opening(Step::Account), effects);
+            rpc.send(ClientRequest::ReadAccount {}, Purpose::Opening(OpeningStep::Account), effects);
         }
-        rpc.send(Request::ReadConfig {}, Purpose::Opening(Step::Config), effects);
-        rpc.send(Request::ReadRequirements(()), Purpose::Opening(Step::Requirements), effects);
+        rpc.send(ClientRequest::ReadConfig {}, Purpose::Opening(OpeningStep::Config), effects);
+        rpc.send(ClientRequest::ReadRequirements(()), Purpose::Opening(OpeningStep::Requirements), effects);
         if self.options.history == History::Latest {
-            rpc.send(Request::latest_thread(&self.project.cwd), Purpose::Opening(Step::Latest), effects);
+            rpc.send(ClientRequest::latest_thread(&self.project.cwd), Purpose::Opening(OpeningStep::Latest), effects);
         }
     }
 
     /// Takes the response to a step. Gives the thread, if this step opened it.
     pub(super) fn answered(
         &mut self,
-        step: Step,
-        response: &Message<'_>,
+        step: OpeningStep,
+        response: &RpcMessage<'_>,
         rpc: &mut Rpc,
         effects: &mut Effects,
     ) -> Result<Option<OpenThread>, Fault> {
         let failed = |why| Fault::new(ErrorCode::Startup, format!("codex could not {step}: {why}"));
         match step {
-            Step::Initialize | Step::Instructions => _ = response.result::<IgnoredAny>().map_err(failed)?,
-            Step::Credential => {
+            OpeningStep::Initialize | OpeningStep::Instructions => {
+                _ = response.result::<IgnoredAny>().map_err(failed)?
+            }
+            OpeningStep::Credential => {
                 response.result::<IgnoredAny>().map_err(failed)?;
                 self.inquire(rpc, effects);
             }
             // For a ChatGPT login Codex looks the account up, and that service can be down while the model's is not.
-            Step::Account if response.error.is_some() => {
-                rpc.send(Request::ReadLoginKind {}, Purpose::Opening(Step::LoginKind), effects);
+            OpeningStep::Account if response.error.is_some() => {
+                rpc.send(ClientRequest::ReadLoginKind {}, Purpose::Opening(OpeningStep::LoginKind), effects);
             }
-            Step::Account | Step::LoginKind => response.result::<Login>().map_err(failed)?.require_chatgpt()?,
-            Step::Config => {
+            OpeningStep::Account | OpeningStep::LoginKind => {
+                response.result::<LoginStatus>().map_err(failed)?.require_chatgpt()?
+            }
+            OpeningStep::Config => {
                 let ReadConfig { config } = response.result().map_err(failed)?;
                 self.project.layers.add_reported_settings(config);
             }
-            Step::Requirements => {
+            OpeningStep::Requirements => {
                 if let ReadRequirements { requirements: Some(reported) } = response.result().map_err(failed)? {
                     self.project.layers.add_reported_requirements(reported);
                 }
             }
-            Step::Latest => {
+            OpeningStep::Latest => {
                 let newest = response.result::<Page<Named>>().map_err(failed)?.data.into_iter().next();
                 self.options.history = newest.map_or(History::New, |thread| History::Resume(thread.id));
             }
-            Step::Thread => {
+            OpeningStep::Thread => {
                 let refused = |why: String| {
                     Fault::new(errors::code_of_opening_error(&why), format!("codex could not {step}: {why}"))
                 };
@@ -188,7 +192,12 @@ impl Opening {
 
     fn ask_for_thread(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
         let is_needed = |purpose: &Purpose| {
-            matches!(purpose, Purpose::Opening(Step::Credential | Step::Config | Step::Requirements | Step::Latest))
+            matches!(
+                purpose,
+                Purpose::Opening(
+                    OpeningStep::Credential | OpeningStep::Config | OpeningStep::Requirements | OpeningStep::Latest
+                )
+            )
         };
         if self.settings.is_some() || rpc.awaits(is_needed) {
             return;
@@ -196,17 +205,23 @@ impl Opening {
         let settings = self.thread_settings();
         let past = |thread_id| PastThread { thread_id, exclude_turns: true, settings: &settings };
         let request = match &self.options.history {
-            History::Resume(id) if self.options.fork => Request::ForkThread(past(id)),
-            History::Resume(id) => Request::ResumeThread(past(id)),
-            History::New | History::Latest => Request::StartThread(&settings),
+            History::Resume(id) if self.options.fork => ClientRequest::ForkThread(past(id)),
+            History::Resume(id) => ClientRequest::ResumeThread(past(id)),
+            History::New | History::Latest => ClientRequest::StartThread(&settings),
         };
-        rpc.send(request, Purpose::Opening(Step::Thread), effects);
+        rpc.send(request, Purpose::Opening(OpeningStep::Thread), effects);
         self.settings = Some(settings);
     }
 
-    fn permissions(&self) -> Permissions {
+    fn permissions(&self) -> PermissionChoice {
         let cwd = Path::new(&self.project.cwd);
-        Permissions::choose(&self.options, self.default_sandbox, cwd, &self.project.layers, self.project.is_trusted)
+        PermissionChoice::choose(
+            &self.options,
+            self.default_sandbox,
+            cwd,
+            &self.project.layers,
+            self.project.is_trusted,
+        )
     }
 
     fn report_permissions(&self, opened: &OpenThread, effects: &mut Effects) -> Result<(), Fault> {
@@ -228,7 +243,7 @@ impl Opening {
         let mut config = thread_config(options, &self.mcp_servers);
         config.extend(self.project.trust_override.clone().map(|table| ("projects".to_owned(), table)));
         let roots = [PathBuf::from(&self.project.cwd)].into_iter().chain(options.extra_dirs.iter().cloned());
-        let Permissions { confinement, approval_policy, .. } = self.permissions();
+        let PermissionChoice { confinement, approval_policy, .. } = self.permissions();
         let mut settings = ThreadSettings {
             cwd: (self.is_guest || options.history != History::New).then(|| self.project.cwd.clone()),
             model: options.model.clone(),
@@ -271,7 +286,7 @@ impl Opening {
         let instructions = self.settings.as_ref().and_then(|settings| settings.developer_instructions.as_deref());
         // A past thread accepts the parameter, yet goes on with the instructions in its history.
         if let Some(text) = instructions.filter(|_| self.options.history != History::New && !self.options.is_woken) {
-            rpc.send(Request::instruct(id, text), Purpose::Opening(Step::Instructions), effects);
+            rpc.send(ClientRequest::instruct(id, text), Purpose::Opening(OpeningStep::Instructions), effects);
         }
     }
 }

@@ -7,18 +7,18 @@ use serde_json::{Map, Value, json};
 
 use super::incoming::Method;
 use crate::{
-    dialects::{Effects, codex::app_server::pending_requests::PendingRequests},
+    dialects::{Effects, pending_requests::PendingRequests},
     messages::{Prompt, Ticket},
 };
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(strum::EnumCount))]
 #[serde(tag = "method", content = "params", rename_all_fields = "camelCase")]
-pub(super) enum Request<'a> {
+pub(super) enum ClientRequest<'a> {
     #[serde(rename = "initialize")]
-    Initialize { client_info: ClientInfo, capabilities: Capabilities },
+    Initialize { client_info: ClientInfo, capabilities: ClientCapabilities },
     #[serde(rename = "account/login/start")]
-    LogIn(&'a Secret),
+    LogIn(&'a LoginSecret),
     #[serde(rename = "account/read")]
     ReadAccount {},
     /// An older call that the schema no longer lists. It needs no network.
@@ -56,7 +56,7 @@ pub(super) struct ClientInfo {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Capabilities {
+pub(super) struct ClientCapabilities {
     /// Questions, and stopping a command, are behind it.
     experimental_api: bool,
     opt_out_notification_methods: &'static [&'static str],
@@ -98,15 +98,16 @@ pub(super) enum UserInput<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub(super) enum Secret {
+pub(super) enum LoginSecret {
     ApiKey { api_key: String },
     ChatgptAuthTokens { access_token: String, chatgpt_account_id: String },
 }
 
-impl<'a> Request<'a> {
+impl<'a> ClientRequest<'a> {
     pub(super) fn initialize() -> Self {
         let client_info = ClientInfo { name: env!("CARGO_PKG_NAME"), version: env!("CARGO_PKG_VERSION") };
-        let capabilities = Capabilities { experimental_api: true, opt_out_notification_methods: &Method::UNWANTED };
+        let capabilities =
+            ClientCapabilities { experimental_api: true, opt_out_notification_methods: &Method::UNWANTED };
         Self::Initialize { client_info, capabilities }
     }
 
@@ -129,7 +130,7 @@ impl<'a> Request<'a> {
 
 /// What the response to a request is for.
 pub(super) enum Purpose {
-    Opening(Step),
+    Opening(OpeningStep),
     Prompt(Ticket),
     /// To stop the commands that this thread's interrupted turn has left.
     Sweep {
@@ -146,7 +147,7 @@ pub(super) enum Purpose {
 
 /// A step of start-up. Its name completes "codex could not".
 #[derive(Clone, Copy, strum::Display)]
-pub(super) enum Step {
+pub(super) enum OpeningStep {
     #[strum(to_string = "initialize")]
     Initialize,
     #[strum(to_string = "take the credential")]
@@ -174,12 +175,12 @@ pub(super) struct Rpc {
 }
 
 impl Rpc {
-    pub(super) fn send(&mut self, request: Request<'_>, purpose: Purpose, effects: &mut Effects) {
+    pub(super) fn send(&mut self, request: ClientRequest<'_>, purpose: Purpose, effects: &mut Effects) {
         #[derive(Serialize)]
         struct Numbered<'a> {
             id: u64,
             #[serde(flatten)]
-            request: Request<'a>,
+            request: ClientRequest<'a>,
         }
         write(&Numbered { id: self.pending.add(purpose), request }, effects);
     }

@@ -35,7 +35,7 @@ impl TurnReport {
         Self { id: String::new(), status: Open::Known(TurnStatus::Failed), error: None, duration_ms: None }
     }
 
-    pub(super) fn ending(&self, evidence: Evidence, limits: &Limits) -> Ending {
+    pub(super) fn ending(&self, evidence: Evidence, limits: &RateLimits) -> Ending {
         let failed = |basis, otherwise: &str| match &self.error {
             Some(error) => {
                 let resets_at = limits.resets_at().filter(|_| error.failure() == Failure::Exhausted);
@@ -139,19 +139,19 @@ impl TurnError {
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct Limits {
-    primary: Option<Window>,
-    secondary: Option<Window>,
+pub(super) struct RateLimits {
+    primary: Option<RateWindow>,
+    secondary: Option<RateWindow>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Window {
+struct RateWindow {
     used_percent: f64,
     resets_at: Option<u64>,
 }
 
-impl Limits {
+impl RateLimits {
     /// When the last of the full windows resets.
     fn resets_at(&self) -> Option<u64> {
         let full = self.primary.iter().chain(&self.secondary).filter(|window| window.used_percent >= 100.0);

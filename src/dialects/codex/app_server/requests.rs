@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    asking::{NativeQuestion, Params},
-    incoming::{Address, Message},
+    asking::{NativeQuestion, RequestParams},
+    incoming::{Address, RpcMessage},
     outgoing,
     threads::Threads,
 };
@@ -24,7 +24,7 @@ const INVALID_PARAMS: i32 = -32602;
 
 #[derive(Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
 #[cfg_attr(test, derive(strum::VariantArray))]
-pub(super) enum Kind {
+pub(super) enum RequestMethod {
     #[strum(serialize = "item/commandExecution/requestApproval")]
     Command,
     #[strum(serialize = "item/fileChange/requestApproval")]
@@ -44,7 +44,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Verdict {
+pub(super) enum ApprovalReply {
     Accept,
     /// The turn goes on. Codex takes this even where it does not offer it.
     Decline,
@@ -52,18 +52,18 @@ pub(super) enum Verdict {
     Cancel,
 }
 
-impl Kind {
-    /// The result that carries a verdict. The kinds that we never relay can only be refused.
-    pub(super) fn result(self, verdict: Verdict) -> Value {
-        let word = match verdict {
-            Verdict::Accept => "accept",
-            Verdict::Decline => "decline",
-            Verdict::Cancel => "cancel",
+impl RequestMethod {
+    /// The result that carries a reply to an approval. The kinds that we never relay can only be refused.
+    pub(super) fn result(self, reply: ApprovalReply) -> Value {
+        let word = match reply {
+            ApprovalReply::Accept => "accept",
+            ApprovalReply::Decline => "decline",
+            ApprovalReply::Cancel => "cancel",
         };
         match self {
             Self::Command | Self::FileChange => json!({ "decision": word }),
             Self::Elicitation => {
-                json!({ "action": word, "content": matches!(verdict, Verdict::Accept).then(Map::new) })
+                json!({ "action": word, "content": matches!(reply, ApprovalReply::Accept).then(Map::new) })
             }
             Self::Questions => answers([]),
             Self::Permissions => json!({ "permissions": {} }),
@@ -93,11 +93,11 @@ pub(super) fn answers(by_question: impl IntoIterator<Item = (String, Vec<String>
 
 /// The requests that wait for the tracker's decision, by the text of their ids.
 #[derive(Default)]
-pub(super) struct Requests(HashMap<String, OpenServerRequest>);
+pub(super) struct ServerRequests(HashMap<String, OpenServerRequest>);
 
 struct OpenServerRequest {
     id: Value,
-    kind: Kind,
+    kind: RequestMethod,
     thread: String,
     /// The tool call that waits for the reply.
     call: Option<String>,
@@ -108,17 +108,23 @@ fn reply(id: &Value, result: Value, effects: &mut Effects) {
     outgoing::write(&json!({ "id": id, "result": result }), effects);
 }
 
-fn decline(id: &Value, kind: Kind, effects: &mut Effects) {
+fn decline(id: &Value, kind: RequestMethod, effects: &mut Effects) {
     effects.observe(Observation::Denied(kind.tool().to_owned()));
-    reply(id, kind.result(Verdict::Decline), effects);
+    reply(id, kind.result(ApprovalReply::Decline), effects);
 }
 
 fn reject(id: &Value, code: i32, message: &str, effects: &mut Effects) {
     outgoing::write(&json!({ "id": id, "error": { "code": code, "message": message } }), effects);
 }
 
-impl Requests {
-    pub(super) fn receive(&mut self, id: &Value, request: &Message<'_>, threads: &mut Threads, effects: &mut Effects) {
+impl ServerRequests {
+    pub(super) fn receive(
+        &mut self,
+        id: &Value,
+        request: &RpcMessage<'_>,
+        threads: &mut Threads,
+        effects: &mut Effects,
+    ) {
         let Some(kind) = request.method.and_then(|method| method.parse().ok()) else {
             return reject(id, METHOD_NOT_FOUND, "this client does not know the method", effects);
         };
@@ -134,15 +140,15 @@ impl Requests {
     fn relay(
         &mut self,
         id: &Value,
-        kind: Kind,
+        kind: RequestMethod,
         native: Value,
         threads: &mut Threads,
         effects: &mut Effects,
     ) -> serde_json::Result<()> {
         let params = match kind {
             // Their `command` is a list, and nothing of theirs is needed to refuse them.
-            Kind::LegacyCommand | Kind::LegacyPatch => Params::default(),
-            _ => Params::deserialize(&native)?,
+            RequestMethod::LegacyCommand | RequestMethod::LegacyPatch => RequestParams::default(),
+            _ => RequestParams::deserialize(&native)?,
         };
         if !params.can_be_relayed(kind) {
             let method: &str = kind.into();
@@ -164,10 +170,10 @@ impl Requests {
         }
         let call = item["id"].as_str().map(str::to_owned);
         let ask = match kind {
-            Kind::Questions => Ask::Questions(params.questions.iter().map(NativeQuestion::shown).collect()),
+            RequestMethod::Questions => Ask::Questions(params.questions.iter().map(NativeQuestion::shown).collect()),
             _ => Ask::Approval(params.approval(kind, native, item)),
         };
-        let Params { questions, is_blocking, auto_resolution_ms, .. } = params;
+        let RequestParams { questions, is_blocking, auto_resolution_ms, .. } = params;
         let asked = Asked { key: id.to_string(), ask, blocking: is_blocking.unwrap_or(true), task, auto_resolution_ms };
         self.0.insert(asked.key.clone(), OpenServerRequest { id: id.clone(), kind, thread, call, questions });
         effects.observe(Observation::InputAsked(Box::new(asked)));
@@ -182,10 +188,10 @@ impl Requests {
             call.was_denied = decision == Decision::Deny;
         }
         let result = match decision {
-            Decision::Allow => kind.result(Verdict::Accept),
+            Decision::Allow => kind.result(ApprovalReply::Accept),
             // The reply overtakes the interrupt, and after a plain refusal the model would get one more step.
-            Decision::Deny if threads.is_interrupted(&thread) => kind.result(Verdict::Cancel),
-            Decision::Deny => kind.result(Verdict::Decline),
+            Decision::Deny if threads.is_interrupted(&thread) => kind.result(ApprovalReply::Cancel),
+            Decision::Deny => kind.result(ApprovalReply::Decline),
             Decision::Answers(given) => {
                 let secrets = questions.iter().zip(&given).filter(|(question, _)| question.is_secret);
                 for text in secrets.flat_map(|(_, texts)| texts) {

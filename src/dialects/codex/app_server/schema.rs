@@ -6,13 +6,13 @@ use strum::{EnumCount, VariantArray, VariantNames};
 
 use super::{
     incoming::Method,
-    outgoing::{PastThread, Request, Secret, ThreadSettings},
-    requests::{self, Kind, Verdict},
+    outgoing::{ClientRequest, LoginSecret, PastThread, ThreadSettings},
+    requests::{self, ApprovalReply, RequestMethod},
 };
 use crate::{
     Image, Prompt, Sandbox,
     dialects::codex::enumerations::{
-        CallStatus, Delivery, ErrorInfo, HookEvent, HookStatus, ItemKind, Phase, StepStatus, SubagentActivity,
+        CallStatus, Delivery, ErrorInfo, HookEvent, HookStatus, ItemKind, MessagePhase, StepStatus, SubagentActivity,
         SubagentState, TurnStatus,
     },
     testkit::{Cli, Testbed},
@@ -53,7 +53,9 @@ fn fits(value: &Value, schema: &Value, file: &Value) -> bool {
     // Fields that all the variants share are named beside them.
     if let (Some(shared), Some(variants)) = (schema["properties"].as_object(), schema["anyOf"].as_array()) {
         return variants.iter().cloned().any(|mut variant| {
-            shared.iter().for_each(|(name, field)| variant["properties"][name] = field.clone());
+            for (name, field) in shared {
+                variant["properties"][name] = field.clone();
+            }
             fits(value, &variant, file)
         });
     }
@@ -96,28 +98,29 @@ fn our_requests_fit() {
         developer_instructions: Some("text".into()),
         config: Map::new(),
     };
-    let (thread_id, cwd) = ("thread", "/folder");
+    let thread_id = "thread";
+    let cwd = "/folder";
     let past = || PastThread { thread_id, exclude_turns: true, settings: &settings };
     let pixel = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
     let prompt = Prompt::from("text").image(Image::new(pixel.to_vec()).unwrap());
     let answer = json!({ "type": "object" });
-    let secret = Secret::ChatgptAuthTokens { access_token: "token".into(), chatgpt_account_id: "account".into() };
+    let secret = LoginSecret::ChatgptAuthTokens { access_token: "token".into(), chatgpt_account_id: "account".into() };
     // The schema does not list `ReadLoginKind`, and `ReadRequirements` has no parameters.
-    params(&file, json!(Request::ReadRequirements(()))["method"].as_str().unwrap());
-    let requests: [_; Request::COUNT - 2] = [
-        Request::initialize(),
-        Request::LogIn(&secret),
-        Request::ReadAccount {},
-        Request::ReadConfig {},
-        Request::latest_thread(cwd),
-        Request::StartThread(&settings),
-        Request::ResumeThread(past()),
-        Request::ForkThread(past()),
-        Request::instruct(thread_id, "text"),
-        Request::turn(thread_id, &prompt, Some(&answer)),
-        Request::InterruptTurn { thread_id, turn_id: "turn" },
-        Request::ListTerminals { thread_id },
-        Request::Terminate { thread_id, process_id: "1" },
+    params(&file, json!(ClientRequest::ReadRequirements(()))["method"].as_str().unwrap());
+    let requests: [_; ClientRequest::COUNT - 2] = [
+        ClientRequest::initialize(),
+        ClientRequest::LogIn(&secret),
+        ClientRequest::ReadAccount {},
+        ClientRequest::ReadConfig {},
+        ClientRequest::latest_thread(cwd),
+        ClientRequest::StartThread(&settings),
+        ClientRequest::ResumeThread(past()),
+        ClientRequest::ForkThread(past()),
+        ClientRequest::instruct(thread_id, "text"),
+        ClientRequest::turn(thread_id, &prompt, Some(&answer)),
+        ClientRequest::InterruptTurn { thread_id, turn_id: "turn" },
+        ClientRequest::ListTerminals { thread_id },
+        ClientRequest::Terminate { thread_id, process_id: "1" },
     ];
     for mut request in requests.map(|request| json!(request)) {
         let schema = params(&file, request["method"].as_str().unwrap());
@@ -132,11 +135,13 @@ fn our_requests_fit() {
 fn our_replies_fit() {
     let schemas = Schemas::generate();
     let requests = schemas.file("ServerRequest");
-    for &kind in Kind::VARIANTS {
+    for &kind in RequestMethod::VARIANTS {
         let name = params(&requests, kind.into())["$ref"].as_str().unwrap().rsplit('/').next().unwrap();
         let file = schemas.file(&name.replace("Params", "Response"));
-        let answered = matches!(kind, Kind::Questions).then(|| requests::answers([("q".into(), vec!["a".into()])]));
-        let verdicts = [Verdict::Accept, Verdict::Decline, Verdict::Cancel].map(|verdict| kind.result(verdict));
+        let answered =
+            matches!(kind, RequestMethod::Questions).then(|| requests::answers([("q".into(), vec!["a".into()])]));
+        let verdicts =
+            [ApprovalReply::Accept, ApprovalReply::Decline, ApprovalReply::Cancel].map(|reply| kind.result(reply));
         for reply in verdicts.into_iter().chain(answered) {
             assert!(fits(&reply, &file, &file), "{name}: {reply}");
         }
@@ -178,7 +183,7 @@ fn we_know_every_value_of_the_enumerations() {
     assert_all_known::<ErrorInfo>(&file, "CodexErrorInfo");
     assert_all_known::<ItemKind>(&file, "ThreadItem");
     assert_all_known::<StepStatus>(&file, "TurnPlanStepStatus");
-    assert_all_known::<Phase>(&file, "MessagePhase");
+    assert_all_known::<MessagePhase>(&file, "MessagePhase");
     assert_all_known::<Delivery>(&file, "AgentMessageDelivery");
     assert_all_known::<HookStatus>(&file, "HookRunStatus");
     assert_all_known::<HookEvent>(&file, "HookEventName");

@@ -7,27 +7,27 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     AppServer, QUESTION_SETTINGS, SUBCOMMAND,
-    incoming::{Address, Launch, Message, Method, Named},
+    incoming::{Address, Method, Named, RpcMessage, SubagentReport},
     opening::Opening,
 };
 use crate::{
     dialects::{
         GuestId, Options, Plan, Route, Sharer, Site, Switchboard,
-        codex::app_server::pending_requests::PendingRequests,
         codex::{
             Codex,
             launch::{self, config_override},
             profile::Profile,
             project::Project,
         },
+        pending_requests::PendingRequests,
     },
     messages::Fault,
 };
 
-/// They concern the whole connection, so only the first guest's go through.
-const ONCE: [&str; 2] = ["initialize", "account/login/start"];
+/// These requests concern the whole connection, so only the first guest's go through.
+const SHARED_METHODS: [&str; 2] = ["initialize", "account/login/start"];
 /// A guest cannot leave while one of these is open, since it would start something.
-const STARTERS: [&str; 4] = ["thread/start", "thread/resume", "thread/fork", "turn/start"];
+const STARTING_METHODS: [&str; 4] = ["thread/start", "thread/resume", "thread/fork", "turn/start"];
 const MOST_STRAYS: usize = 4096;
 
 impl Sharer for Codex {
@@ -46,24 +46,25 @@ impl Sharer for Codex {
     }
 
     fn switchboard(&self) -> Box<dyn Switchboard> {
-        Box::<Board>::default()
+        Box::<ThreadRouter>::default()
     }
 }
 
 #[derive(Default)]
-struct Board {
-    pending: PendingRequests<Awaited>,
-    once: HashMap<String, Once>,
+struct ThreadRouter {
+    pending: PendingRequests<RoutedRequest>,
+    shared_requests: HashMap<String, SharedRequest>,
     is_initialized: bool,
-    /// By thread, subagents' included.
+    /// The guest that each thread belongs to. Subagents' threads are included.
     owners: HashMap<String, GuestId>,
-    guests: HashMap<GuestId, Guest>,
+    guests: HashMap<GuestId, GuestThreads>,
     /// Lines of threads that have no owner yet: a thread can speak before the news of its opening.
     strays: VecDeque<(String, Vec<u8>)>,
 }
 
+/// The threads of one session on the server, and whether the session can leave yet.
 #[derive(Default)]
-struct Guest {
+struct GuestThreads {
     threads: HashSet<String>,
     /// The turn that a subagent would name as its root.
     root_turn: Option<String>,
@@ -71,14 +72,16 @@ struct Guest {
     is_leaving: bool,
 }
 
-enum Awaited {
+/// What a request to the server is for.
+enum RoutedRequest {
     Guest { guest: GuestId, id: Value, is_starter: bool },
-    Once(String),
+    SharedRequest(String),
     Interrupt,
     Unsubscribe(String),
 }
 
-enum Once {
+/// A request that the server gets once, however many guests make it.
+enum SharedRequest {
     Asked(Vec<(GuestId, Value)>),
     Answered(Value),
 }
@@ -86,23 +89,23 @@ enum Once {
 /// What a message of the server's says of threads.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct About {
+struct ThreadMentions {
     thread_id: Option<String>,
     thread: Option<Named>,
-    turn: Option<Turn>,
-    item: Launch,
+    turn: Option<TurnLineage>,
+    item: SubagentReport,
     status: Value,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Turn {
+struct TurnLineage {
     root_turn_id: Option<String>,
 }
 
-impl About {
+impl ThreadMentions {
     /// Its thread is read even if the rest has a shape that we do not know.
-    fn of(message: &Message<'_>) -> Self {
+    fn of(message: &RpcMessage<'_>) -> Self {
         let thread_id = || message.body().ok().map(|address: Address<'_>| address.thread_id.to_owned());
         message.body().unwrap_or_else(|_| Self { thread_id: thread_id(), ..Self::default() })
     }
@@ -119,45 +122,47 @@ fn renumbered(line: &[u8], id: &Value) -> Vec<u8> {
     renumber().unwrap_or_default()
 }
 
-impl Switchboard for Board {
+impl Switchboard for ThreadRouter {
     fn guest_said(&mut self, guest: GuestId, line: &[u8], routes: &mut Vec<Route>) {
         let state = self.guests.entry(guest).or_default();
-        let Ok(Message { id, method, .. }) = serde_json::from_slice(line) else {
+        let Ok(RpcMessage { id, method, .. }) = serde_json::from_slice(line) else {
             return;
         };
         let awaited = match (method, id) {
             (Some("initialized"), None) if std::mem::replace(&mut self.is_initialized, true) => return,
             (None, _) | (_, None) => return routes.push(Route::ToServer(line.to_vec())),
             (Some(_), Some(_)) if state.is_leaving => return,
-            (Some(method), Some(id)) if ONCE.contains(&method) => match self.once.get_mut(method) {
-                Some(Once::Asked(askers)) => return askers.push((guest, id)),
-                Some(Once::Answered(response)) => {
-                    response["id"] = id;
-                    return routes.push(Route::ToGuest(guest, response.to_string().into()));
+            (Some(method), Some(id)) if SHARED_METHODS.contains(&method) => {
+                match self.shared_requests.get_mut(method) {
+                    Some(SharedRequest::Asked(askers)) => return askers.push((guest, id)),
+                    Some(SharedRequest::Answered(response)) => {
+                        response["id"] = id;
+                        return routes.push(Route::ToGuest(guest, response.to_string().into()));
+                    }
+                    None => {
+                        self.shared_requests.insert(method.to_owned(), SharedRequest::Asked(vec![(guest, id)]));
+                        RoutedRequest::SharedRequest(method.to_owned())
+                    }
                 }
-                None => {
-                    self.once.insert(method.to_owned(), Once::Asked(vec![(guest, id)]));
-                    Awaited::Once(method.to_owned())
-                }
-            },
+            }
             (Some(method), Some(id)) => {
-                let is_starter = STARTERS.contains(&method);
+                let is_starter = STARTING_METHODS.contains(&method);
                 state.open_starters += usize::from(is_starter);
-                Awaited::Guest { guest, id, is_starter }
+                RoutedRequest::Guest { guest, id, is_starter }
             }
         };
         routes.push(Route::ToServer(renumbered(line, &json!(self.pending.add(awaited)))));
     }
 
     fn server_said(&mut self, line: &[u8], routes: &mut Vec<Route>) {
-        let Ok(message) = serde_json::from_slice::<Message<'_>>(line) else {
+        let Ok(message) = serde_json::from_slice::<RpcMessage<'_>>(line) else {
             return self.tell_a_sole_guest(line, routes);
         };
-        let about = About::of(&message);
-        match (message.method, &about.thread_id, &message.id) {
-            (None, _, Some(id)) => self.response(id, about, line, routes),
-            (Some(method), Some(thread), _) => self.news(method, &thread.clone(), about, line, routes),
-            // Any one guest will refuse it.
+        let mentions = ThreadMentions::of(&message);
+        match (message.method, &mentions.thread_id, &message.id) {
+            (None, _, Some(id)) => self.response(id, mentions, line, routes),
+            (Some(method), Some(thread), _) => self.route_to_owner(method, &thread.clone(), mentions, line, routes),
+            // This request names no thread. Any one guest will refuse it.
             (Some(_), None, Some(_)) => {
                 routes.extend(self.guests.keys().next().map(|guest| Route::ToGuest(*guest, line.to_vec())));
             }
@@ -170,11 +175,11 @@ impl Switchboard for Board {
 
     fn leave(&mut self, guest: GuestId, routes: &mut Vec<Route>) {
         self.guests.entry(guest).or_default().is_leaving = true;
-        self.see_out(guest, routes);
+        self.close_if_leaving(guest, routes);
     }
 }
 
-impl Board {
+impl ThreadRouter {
     fn tell_all(&self, line: &[u8], routes: &mut Vec<Route>) {
         routes.extend(self.guests.keys().map(|guest| Route::ToGuest(*guest, line.to_vec())));
     }
@@ -186,10 +191,10 @@ impl Board {
         }
     }
 
-    fn response(&mut self, id: &Value, about: About, line: &[u8], routes: &mut Vec<Route>) {
+    fn response(&mut self, id: &Value, mentions: ThreadMentions, line: &[u8], routes: &mut Vec<Route>) {
         match id.as_u64().and_then(|id| self.pending.take(id)) {
-            Some(Awaited::Guest { guest, id, is_starter }) => {
-                let thread = about.thread.filter(|_| is_starter).map(|thread| thread.id);
+            Some(RoutedRequest::Guest { guest, id, is_starter }) => {
+                let thread = mentions.thread.filter(|_| is_starter).map(|thread| thread.id);
                 // Two guests on one thread would steer each other's turns.
                 if thread.as_ref().is_some_and(|thread| self.owners.contains_key(thread)) {
                     let refusal = json!({ "id": id, "error": { "message": "another session has it open" } });
@@ -202,22 +207,31 @@ impl Board {
                 }
                 if let Some(state) = self.guests.get_mut(&guest).filter(|_| is_starter) {
                     state.open_starters -= 1;
-                    self.see_out(guest, routes);
+                    self.close_if_leaving(guest, routes);
                 }
             }
-            Some(Awaited::Once(method)) => {
+            Some(RoutedRequest::SharedRequest(method)) => {
                 let response = serde_json::from_slice(line).ok().filter(Value::is_object).unwrap_or_default();
-                if let Some(Once::Asked(askers)) = self.once.insert(method, Once::Answered(response)) {
+                if let Some(SharedRequest::Asked(askers)) =
+                    self.shared_requests.insert(method, SharedRequest::Answered(response))
+                {
                     routes.extend(askers.iter().map(|(guest, id)| Route::ToGuest(*guest, renumbered(line, id))));
                 }
             }
-            Some(Awaited::Unsubscribe(thread)) if about.status == "notLoaded" => self.closed(&thread, routes),
-            Some(Awaited::Interrupt | Awaited::Unsubscribe(_)) | None => {}
+            Some(RoutedRequest::Unsubscribe(thread)) if mentions.status == "notLoaded" => self.closed(&thread, routes),
+            Some(RoutedRequest::Interrupt | RoutedRequest::Unsubscribe(_)) | None => {}
         }
     }
 
-    fn news(&mut self, method: &str, thread: &str, about: About, line: &[u8], routes: &mut Vec<Route>) {
-        let root_turn = about.turn.and_then(|turn| turn.root_turn_id);
+    fn route_to_owner(
+        &mut self,
+        method: &str,
+        thread: &str,
+        mentions: ThreadMentions,
+        line: &[u8],
+        routes: &mut Vec<Route>,
+    ) {
+        let root_turn = mentions.turn.and_then(|turn| turn.root_turn_id);
         if root_turn.is_some() && !self.owners.contains_key(thread) {
             let parent = self.guests.iter().find(|(_, state)| state.root_turn == root_turn).map(|(guest, _)| *guest);
             if let Some(guest) = parent {
@@ -232,7 +246,7 @@ impl Board {
         if let Some(state) = self.guests.get_mut(&guest).filter(|_| root_turn.is_some()) {
             state.root_turn = root_turn;
         }
-        for subagent in about.item.launched_threads() {
+        for subagent in mentions.item.launched_threads() {
             self.adopt(subagent, guest, routes);
         }
         if matches!(method.parse(), Ok(Method::ThreadClosed)) {
@@ -243,7 +257,7 @@ impl Board {
     fn adopt(&mut self, subagent: String, guest: GuestId, routes: &mut Vec<Route>) {
         if !self.owners.contains_key(&subagent) {
             self.claim(subagent, guest, routes);
-            self.see_out(guest, routes);
+            self.close_if_leaving(guest, routes);
         }
     }
 
@@ -262,12 +276,12 @@ impl Board {
             return;
         };
         if self.guests.get_mut(&guest).is_some_and(|state| state.threads.remove(thread) && state.threads.is_empty()) {
-            self.see_out(guest, routes);
+            self.close_if_leaving(guest, routes);
         }
     }
 
     /// Closes a leaving guest's threads. Asking twice is harmless.
-    fn see_out(&mut self, guest: GuestId, routes: &mut Vec<Route>) {
+    fn close_if_leaving(&mut self, guest: GuestId, routes: &mut Vec<Route>) {
         let Some(state) = self.guests.get(&guest).filter(|state| state.is_leaving && state.open_starters == 0) else {
             return;
         };
@@ -278,12 +292,12 @@ impl Board {
         for thread in state.threads.clone() {
             // A thread is not unloaded while a turn runs. The empty id stands for whichever that is.
             let params = json!({ "threadId": thread, "turnId": "" });
-            let id = self.pending.add(Awaited::Interrupt);
+            let id = self.pending.add(RoutedRequest::Interrupt);
             let interrupt = json!({ "id": id, "method": "turn/interrupt", "params": params });
             routes.push(Route::ToServer(interrupt.to_string().into()));
 
             let params = json!({ "threadId": thread });
-            let id = self.pending.add(Awaited::Unsubscribe(thread));
+            let id = self.pending.add(RoutedRequest::Unsubscribe(thread));
             let unsubscribe = json!({ "id": id, "method": "thread/unsubscribe", "params": params });
             routes.push(Route::ToServer(unsubscribe.to_string().into()));
         }

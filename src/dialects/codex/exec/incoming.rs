@@ -10,7 +10,7 @@ use crate::{
 
 #[derive(Deserialize)]
 #[serde(tag = "type")]
-pub(super) enum Line {
+pub(super) enum ExecLine {
     #[serde(rename = "thread.started")]
     ThreadStarted { thread_id: String },
     #[serde(rename = "turn.started")]
@@ -28,16 +28,16 @@ pub(super) enum Line {
         usage: Tokens,
     },
     #[serde(rename = "turn.failed")]
-    TurnFailed { error: Said },
+    TurnFailed { error: ExecDiagnostic },
     #[serde(rename = "error")]
-    Error(Said),
+    Error(ExecDiagnostic),
     #[serde(other)]
     Other,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(super) enum Item {
+pub(super) enum ExecItem {
     AgentMessage(AgentMessage),
     Reasoning {
         text: String,
@@ -47,7 +47,7 @@ pub(super) enum Item {
     },
     WebSearch {},
     /// A warning, despite its name.
-    Error(Said),
+    Error(ExecDiagnostic),
     #[serde(other)]
     Tool,
 }
@@ -66,11 +66,11 @@ impl From<Todo> for PlanItem {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Said {
+pub(super) struct ExecDiagnostic {
     pub(super) message: String,
 }
 
-impl Said {
+impl ExecDiagnostic {
     /// Why a request is repeated, if that is what this says.
     pub(super) fn retry_cause(&self) -> Option<&str> {
         let rest = self.message.strip_prefix("Reconnecting...")?;

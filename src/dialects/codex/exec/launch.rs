@@ -10,7 +10,7 @@ use crate::{
             Codex,
             launch::{self, config_override},
             mcp::McpServers,
-            permissions::{ALWAYS_ASK, Confinement, Permissions},
+            permissions::{ALWAYS_ASK, Confinement, PermissionChoice},
             profile::API_KEY,
         },
     },
@@ -39,7 +39,7 @@ pub(super) fn add_options(
     options: &Options,
     prompt: &Prompt,
     servers: &McpServers,
-    permissions: &Permissions,
+    permissions: &PermissionChoice,
     site: &Site<'_>,
 ) -> Result<(), Fault> {
     launch.args(["--json", "--skip-git-repo-check"]);
@@ -83,7 +83,7 @@ pub(super) fn add_options(
 }
 
 /// These follow the caller's own overrides, which they have taken into account.
-fn add_permissions(launch: &mut Launch, permissions: &Permissions) {
+fn add_permissions(launch: &mut Launch, permissions: &PermissionChoice) {
     // No setting may name this policy. It is the default in a folder that we mark as untrusted.
     if permissions.approval_policy != ALWAYS_ASK {
         launch.args(config_override("approval_policy", &permissions.approval_policy));

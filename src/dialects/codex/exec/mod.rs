@@ -9,14 +9,14 @@ use std::time::Instant;
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::incoming::{Item, Line, Said};
+use self::incoming::{ExecDiagnostic, ExecItem, ExecLine};
 use super::{
     Codex, errors,
     launch::{self as common, config_override},
     leftovers::Leftovers,
     mcp::McpServers,
-    outcome::{self, Answer, COMPLETED, FAILED, Tokens},
-    permissions::Permissions,
+    outcome::{self, AnswerDraft, COMPLETED, FAILED, Tokens},
+    permissions::PermissionChoice,
     profile::Profile,
     project::Project,
     skills,
@@ -44,7 +44,7 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
         launch.args(config_override("projects", &table));
     }
     let servers = McpServers::new(options, &site)?;
-    let permissions = Permissions::choose(options, codex.default_sandbox, site.cwd, &layers, trusted);
+    let permissions = PermissionChoice::choose(options, codex.default_sandbox, site.cwd, &layers, trusted);
     let skills = skills::mentioned_and_installed(options, &profile, &site);
     if !skills.is_empty() {
         launch.args(config_override(skills::SETTING, &skills.into_iter().map(skills::turned_off).collect()));
@@ -65,7 +65,7 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
             History::Resume(id) => profile.tokens_used_by(id),
             History::New | History::Latest => Some(Tokens::default()),
         },
-        answer: Answer::new(options.schema.is_some()),
+        answer: AnswerDraft::new(options.schema.is_some()),
         ..Exec::default()
     };
     Ok(Plan { launch, dialect: Box::new(dialect) })
@@ -74,9 +74,9 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
 #[derive(Default)]
 struct Exec {
     trusted: bool,
-    /// The project's, where Codex skips them. Stdin is the only private way in, so they go ahead of the prompt.
+    /// The project's instructions, where Codex skips them. Stdin is the only private way in, so they go ahead of the prompt.
     instructions: Option<String>,
-    /// What is asked for as soon as it has started.
+    /// What is asked for as soon as Codex has started.
     first_effects: Vec<Effect>,
     is_sandboxed: bool,
     /// The sandbox that holds, as far as we can tell. Codex does not report it.
@@ -95,7 +95,7 @@ struct Exec {
     has_output: bool,
     /// The model has started a subagent, and has not waited since.
     has_unawaited_subagent: bool,
-    answer: Answer,
+    answer: AnswerDraft,
     tools: Tools,
 }
 
@@ -128,7 +128,7 @@ impl Dialect for Exec {
                 effects.write(Vec::from_iter(self.instructions.take().into_iter().chain([prompt.text])).join("\n\n"));
                 effects.request(Effect::CloseInput);
             }
-            // Only a signal stops it, and that ends the session.
+            // Only a signal stops `codex exec`, and that ends the session.
             Action::Interrupt { .. } => {
                 effects.observe(Observation::Failed(Fault::new(ErrorCode::Closed, "codex exec was interrupted")));
             }
@@ -149,30 +149,30 @@ fn refusal(stderr: &str) -> Option<Ending> {
 }
 
 impl Exec {
-    fn line(&mut self, line: Line, effects: &mut Effects) -> serde_json::Result<()> {
+    fn line(&mut self, line: ExecLine, effects: &mut Effects) -> serde_json::Result<()> {
         match line {
-            Line::ThreadStarted { thread_id } => self.thread = Some(thread_id),
-            Line::TurnStarted {} => {
+            ExecLine::ThreadStarted { thread_id } => self.thread = Some(thread_id),
+            ExecLine::TurnStarted {} => {
                 self.become_ready(effects);
                 if let Some(ticket) = self.ticket {
                     effects.observe(Observation::PromptAccepted(ticket));
                 }
             }
-            Line::ItemStarted { item } | Line::ItemUpdated { item } => self.item(item, false, effects)?,
-            Line::ItemCompleted { item } => self.item(item, true, effects)?,
+            ExecLine::ItemStarted { item } | ExecLine::ItemUpdated { item } => self.item(item, false, effects)?,
+            ExecLine::ItemCompleted { item } => self.item(item, true, effects)?,
             // A turn that used no tokens is the only sign that a hook has refused the prompt.
-            Line::TurnCompleted { usage }
+            ExecLine::TurnCompleted { usage }
                 if !self.has_output && (usage == Tokens::default() || Some(usage) == self.earlier_tokens) =>
             {
                 let why = "the prompt did not reach the model; a hook may have refused it";
                 self.end(Ending::failed(Basis::BLOCKED, Failure::Undelivered, why), effects);
             }
             // The tokens may all be those of earlier turns.
-            Line::TurnCompleted { .. } if !self.has_output && self.earlier_tokens.is_none() => {
+            ExecLine::TurnCompleted { .. } if !self.has_output && self.earlier_tokens.is_none() => {
                 let why = "codex ended the turn without a reply from the model";
                 self.end(Ending::failed(FAILED, Failure::Api, why), effects);
             }
-            Line::TurnCompleted { usage } => {
+            ExecLine::TurnCompleted { usage } => {
                 if let Some(earlier) = self.earlier_tokens {
                     effects.observe(Observation::Used(usage.since(earlier).into()));
                 }
@@ -181,20 +181,20 @@ impl Exec {
                 }
                 self.end(Ending::success(COMPLETED), effects);
             }
-            Line::TurnFailed { error } => self.fail(&error.message, effects),
+            ExecLine::TurnFailed { error } => self.fail(&error.message, effects),
             // An error that is final comes again with the end of the turn.
-            Line::Error(error) => match error.retry_cause() {
+            ExecLine::Error(error) => match error.retry_cause() {
                 // Codex has tried to refresh the credential by now.
                 Some(cause) if errors::failure_of_text(cause) == Failure::Rejected => self.fail(cause, effects),
                 Some(_) => effects.notice(NoticeKind::Retry, error.message),
                 None => {}
             },
-            Line::Other => effects.observe(Observation::Activity),
+            ExecLine::Other => effects.observe(Observation::Activity),
         }
         Ok(())
     }
 
-    /// It waits for the turn, since the warnings before it tell whether the permissions hold.
+    /// Reports `Ready`. That waits for the turn, since the warnings before it tell whether the permissions hold.
     fn become_ready(&mut self, effects: &mut Effects) {
         if std::mem::replace(&mut self.is_ready, true) {
             return;
@@ -229,30 +229,30 @@ impl Exec {
     }
 
     fn item(&mut self, fields: Value, completed: bool, effects: &mut Effects) -> serde_json::Result<()> {
-        let item = Item::deserialize(&fields)?;
-        self.has_output |= !matches!(item, Item::Error(_));
+        let item = ExecItem::deserialize(&fields)?;
+        self.has_output |= !matches!(item, ExecItem::Error(_));
         match item {
-            Item::Tool => self.tool(incoming::respelt(fields), completed, effects),
+            ExecItem::Tool => self.tool(incoming::respelt(fields), completed, effects),
             // Codex tells what a search looks for, or which page it opens, only when the search is over.
-            Item::WebSearch {} if completed => self.tool(incoming::respelt(fields), completed, effects),
-            Item::TodoList { items } if !completed => {
+            ExecItem::WebSearch {} if completed => self.tool(incoming::respelt(fields), completed, effects),
+            ExecItem::TodoList { items } if !completed => {
                 effects.observe(Observation::Plan(items.into_iter().map(Into::into).collect()));
             }
             // The list completes with its turn, unchanged.
-            Item::TodoList { .. } => {}
-            Item::WebSearch {} => effects.observe(Observation::Activity),
+            ExecItem::TodoList { .. } => {}
+            ExecItem::WebSearch {} => effects.observe(Observation::Activity),
             _ if !completed => effects.observe(Observation::Activity),
-            Item::AgentMessage(message) => {
+            ExecItem::AgentMessage(message) => {
                 self.answer.note(&message);
                 effects.observe(Observation::Content(Content::Text(message.text)));
             }
-            Item::Reasoning { text } => effects.observe(Observation::Content(Content::Thinking(text))),
-            Item::Error(warning) => self.warn(warning, effects),
+            ExecItem::Reasoning { text } => effects.observe(Observation::Content(Content::Thinking(text))),
+            ExecItem::Error(warning) => self.warn(warning, effects),
         }
         Ok(())
     }
 
-    fn warn(&mut self, warning: Said, effects: &mut Effects) {
+    fn warn(&mut self, warning: ExecDiagnostic, effects: &mut Effects) {
         if warning.message.contains(OVERRULED) && !warning.message.contains("`approvals_reviewer`") {
             self.bypass = false;
             if !warning.message.contains("`approval_policy`") {
@@ -311,7 +311,7 @@ impl Exec {
         let thread = self.thread.as_deref().unwrap_or_default();
         self.tools.abort(thread, |call| call.tool() == COMMAND, effects);
         let has_commands = self.tools.any_in_turn_of(thread);
-        // They die with Codex. As tasks, they are named among what the run has stopped.
+        // The commands die with Codex. As tasks, they are named among what the run has stopped.
         self.tools.turn_ended(thread, effects);
         effects.observe(Observation::TurnEnded(self.answer.conclude(ending)));
         effects.end_moment();

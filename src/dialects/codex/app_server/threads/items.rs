@@ -7,7 +7,7 @@ use crate::{
     dialects::{
         Effects,
         codex::{
-            app_server::incoming::{ItemNews, Launch},
+            app_server::incoming::{ItemParams, SubagentReport},
             enumerations::{ItemKind, Open},
             outcome::AgentMessage,
             tools::{Author, COMMAND},
@@ -27,16 +27,16 @@ struct Reasoning {
 impl Threads {
     pub(in crate::dialects::codex::app_server) fn item(
         &mut self,
-        news: ItemNews<'_>,
+        params: ItemParams<'_>,
         is_complete: bool,
         effects: &mut Effects,
     ) -> serde_json::Result<()> {
         // An item of a new kind is most likely a tool, and the client gets it as it is.
-        let kind = match Open::deserialize(&news.item["type"])? {
+        let kind = match Open::deserialize(&params.item["type"])? {
             Open::Known(kind) => kind,
             Open::Unknown(_) => ItemKind::DynamicToolCall,
         };
-        let is_current = self.is_current(news.turn_id);
+        let is_current = self.is_current(params.turn_id);
         if is_current {
             effects.observe(Observation::Activity);
             match kind {
@@ -45,11 +45,11 @@ impl Threads {
                 _ => self.model_answered(),
             }
         }
-        self.note_subagents(Launch::deserialize(&news.item).unwrap_or_default(), effects);
+        self.note_subagents(SubagentReport::deserialize(&params.item).unwrap_or_default(), effects);
         match kind {
-            ItemKind::AgentMessage if is_complete => self.message(&news, effects)?,
+            ItemKind::AgentMessage if is_complete => self.message(&params, effects)?,
             ItemKind::Reasoning if is_complete && is_current => {
-                let Reasoning { summary, content } = Reasoning::deserialize(&news.item)?;
+                let Reasoning { summary, content } = Reasoning::deserialize(&params.item)?;
                 let text = [summary, content].concat().join("\n");
                 if !text.is_empty() {
                     effects.observe(Observation::Content(Content::Thinking(text)));
@@ -78,27 +78,27 @@ impl Threads {
             | ItemKind::ImageGeneration
             | ItemKind::Sleep
             | ItemKind::EnteredReviewMode
-            | ItemKind::ExitedReviewMode => self.tool(news, is_complete, effects),
+            | ItemKind::ExitedReviewMode => self.tool(params, is_complete, effects),
         }
         Ok(())
     }
 
     /// An item of a turn that is over has no author.
-    fn author_of(&self, news: &ItemNews<'_>) -> Option<Author> {
-        if !self.is_running(news.thread_id, news.turn_id) {
+    fn author_of(&self, params: &ItemParams<'_>) -> Option<Author> {
+        if !self.is_running(params.thread_id, params.turn_id) {
             None
-        } else if news.thread_id == self.root {
+        } else if params.thread_id == self.root {
             Some(Author::MainAgent)
         } else {
-            Some(self.subagent_as_author(news.thread_id))
+            Some(self.subagent_as_author(params.thread_id))
         }
     }
 
-    fn message(&mut self, news: &ItemNews<'_>, effects: &mut Effects) -> serde_json::Result<()> {
-        let Some(author) = self.author_of(news) else {
+    fn message(&mut self, params: &ItemParams<'_>, effects: &mut Effects) -> serde_json::Result<()> {
+        let Some(author) = self.author_of(params) else {
             return Ok(());
         };
-        let message = AgentMessage::deserialize(&news.item)?;
+        let message = AgentMessage::deserialize(&params.item)?;
         if author == Author::MainAgent {
             self.answer.note(&message);
         }
@@ -108,18 +108,18 @@ impl Threads {
         Ok(())
     }
 
-    fn tool(&mut self, news: ItemNews<'_>, is_complete: bool, effects: &mut Effects) {
-        let id = news.item["id"].as_str().unwrap_or_default().to_owned();
+    fn tool(&mut self, params: ItemParams<'_>, is_complete: bool, effects: &mut Effects) {
+        let id = params.item["id"].as_str().unwrap_or_default().to_owned();
         // A script that its turn left behind makes its next call in a later one.
         let joins_running_turn =
-            news.thread_id == self.root && self.is_busy() && !is_complete && news.item["type"] != COMMAND;
-        let author = self.author_of(&news).or(joins_running_turn.then_some(Author::MainAgent));
+            params.thread_id == self.root && self.is_busy() && !is_complete && params.item["type"] != COMMAND;
+        let author = self.author_of(&params).or(joins_running_turn.then_some(Author::MainAgent));
         // Some items complete without having started. After an interrupt, that is one which we have ended already.
-        if !is_complete || (author.is_some() && !self.is_interrupted(news.thread_id)) {
-            self.tools.start(&id, news.thread_id, &news.item, author, effects);
+        if !is_complete || (author.is_some() && !self.is_interrupted(params.thread_id)) {
+            self.tools.start(&id, params.thread_id, &params.item, author, effects);
         }
         if is_complete {
-            self.tools.complete(&id, news.item, effects);
+            self.tools.complete(&id, params.item, effects);
         }
     }
 

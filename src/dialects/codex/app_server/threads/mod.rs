@@ -8,19 +8,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use self::subagents::{Origin, subagent_ended};
+use self::subagents::{SubagentOrigin, subagent_ended};
 use super::{
-    hooks::HookNews,
-    incoming::{Rerouted, Terminal, UsageNews},
-    outgoing::{Purpose, Request, Rpc},
-    report::{Evidence, Limits, TurnReport},
+    hooks::HookParams,
+    incoming::{Rerouted, Terminal, UsageParams},
+    outgoing::{ClientRequest, Purpose, Rpc},
+    report::{Evidence, RateLimits, TurnReport},
 };
 use crate::{
     dialects::{
         Effects,
         codex::{
             enumerations::{Open, TurnStatus},
-            outcome::{Answer, Tokens},
+            outcome::{AnswerDraft, Tokens},
             tools::Tools,
         },
     },
@@ -37,19 +37,19 @@ pub(super) struct Threads {
     pub(super) model: String,
     /// Whether our thread was resumed or forked.
     pub(super) has_history: bool,
-    pub(super) limits: Limits,
+    pub(super) limits: RateLimits,
     pub(super) tools: Tools,
-    pub(super) answer: Answer,
+    pub(super) answer: AnswerDraft,
     /// The running turns, by thread.
-    turns: BTreeMap<String, Turn>,
+    turns: BTreeMap<String, RunningTurn>,
     /// Every subagent that we have heard of, by thread.
-    subagents: BTreeMap<String, Origin>,
+    subagents: BTreeMap<String, SubagentOrigin>,
     /// The last total that Codex gave, by thread.
     total_tokens: BTreeMap<String, Tokens>,
 }
 
 #[derive(Default)]
-struct Turn {
+struct RunningTurn {
     /// A subagent counts from its launch, before its turn has an id.
     id: Option<String>,
     interrupted: bool,
@@ -93,14 +93,14 @@ impl Threads {
             self.end_turn(thread, None, effects);
         }
         if thread == self.root {
-            self.limits = Limits::default();
+            self.limits = RateLimits::default();
         } else {
             self.count_subagent(thread, effects);
         }
         let turn = self.turns.entry(thread.to_owned()).or_default();
         turn.id = Some(id.to_owned());
         if turn.interrupted {
-            rpc.send(Request::InterruptTurn { thread_id: thread, turn_id: id }, Purpose::Nothing, effects);
+            rpc.send(ClientRequest::InterruptTurn { thread_id: thread, turn_id: id }, Purpose::Nothing, effects);
         }
     }
 
@@ -111,7 +111,7 @@ impl Threads {
         };
         turn.interrupted = true;
         if let Some(turn_id) = &turn.id {
-            rpc.send(Request::InterruptTurn { thread_id: thread, turn_id }, Purpose::Nothing, effects);
+            rpc.send(ClientRequest::InterruptTurn { thread_id: thread, turn_id }, Purpose::Nothing, effects);
         }
     }
 
@@ -130,7 +130,7 @@ impl Threads {
         if report.status == Open::Known(TurnStatus::Interrupted) {
             turn.sweep = Some(Sweep { report, deadline: now + SWEEP_PATIENCE, listed: false });
             rpc.send(
-                Request::ListTerminals { thread_id: thread },
+                ClientRequest::ListTerminals { thread_id: thread },
                 Purpose::Sweep { thread: thread.to_owned() },
                 effects,
             );
@@ -157,7 +157,11 @@ impl Threads {
         if let Some(call) = self.tools.get_mut(&terminal.item_id) {
             call.was_stopped = true;
         }
-        rpc.send(Request::Terminate { thread_id: thread, process_id: &terminal.process_id }, Purpose::Nothing, effects);
+        rpc.send(
+            ClientRequest::Terminate { thread_id: thread, process_id: &terminal.process_id },
+            Purpose::Nothing,
+            effects,
+        );
     }
 
     pub(super) fn stop_task(&mut self, TaskId(id): TaskId, rpc: &mut Rpc, effects: &mut Effects) {
@@ -165,7 +169,7 @@ impl Threads {
             // The item of a command that was approved does not name its process, so the list is always asked.
             Some(call) => {
                 let purpose = Purpose::Stop { thread: call.thread.clone(), item: id };
-                rpc.send(Request::ListTerminals { thread_id: &call.thread }, purpose, effects);
+                rpc.send(ClientRequest::ListTerminals { thread_id: &call.thread }, purpose, effects);
             }
             None => self.interrupt(&id, rpc, effects),
         }
@@ -206,10 +210,10 @@ impl Threads {
     }
 
     /// Codex repeats its last figures when a request fails. The total tells which are new.
-    pub(super) fn used(&mut self, news: UsageNews<'_>, effects: &mut Effects) {
-        let is_ours = news.thread_id == self.root;
-        let is_new = match self.total_tokens.insert(news.thread_id.to_owned(), news.token_usage.total) {
-            Some(earlier) => earlier != news.token_usage.total,
+    pub(super) fn used(&mut self, params: UsageParams<'_>, effects: &mut Effects) {
+        let is_ours = params.thread_id == self.root;
+        let is_new = match self.total_tokens.insert(params.thread_id.to_owned(), params.token_usage.total) {
+            Some(earlier) => earlier != params.token_usage.total,
             // The first figures of a resumed thread are an earlier session's, unless the model has answered since.
             None => {
                 !is_ours
@@ -218,35 +222,35 @@ impl Threads {
             }
         };
         // A reply without any item shows only here.
-        if self.is_current(news.turn_id)
+        if self.is_current(params.turn_id)
             && let Some(turn) = self.turns.get_mut(&self.root)
         {
             turn.has_reply |= turn.has_prompt;
-            effects.observe(Observation::Context(news.token_usage.context()));
+            effects.observe(Observation::Context(params.token_usage.context()));
         }
         // A subagent's tokens go to the turn that is running, and its replies are not that turn's.
-        if is_new && self.is_running(news.thread_id, news.turn_id) {
+        if is_new && self.is_running(params.thread_id, params.turn_id) {
             if let Some(turn) = self.turns.get_mut(&self.root).filter(|_| is_ours) {
                 turn.answered_by.get_or_insert_with(|| self.model.clone());
             }
-            effects.observe(Observation::Used(Usage { model_turns: is_ours.into(), ..news.token_usage.last.into() }));
+            effects.observe(Observation::Used(Usage { model_turns: is_ours.into(), ..params.token_usage.last.into() }));
         }
     }
 
-    pub(super) fn hook_ran(&mut self, HookNews { turn_id, run }: HookNews<'_>, effects: &mut Effects) {
+    pub(super) fn hook_ran(&mut self, HookParams { turn_id, run }: HookParams<'_>, effects: &mut Effects) {
         if let Some(turn) = self.turns.get_mut(&self.root).filter(|turn| turn.id.as_deref() == turn_id) {
             let is_delivered = turn.has_prompt || turn.has_reply;
             turn.halt = run.report(is_delivered, &mut self.tools, effects).or(turn.halt.take());
         }
     }
 
-    pub(super) fn rerouted(&mut self, news: Rerouted<'_>, effects: &mut Effects) {
-        if self.is_current(news.turn_id) {
+    pub(super) fn rerouted(&mut self, params: Rerouted<'_>, effects: &mut Effects) {
+        if self.is_current(params.turn_id) {
             effects.notice(
                 NoticeKind::ModelFallback,
-                format!("{} answers in place of {}", news.to_model, news.from_model),
+                format!("{} answers in place of {}", params.to_model, params.from_model),
             );
-            self.turns.entry(self.root.clone()).or_default().answered_by = Some(news.to_model);
+            self.turns.entry(self.root.clone()).or_default().answered_by = Some(params.to_model);
         }
     }
 }

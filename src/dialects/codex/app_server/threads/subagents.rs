@@ -5,7 +5,7 @@ use crate::{
     dialects::{
         Effects,
         codex::{
-            app_server::incoming::Launch,
+            app_server::incoming::SubagentReport,
             enumerations::{Open, SubagentState},
             tools::Author,
         },
@@ -15,7 +15,7 @@ use crate::{
 
 /// What we know of a subagent's launch.
 #[derive(Default)]
-pub(super) struct Origin {
+pub(super) struct SubagentOrigin {
     /// Codex's name for the subagent, such as `/root/reviewer`.
     path: Option<String>,
     /// The tool call that launched it.
@@ -27,9 +27,9 @@ pub(super) fn subagent_ended(thread: String, status: TaskStatus) -> Observation 
 }
 
 impl Threads {
-    pub(super) fn note_subagents(&mut self, report: Launch, effects: &mut Effects) {
+    pub(super) fn note_subagents(&mut self, report: SubagentReport, effects: &mut Effects) {
         for thread in report.launched_threads() {
-            let origin = Origin { path: report.agent_path.clone(), call: report.launching_call() };
+            let origin = SubagentOrigin { path: report.agent_path.clone(), call: report.launching_call() };
             // A quick subagent's whole turn can come before the news of its launch.
             if self.subagents.insert(thread.clone(), origin).is_none() {
                 self.count_subagent(&thread, effects);
@@ -37,8 +37,8 @@ impl Threads {
             }
         }
         // A subagent that dies before its turn starts has no turn to report its end.
-        for (thread, news) in report.agents_states {
-            let status = match news.status {
+        for (thread, summary) in report.agents_states {
+            let status = match summary.status {
                 Open::Known(SubagentState::Errored | SubagentState::NotFound) => TaskStatus::Failed,
                 Open::Known(SubagentState::Shutdown) => TaskStatus::Stopped,
                 Open::Known(SubagentState::PendingInit | SubagentState::Running)
