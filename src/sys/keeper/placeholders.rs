@@ -126,10 +126,14 @@ fn mount_points() -> HashSet<PathBuf> {
     let mut namespaces = HashSet::new();
     let mut mounted = HashSet::new();
     for process in fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if !fs::read_link(process.join("ns/mnt")).is_ok_and(|namespace| namespaces.insert(namespace)) {
+        let Some(namespace) = fs::read_link(process.join("ns/mnt")).ok().filter(|it| !namespaces.contains(it)) else {
             continue;
-        }
-        let table = fs::read(process.join("mountinfo")).unwrap_or_default();
+        };
+        // If this process has just exited, another one must be asked about its namespace.
+        let Ok(table) = fs::read(process.join("mountinfo")) else {
+            continue;
+        };
+        namespaces.insert(namespace);
         let table = String::from_utf8_lossy(&table);
         mounted.extend(table.lines().filter_map(|line| line.split(' ').nth(MOUNT_POINT_COLUMN)).map(unescaped));
     }

@@ -67,14 +67,17 @@ async fn placeholders_stay_while_another_session_needs_them() {
     for has_own_registry in [false, true] {
         let bed = Bed::new(Interface::AppServer);
         spare_slash_tmp(&bed);
-        let other_tmp = bed.home();
+        // Codex sets up no sandbox helper if its own directory lies in the temporary folder, so this is not the home.
+        let other_tmp = bed.home().join("tmp");
+        fs::create_dir(&other_tmp).unwrap();
         let variables = Vec::from_iter(has_own_registry.then(|| ("TMPDIR", other_tmp.to_str().unwrap())));
         let first = open(&bed, &[]).await;
         complete(&first, leave_a_command("first")).await;
         let second = open(&bed, &variables).await;
         complete(&second, leave_a_command("second")).await;
+        assert_eq!(second.status().await.unwrap().tasks.len(), 1, "the second session's command must be running");
         first.close().await.unwrap();
-        assert_eq!(entries(&bed.project()), [".agents", ".aws", ".codex", ".git"]);
+        assert_eq!(entries(&bed.project()), [".agents", ".aws", ".codex", ".git"], "own registry: {has_own_registry}");
         second.close().await.unwrap();
         assert!(has_own_registry || entries(&bed.project()).is_empty());
     }
