@@ -20,7 +20,7 @@ fn progress_and_cost_stay_out_of_stdout() {
     let bed = bed(Cli::Claude);
     let prompt = script([Step::say("Looking.").and_tool("Bash", json!({"command": "echo hi"})), Step::say("DONE")]);
     let shown = Pty::start(&bed, &format!("{CLAUDE} >answer"), &prompt).finish(0);
-    for expected in ["Looking.", "→ Bash echo hi", "200 tokens in, 10 out · about $", "session "] {
+    for expected in ["Looking.", "→ run echo hi", "200 tokens in, 10 out · about $", "session "] {
         assert!(shown.contains(expected), "{expected} is not in {shown:?}");
     }
     assert!(!shown.contains("DONE"));
@@ -39,6 +39,19 @@ fn only_a_yes_approves_even_when_the_prompt_was_piped() {
         }
         assert!(pty.finish(0).contains("turnwise: denied"));
         assert_eq!(made(&bed, names), [true, false, false, false]);
+    }
+}
+
+#[test]
+fn an_approval_shows_the_plain_command_and_the_agents_reason() {
+    let bed = bed(Cli::Codex);
+    let input = json!({"cmd": "touch made", "sandbox_permissions": "require_escalated", "justification": "to mark it"});
+    let failing = Step::tool("exec_command", json!({"cmd": "echo oops; exit 3"}));
+    let mut pty = Pty::start(&bed, CODEX, &script([Step::tool("exec_command", input), failing]));
+    pty.answer(APPROVAL, "n\r");
+    let shown = pty.finish(0);
+    for expected in ["→ run touch made", "│ touch made", "│ to mark it", "✗ denied", "✗ exit code 3: oops"] {
+        assert!(shown.contains(expected), "{expected} is not in {shown:?}");
     }
 }
 

@@ -12,7 +12,7 @@ use rustix::{
     termios::{self, InputModes, LocalModes, OptionalActions},
 };
 use turnwise::{
-    Reply,
+    Reply, ToolAction,
     messages::{Answer, Approval, InputRequest, Question},
 };
 
@@ -58,9 +58,25 @@ struct Dialog<'a> {
 impl Dialog<'_> {
     fn approve(&self, approval: &Approval) -> Option<Reply> {
         let tool = inert(&approval.tool);
-        self.heading(&format!("{tool} needs approval:"))?;
-        // The margin keeps the agent's text from passing for ours.
-        inert(&approval.operation).lines().try_for_each(|line| self.write(&format!("  │ {line}\n")))?;
+        let purpose = match &approval.action {
+            ToolAction::Run { .. } => " to run a command",
+            ToolAction::Read { .. } => " to read files",
+            ToolAction::Write { .. } => " to change files",
+            ToolAction::Search { .. } => " to search",
+            ToolAction::Fetch { .. } => " to fetch a page",
+            ToolAction::Subagent => " to give work to a subagent",
+            _ => "",
+        };
+        self.heading(&format!("{tool} needs approval{purpose}:"))?;
+        match &approval.action {
+            ToolAction::Run { command } => self.quote(command)?,
+            // The other actions leave out a part of what is approved, such as the text that is written.
+            _ => self.quote(&approval.operation)?,
+        }
+        if let Some(reason) = &approval.reason {
+            self.write("The agent's reason:\n")?;
+            self.quote(reason)?;
+        }
         if !approval.allowable {
             return self.write("Denied: the agent offers no way to allow this once.\n").map(|()| Reply::Deny);
         }
@@ -90,6 +106,11 @@ impl Dialog<'_> {
                 None => {}
             }
         }
+    }
+
+    /// The margin keeps the agent's text from passing for ours.
+    fn quote(&self, text: &str) -> Option<()> {
+        inert(text).lines().try_for_each(|line| self.write(&format!("  │ {line}\n")))
     }
 
     fn heading(&self, text: &str) -> Option<()> {
