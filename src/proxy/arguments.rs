@@ -16,13 +16,14 @@ pub(super) enum Parsed {
 }
 
 pub(super) struct Invocation {
-    pub(super) agent: Agent,
+    pub(super) agent: ProxiedAgent,
     pub(super) options: Options,
 }
 
+/// The values of `--agent`. Here `claude` is the TUI, as in the original.
 #[derive(Clone, Copy)]
-pub(super) enum Agent {
-    Claude,
+pub(super) enum ProxiedAgent {
+    ClaudeTui,
     ClaudeHeadless,
     Codex,
 }
@@ -90,17 +91,16 @@ impl Words {
 pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, Fault> {
     let mut args: Vec<_> = args.into_iter().collect();
     let after_options = args.split_off(args.iter().position(|arg| arg == "--").unwrap_or(args.len()));
-    let (mut words, mut for_agent) = (Words(args.into()), Words::default());
-    let (mut agent, mut options) = (
-        Agent::Claude,
-        Options {
-            bypass_permissions: true,
-            trust: Trust::AsSaved,
-            interpret_prompts: true,
-            ignore_concurrency_limit: true,
-            ..Options::default()
-        },
-    );
+    let mut words = Words(args.into());
+    let mut for_agent = Words::default();
+    let mut agent = ProxiedAgent::ClaudeTui;
+    let mut options = Options {
+        bypass_permissions: true,
+        trust: Trust::AsSaved,
+        interpret_prompts: true,
+        ignore_concurrency_limit: true,
+        ..Options::default()
+    };
     while let Some(word) = words.next() {
         match (word.name.as_str(), &word.attached) {
             ("-h" | "--help", None) => return Ok(Parsed::Help),
@@ -108,11 +108,14 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
             ("--deltas", None) => options.deltas = true,
             ("--trust", None) => options.trust = Trust::Yes,
             ("--user-input", None) => options.takes_input = true,
-            ("--no-bypass-permissions", None) => (options.bypass_permissions, options.takes_input) = (false, true),
+            ("--no-bypass-permissions", None) => {
+                options.bypass_permissions = false;
+                options.takes_input = true;
+            }
             ("--agent", _) => match words.value(&word).as_deref() {
-                Ok("claude") => agent = Agent::Claude,
-                Ok("claude-headless") => agent = Agent::ClaudeHeadless,
-                Ok("codex") => agent = Agent::Codex,
+                Ok("claude") => agent = ProxiedAgent::ClaudeTui,
+                Ok("claude-headless") => agent = ProxiedAgent::ClaudeHeadless,
+                Ok("codex") => agent = ProxiedAgent::Codex,
                 other => {
                     return Ok(Parsed::Usage(format!(
                         "--agent must be claude, claude-headless or codex, not '{}'",
@@ -124,9 +127,9 @@ pub(super) fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Parsed, 
         }
     }
     match agent {
-        Agent::Claude | Agent::ClaudeHeadless => claude::apply(for_agent, &mut options)?,
-        Agent::Codex if after_options.is_empty() => codex::apply(for_agent, &mut options)?,
-        Agent::Codex => return Err(refusal("-- is not supported with --agent codex")),
+        ProxiedAgent::ClaudeTui | ProxiedAgent::ClaudeHeadless => claude::apply(for_agent, &mut options)?,
+        ProxiedAgent::Codex if after_options.is_empty() => codex::apply(for_agent, &mut options)?,
+        ProxiedAgent::Codex => return Err(refusal("-- is not supported with --agent codex")),
     }
     options.extra_args.extend(after_options);
     Ok(Parsed::Run(Box::new(Invocation { agent, options })))

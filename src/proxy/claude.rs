@@ -15,7 +15,8 @@ const QUESTION_TOOL: &str = "AskUserQuestion";
 
 pub(super) fn apply(mut words: Words, options: &mut Options) -> Result<(), Fault> {
     let mut forwarded: Vec<OsString> = Vec::new();
-    let (mut must_deny_questions, mut has_autocompact) = (!options.takes_input, false);
+    let mut must_deny_questions = !options.takes_input;
+    let mut has_autocompact = false;
     let mut stated_mode = None;
     while let Some(mut word) = words.next() {
         if word.name == "-c" {

@@ -1,17 +1,11 @@
 //! `AGENTPROXY_LOG`: the library's traces, appended to a file that only this user can read.
-//!
-//! An answer comes back in tool results, on the terminal and in the model's own words, cut and escaped in any way.
-//! No search could find it there. So once the conversation may hold one, only the kinds of events are logged.
 
 use std::{
     fs::{OpenOptions, Permissions},
     io::{self, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::Path,
-    sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Mutex,
 };
 
 use tracing::Level;
@@ -20,23 +14,8 @@ use tracing_subscriber::{filter::dynamic_filter_fn, prelude::*};
 use crate::{
     env::{Environment, Redactor},
     messages::{ErrorCode, Fault},
+    stdio::trace::withholds_content,
 };
-
-static WITHHOLDS_CONTENT: AtomicBool = AtomicBool::new(false);
-
-/// From now on, nothing that the client, the agent or the model says is logged.
-pub(super) fn withhold_content(reason: &str) {
-    if !WITHHOLDS_CONTENT.swap(true, Ordering::SeqCst) {
-        tracing::info!("content is left out from here on, since {reason}");
-    }
-}
-
-/// Logs a line of stdin or stdout.
-pub(super) fn line(source: &str, line: &[u8]) {
-    if !WITHHOLDS_CONTENT.load(Ordering::SeqCst) {
-        tracing::trace!(source, text = %String::from_utf8_lossy(line));
-    }
-}
 
 pub(super) fn install(env: &Environment) -> Result<(), Fault> {
     let Some(path) = env.path("AGENTPROXY_LOG") else {
@@ -50,8 +29,7 @@ pub(super) fn install(env: &Environment) -> Result<(), Fault> {
     })?;
     let log = Mutex::new(Redacting { file, redactor: Redactor::for_environment(env) });
     // The library traces content at the lowest level, and at no other.
-    let filter =
-        dynamic_filter_fn(|trace, _| *trace.level() != Level::TRACE || !WITHHOLDS_CONTENT.load(Ordering::SeqCst));
+    let filter = dynamic_filter_fn(|trace, _| *trace.level() != Level::TRACE || !withholds_content());
     let layer = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(log).with_filter(filter);
     // A host that calls `main` with a subscriber of its own keeps it.
     _ = tracing_subscriber::registry().with(layer).try_init();

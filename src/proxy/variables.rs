@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::arguments::Agent;
+use super::arguments::ProxiedAgent;
 use crate::{
     dialects::{Options, Trust},
     env::Environment,
@@ -11,7 +11,7 @@ use crate::{
 
 const LONGEST_SECONDS: f64 = 365.0 * 24.0 * 60.0 * 60.0;
 
-pub(super) fn apply(env: &Environment, agent: Agent, options: &mut Options) -> Result<(), Fault> {
+pub(super) fn apply(env: &Environment, agent: ProxiedAgent, options: &mut Options) -> Result<(), Fault> {
     options.keep_orphans = !is_on(env, "AGENTPROXY_KILL_ORPHANS");
     if is_on(env, "AGENTPROXY_TRUST") {
         options.trust = Trust::Yes;
@@ -28,7 +28,7 @@ pub(super) fn apply(env: &Environment, agent: Agent, options: &mut Options) -> R
     ] {
         set(env, name, timeout)?;
     }
-    if matches!(agent, Agent::Codex) {
+    if matches!(agent, ProxiedAgent::Codex) {
         set(env, "AGENTPROXY_CODEX_STARTUP_S", &mut timeouts.startup)?;
     }
     if options.takes_input {

@@ -1,25 +1,31 @@
-//! For a command that serves one session on its stdout, as both binaries do: how it ends tidily.
+//! The wire on stdin and stdout, and a tidy end on a signal or when the reader goes away.
 //!
-//! These act on the whole process, so they belong in a `main`.
+//! These act on the whole process, so they belong in a `main`. [`serve`] is all of it. A command that writes something
+//! else uses [`Signals`] and [`Stdout`] alone.
 //!
 //! ```no_run
-//! use std::io::Write;
+//! use turnwise::{Claude, Driver, stdio::{Front, SessionEnd, serve}};
 //!
-//! use turnwise::stdio::{Signals, Stdout};
+//! struct Reviewer;
 //!
-//! # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
-//! let signals = Signals::listen()?;
-//! let (session, mut events) = driver.session().open().await?;
-//! signals.close_session(session.clone(), 130);
-//! Stdout::end_with_reader(&session);
-//! while let Some(event) = events.next().await {
-//!     writeln!(Stdout, "{}", serde_json::to_string(&event)?)?;
+//! impl Front for Reviewer {
+//!     fn exit_status(end: &SessionEnd) -> u8 {
+//!         if matches!(end, SessionEnd::Finished) { 0 } else { 1 }
+//!     }
 //! }
-//! # Ok(()) }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     serve::<Reviewer>(Driver::new(Claude::on_path()).map(|driver| driver.session().deny("Edit")))
+//! }
 //! ```
 
+mod input;
+mod output;
+mod serve;
 mod signals;
 mod stdout;
+pub(super) mod trace;
 
+pub use serve::{Front, SessionEnd, serve};
 pub use signals::Signals;
 pub use stdout::Stdout;

@@ -9,8 +9,8 @@ use std::{
 use rustix::stdio::stdout;
 
 use crate::{
-    Session,
     actors::session::abandon::Abandon,
+    driver::Session,
     sys::{blocking::Blocking, reader},
 };
 
@@ -47,7 +47,7 @@ impl Stdout {
         session.tracker().do_send(Abandon);
     }
 
-    pub(crate) fn has_lost_reader() -> bool {
+    pub(super) fn has_lost_reader() -> bool {
         reader::has_gone(stdout())
     }
 

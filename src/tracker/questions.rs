@@ -31,7 +31,7 @@ fn as_question(approval: &Approval) -> Question {
     Question {
         header: "Permission".to_owned(),
         question: format!("Allow {} once?\n{}", approval.tool, approval.operation),
-        options: allow.into_iter().chain([option("Deny", "ClientCommand not run it")]).collect(),
+        options: allow.into_iter().chain([option("Deny", "Do not run it")]).collect(),
         ..Question::default()
     }
 }

@@ -8,6 +8,7 @@ mod inputs;
 mod leftovers;
 mod options;
 mod pty;
+mod session;
 mod setup;
 mod terminal;
 

@@ -48,13 +48,14 @@ async fn demo() -> Result<(), Box<dyn Error>> {
     ]);
     let request = testbed.driver(Claude::on_path())?.session().cwd(testbed.project()).allow("Bash(sh check.sh)");
     let (session, mut events) = request.timeout(Duration::from_secs(60)).open().await?;
-    turnwise::stdio::Signals::listen()?.close_session(session.clone(), crate::run::Exit::Interrupted as u8);
+    turnwise::stdio::Signals::listen()?.close_session(session.clone(), crate::exit::Exit::Interrupted as u8);
     session.submit(PROMPT).await?;
 
     writeln!(out, "{}", style(format!("{:<12} {:<62} still open", "event", "")).dim())?;
     while let Some(event) = events.next().await {
         if let Some(detail) = detail(&event) {
-            let (kind, detail): (&str, _) = ((&event.kind).into(), inert(detail.trim()));
+            let kind: &str = (&event.kind).into();
+            let detail = inert(detail.trim());
             writeln!(out, "{:<12} {detail:<62.62} {}", style(kind).cyan(), style(still_open(&event)).dim())?;
         }
         match &event.kind {
@@ -76,12 +77,12 @@ fn detail(event: &Event) -> Option<String> {
     let word = |value: serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     Some(match &event.kind {
         EventKind::Ready(ready) => format!("session {}", ready.session_id),
-        EventKind::Ack(_) => format!("{turn}: {PROMPT}"),
+        EventKind::Ack(ack) => format!("{turn}: {}", ack.prompt.as_deref()?),
         EventKind::TurnStart { caused_by: Some(task) } => format!("{turn}, woken by task {task}"),
         EventKind::TurnStart { caused_by: None } => turn,
         EventKind::Text { text } => text.clone(),
         EventKind::ToolUse(call) => format!("{}: {}", call.tool, word(call.input["command"].clone())),
-        EventKind::ToolResult(result) => word(result.content.clone()).split(". ").next()?.to_owned(),
+        EventKind::ToolResult(result) => result.output().split(". ").next()?.to_owned(),
         EventKind::TaskStart(start) => format!("{}: {}", start.task.id, start.summary.as_deref()?),
         EventKind::TaskEnd(end) => {
             format!("{} {}: {}", end.task.id, word(json!(end.status)), end.output.as_deref()?.lines().next()?)

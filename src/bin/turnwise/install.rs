@@ -22,7 +22,7 @@ use crate::terminal;
 #[derive(clap::Args)]
 pub struct Args {
     /// The agent
-    agent: Agent,
+    agent: InstallableAgent,
     /// A version other than the pinned one. It needs a signed source
     #[arg(long, value_name = "V")]
     version: Option<Version>,
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Agent {
+enum InstallableAgent {
     Claude,
     Codex,
 }
@@ -68,8 +68,8 @@ pub fn main(args: &Args) -> ExitCode {
 impl Args {
     fn release(&self) -> Release {
         match self.agent {
-            Agent::Claude => Claude::release(),
-            Agent::Codex => Codex::release(),
+            InstallableAgent::Claude => Claude::release(),
+            InstallableAgent::Codex => Codex::release(),
         }
     }
 }

@@ -3,9 +3,12 @@
 mod completions;
 mod demo;
 mod doctor;
+mod exit;
+mod flags;
 mod install;
 mod replay;
 mod run;
+mod session;
 mod terminal;
 mod text;
 
@@ -18,6 +21,7 @@ use clap::{CommandFactory, Parser};
 #[command(version)]
 enum Turnwise {
     Run(Box<run::Args>),
+    Session(Box<session::Args>),
     Install(install::Args),
     Replay(replay::Args),
     /// Check each agent's binary, version and login, and name the cure for each problem
@@ -28,12 +32,22 @@ enum Turnwise {
 }
 
 fn main() -> ExitCode {
-    match Turnwise::parse() {
+    let subcommand = match Turnwise::try_parse() {
+        Ok(subcommand) => subcommand,
+        Err(error) if error.use_stderr() && is_session() => return session::refuse(&error),
+        Err(error) => error.exit(),
+    };
+    match subcommand {
         Turnwise::Run(args) => run::main(&args).into(),
+        Turnwise::Session(args) => session::main(&args),
         Turnwise::Install(args) => install::main(&args),
         Turnwise::Replay(args) => replay::main(&args),
         Turnwise::Doctor => doctor::main(),
         Turnwise::Demo => demo::main(),
         Turnwise::Completions(args) => completions::main(&args, Turnwise::command()),
     }
+}
+
+fn is_session() -> bool {
+    std::env::args_os().nth(1).is_some_and(|subcommand| subcommand == "session")
 }

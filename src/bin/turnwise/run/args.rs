@@ -1,13 +1,8 @@
 //! The command line of `turnwise run`.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use clap::{
-    ValueHint,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
-use strum::VariantNames;
-use turnwise::Sandbox;
+use crate::flags::Flags;
 
 const EXIT_STATUSES: &str = "Exit status: 0 success, 1 failed, 2 refused, 3 blocked by a usage limit or a rejected \
                              login, 4 outage or timeout, 130 interrupted";
@@ -15,196 +10,22 @@ const EXIT_STATUSES: &str = "Exit status: 0 success, 1 failed, 2 refused, 3 bloc
 /// Give an agent one prompt, and print its answer
 #[derive(clap::Args)]
 #[command(after_help = EXIT_STATUSES, args_override_self = true)]
+#[command(mut_arg("deltas", |flag| flag.requires("json")))]
 pub struct Args {
     /// What to ask. Text on stdin follows it, or is the prompt if this is absent or `-`. Put `--` before one that starts with a dash
     pub prompt: Option<String>,
     #[command(flatten)]
-    pub agent: AgentArgs,
-    #[command(flatten)]
-    pub input: InputArgs,
-    #[command(flatten)]
-    pub history: HistoryArgs,
-    #[command(flatten)]
-    pub permissions: PermissionArgs,
-    #[command(flatten)]
-    pub limits: LimitArgs,
-    #[command(flatten)]
-    pub output: OutputArgs,
-    #[command(flatten)]
-    pub credentials: CredentialArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Agent {
-    Claude,
-    Codex,
-    CodexExec,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Agent")]
-pub struct AgentArgs {
-    /// The agent to run
-    #[arg(short = 'a', long = "agent", value_name = "AGENT", default_value = "claude")]
-    pub kind: Agent,
-    /// A model, or a family such as `opus` or `sol`
-    #[arg(short, long)]
-    pub model: Option<String>,
-    /// How hard the model thinks, such as `low` or `high`
-    #[arg(long, value_name = "LEVEL")]
-    pub effort: Option<String>,
-    /// Work in this directory. Other paths stay relative to the current one
-    #[arg(short = 'C', long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    pub cwd: Option<PathBuf>,
-    /// The agent's binary, in place of the one on PATH
-    #[arg(long, value_name = "PATH", value_hint = ValueHint::ExecutablePath)]
-    pub bin: Option<PathBuf>,
-    /// The agent's settings, login and history, in place of ~/.claude or ~/.codex
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    pub config_dir: Option<PathBuf>,
-    /// Add an argument to the agent's own command line, unchecked (repeatable)
-    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
-    pub agent_arg: Vec<OsString>,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Input")]
-pub struct InputArgs {
+    pub flags: Flags,
     /// Leave stdin alone, as a loop that reads it needs
-    #[arg(short, long, requires = "prompt")]
+    #[arg(short, long, requires = "prompt", help_heading = "Input")]
     pub no_stdin: bool,
     /// Show an image with the prompt (repeatable)
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", help_heading = "Input")]
     pub image: Vec<PathBuf>,
-    /// Give `/command` and `@file` in the prompt their meaning
-    #[arg(long)]
-    pub interpret: bool,
-    /// Replace the agent's system prompt
-    #[arg(long, value_name = "TEXT")]
-    pub system_prompt: Option<String>,
-    /// The same, from a file
-    #[arg(long, value_name = "FILE", conflicts_with = "system_prompt")]
-    pub system_prompt_file: Option<PathBuf>,
-    /// Add to the agent's system prompt
-    #[arg(long, value_name = "TEXT")]
-    pub append_system_prompt: Option<String>,
-    /// The same, from a file
-    #[arg(long, value_name = "FILE", conflicts_with = "append_system_prompt")]
-    pub append_system_prompt_file: Option<PathBuf>,
-    /// Add MCP servers: JSON, by name, bare or under "mcpServers" (repeatable)
-    #[arg(long, value_name = "FILE")]
-    pub mcp_config: Vec<PathBuf>,
-    /// Define subagents: JSON, by name, each with a "description" and a "prompt" (repeatable)
-    #[arg(long, value_name = "FILE")]
-    pub subagents: Vec<PathBuf>,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Conversation")]
-pub struct HistoryArgs {
-    /// Continue this conversation
-    #[arg(short, long, value_name = "ID", group = "history")]
-    pub resume: Option<String>,
-    /// Continue the directory's newest conversation
-    #[arg(short = 'c', long = "continue", group = "history")]
-    pub resume_latest: bool,
-    /// Go on in a copy, and leave the original as it is
-    #[arg(long, requires = "history")]
-    pub fork: bool,
-    /// Choose the id of a new or forked conversation
-    #[arg(long, value_name = "ID")]
-    pub session_id: Option<String>,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Permissions")]
-pub struct PermissionArgs {
-    /// Run a tool without asking, such as `Edit` or 'Bash(git log *)' (Claude; repeatable)
-    #[arg(long, value_name = "TOOL")]
-    pub allow: Vec<String>,
-    /// Never run a tool (Claude; repeatable)
-    #[arg(long, value_name = "TOOL")]
-    pub deny: Vec<String>,
-    /// `manual` (the default), `acceptEdits`, `auto`, `dontAsk` or `plan` (Claude)
-    #[arg(long, value_name = "MODE")]
-    pub permission_mode: Option<String>,
-    /// What commands may touch without asking; read-only by default (Codex)
-    #[arg(short, long, value_name = "MODE")]
-    #[arg(value_parser = PossibleValuesParser::new(Sandbox::VARIANTS).try_map(|mode| mode.parse::<Sandbox>()))]
-    pub sandbox: Option<Sandbox>,
-    /// Run every tool without asking. The agent can then do whatever you can
-    #[arg(long)]
-    pub bypass_permissions: bool,
-    /// Another directory that the agent may work in (repeatable)
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    pub add_dir: Vec<PathBuf>,
-    /// Run the directory's own settings, hooks and MCP servers
-    #[arg(long)]
-    pub trust: bool,
-    /// Ask nothing, even on a terminal: deny whatever needs approval
-    #[arg(long)]
-    pub no_input: bool,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Limits")]
-pub struct LimitArgs {
-    /// Stop after this long, not counting waits for you [default: 3600]
-    #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
-    pub timeout: Option<Duration>,
-    /// Stop after this many model turns
-    #[arg(long, value_name = "N")]
-    pub max_turns: Option<u32>,
-    /// Stop once the agent's own estimate of the cost passes this
-    #[arg(long, value_name = "DOLLARS")]
-    pub max_budget_usd: Option<f64>,
-    /// Leave alive the processes that the agent's commands detached
-    #[arg(long)]
-    pub keep_orphans: bool,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Output")]
-pub struct OutputArgs {
-    /// Print the answer as JSON that fits this JSON Schema
-    #[arg(long, value_name = "FILE")]
-    pub schema: Option<PathBuf>,
     /// Print the events, one JSON object to a line, in place of the answer
-    #[arg(long)]
+    #[arg(long, help_heading = "Output")]
     pub json: bool,
-    /// With --json, also print text and reasoning in pieces
-    #[arg(long, requires = "json")]
-    pub deltas: bool,
     /// Show no progress and no cost
-    #[arg(short, long)]
+    #[arg(short, long, help_heading = "Output")]
     pub quiet: bool,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Isolated credentials")]
-pub struct CredentialArgs {
-    /// Use only the API key in this environment variable, and none of your logins, settings or variables
-    #[arg(long, value_name = "NAME", group = "credential")]
-    pub api_key_env: Option<OsString>,
-    /// The same, with an OAuth token
-    #[arg(long, value_name = "NAME", group = "credential")]
-    pub oauth_token_env: Option<OsString>,
-    /// Keep the isolated agent's history here, so that it can be resumed
-    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "credential")]
-    pub home: Option<PathBuf>,
-    /// Let the isolated agent inherit this variable, such as HTTPS_PROXY (repeatable)
-    #[arg(long, value_name = "NAME", requires = "credential")]
-    pub pass_env: Vec<OsString>,
-}
-
-impl CredentialArgs {
-    /// Whether the agent's history goes when the run ends.
-    pub fn has_temporary_home(&self) -> bool {
-        self.home.is_none() && (self.api_key_env.is_some() || self.oauth_token_env.is_some())
-    }
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let limit = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    limit.filter(|limit| !limit.is_zero()).ok_or("expected a number of seconds above 0")
 }

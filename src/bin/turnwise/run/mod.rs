@@ -2,8 +2,8 @@
 
 mod args;
 mod feed;
+mod prompt;
 mod report;
-mod request;
 mod stdout;
 
 use std::{
@@ -18,15 +18,18 @@ use turnwise::{
     stdio::{Signals, Stdout},
 };
 
-use self::{args::Agent, feed::Feed};
-pub use self::{args::Args, report::Exit};
-use crate::terminal::{self, Person, ProgressDisplay};
+pub use self::args::Args;
+use self::feed::Feed;
+use crate::{
+    exit::Exit,
+    terminal::{self, Person, ProgressDisplay},
+};
 
 pub fn main(args: &Args) -> Exit {
     match Run::start(args) {
         Ok(run) => run.finish(),
         Err(fault) => {
-            if args.output.json {
+            if args.json {
                 _ = stdout::event(&Event::lone_error(fault.clone()));
             }
             report::error(&fault.into(), args)
@@ -48,21 +51,22 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn start(args: &'a Args) -> Result<Self, Fault> {
+        let mut options = args.flags.options()?;
+        options.timeouts.session = args.flags.limits.timeout;
+        let driver = args.flags.driver()?;
         // Stdin is last, so that nobody types a prompt only to hear of a missing file.
-        let (mut options, driver, prompt) = (request::options(args)?, request::driver(args)?, request::prompt(args)?);
+        let prompt = prompt::read(args)?;
         let is_watched = io::stderr().is_terminal();
-        // `codex exec` has no way to ask.
-        let may_ask = !args.permissions.no_input && !matches!(args.agent.kind, Agent::CodexExec);
-        let person = (is_watched && may_ask).then(Person::at_terminal).flatten();
+        let person = (is_watched && args.flags.may_ask()).then(Person::at_terminal).flatten();
         options.takes_input = person.is_some();
 
-        let signals = Signals::listen().map_err(|it| Fault::new(ErrorCode::Startup, it.to_string()))?;
+        let signals = Signals::listen()?;
         let stream = block_on(driver.run(prompt).options(options).stream()).map_err(as_fault)?;
         signals.close_session(stream.session().clone(), Exit::Interrupted as u8);
-        if args.output.json {
+        if args.json {
             Stdout::end_with_reader(stream.session());
         }
-        let display = (is_watched && !args.output.quiet && !args.output.json).then(ProgressDisplay::start);
+        let display = (is_watched && !args.quiet && !args.json).then(ProgressDisplay::start);
         let has_tool_lists = driver.provider().tool_lists().is_some();
         Ok(Self {
             args,
@@ -86,7 +90,7 @@ impl<'a> Run<'a> {
     }
 
     fn take(&mut self, event: &Event) {
-        if self.args.output.json && self.written.is_ok() {
+        if self.args.json && self.written.is_ok() {
             self.written = stdout::event(event);
             if self.written.is_err() {
                 Stdout::give_up(self.feed.session());
@@ -97,9 +101,7 @@ impl<'a> Run<'a> {
         }
         match (&event.kind, &self.person) {
             (EventKind::TurnEnd(end), _) => self.denied.extend(end.denied.iter().cloned()),
-            (EventKind::Notice(notice), _)
-                if self.display.is_none() && !self.args.output.json && !self.args.output.quiet =>
-            {
+            (EventKind::Notice(notice), _) if self.display.is_none() && !self.args.json && !self.args.quiet => {
                 terminal::say(&notice.text);
             }
             (EventKind::InputRequest { request, .. }, Some(person)) => match &self.display {
@@ -111,19 +113,24 @@ impl<'a> Run<'a> {
     }
 
     fn conclude(mut self, result: &Result<Verdict, RunError>) -> Exit {
-        self.display.iter().for_each(ProgressDisplay::stop);
-        if let Some(verdict) = result.as_ref().ok().filter(|verdict| verdict.is_success() && !self.args.output.json) {
+        if let Some(display) = &self.display {
+            display.stop();
+        }
+        if let Some(verdict) = result.as_ref().ok().filter(|verdict| verdict.is_success() && !self.args.json) {
             self.written = stdout::answer(verdict);
         }
         for tool in &self.denied {
-            report::denied(tool, self.has_tool_lists, &self.args.permissions);
+            report::denied(tool, self.has_tool_lists, &self.args.flags.permissions);
         }
-        let (exit, usage, model, session_id) = match result {
-            Ok(it) => (report::verdict(it), &it.usage, it.model.as_deref(), Some(it.session_id.as_str())),
-            Err(it) => (report::error(it, self.args), &*it.usage, None, it.session_id.as_deref()),
+        let exit = match result {
+            Ok(verdict) => report::verdict(verdict),
+            Err(error) => report::error(error, self.args),
         };
         if let Some(display) = &self.display {
-            display.show_cost(usage, model, session_id);
+            match result {
+                Ok(verdict) => display.show_cost(&verdict.usage, verdict.model.as_deref(), Some(&verdict.session_id)),
+                Err(error) => display.show_cost(&error.usage, None, error.session_id.as_deref()),
+            }
         }
         match self.written {
             // A reader that has had enough, as `head` does, is no failure. A full disk is.

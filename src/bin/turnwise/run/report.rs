@@ -1,28 +1,10 @@
 //! How a run's ending is told: the exit status, and the words on stderr.
 
-use std::process::ExitCode;
-
 use jiff::{SignedDuration, Timestamp};
-use turnwise::{Failure, RunError, RunErrorKind, Sandbox, Verdict};
+use turnwise::{Failure, RunError, Sandbox, Verdict};
 
-use super::args::{Args, PermissionArgs};
-use crate::terminal::say;
-
-#[derive(Clone, Copy)]
-pub enum Exit {
-    Success = 0,
-    Failed = 1,
-    Refused = 2,
-    Blocked = 3,
-    Outage = 4,
-    Interrupted = 130,
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
-    }
-}
+use super::Args;
+use crate::{exit::Exit, flags::PermissionFlags, terminal::say};
 
 pub fn verdict(verdict: &Verdict) -> Exit {
     stopped_work(verdict);
@@ -63,17 +45,13 @@ fn reset(resets_at: Option<u64>) -> Option<String> {
 
 pub fn error(error: &RunError, args: &Args) -> Exit {
     say(error);
-    if let Some(id) = error.session_id.as_ref().filter(|_| !args.credentials.has_temporary_home()) {
+    if let Some(id) = error.session_id.as_ref().filter(|_| !args.flags.credentials.has_temporary_home()) {
         say(format_args!("to go on from there, add --resume {id}"));
     }
-    match error.kind {
-        RunErrorKind::Refused => Exit::Refused,
-        RunErrorKind::Cancelled => Exit::Interrupted,
-        _ => Exit::Outage,
-    }
+    Exit::from(error)
 }
 
-pub fn denied(tool: &str, has_tool_lists: bool, permissions: &PermissionArgs) {
+pub fn denied(tool: &str, has_tool_lists: bool, permissions: &PermissionFlags) {
     let rule = permissions.deny.iter().find(|rule| rule.split('(').next() == Some(tool));
     let cure = match (has_tool_lists, rule, permissions.sandbox) {
         (true, Some(rule), _) => format!("--allow {tool} allows it, except where --deny '{rule}' applies"),

@@ -1,0 +1,153 @@
+//! From the flags, and the files that they name, to a driver and its options.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use serde_json::Value;
+use turnwise::{
+    Claude, Codex, Driver, ErrorCode, Fault, Isolated, McpServer, Subagent, Trust,
+    dialects::{History, Options},
+};
+
+use super::{AgentFlags, AgentInterface, CredentialFlags, Flags};
+use crate::text::{Problem, Text, TextError};
+
+/// Where other tools list their MCP servers.
+const FOREIGN_SERVER_LISTS: [(&str, &str); 4] =
+    [("servers", "VS Code"), ("mcp", "VS Code or OpenCode"), ("mcp_servers", "Codex"), ("context_servers", "Zed")];
+
+impl Flags {
+    pub fn driver(&self) -> Result<Driver, Fault> {
+        let driver = match self.agent.interface {
+            AgentInterface::Claude => Driver::new(self.agent.claude()),
+            AgentInterface::ClaudeTui => Driver::new(self.agent.claude().tui()),
+            AgentInterface::Codex => Driver::new(self.agent.codex()),
+            AgentInterface::CodexExec => Driver::new(self.agent.codex().exec()),
+        }?;
+        match isolation(&self.credentials)? {
+            Some(isolated) => driver.isolated(isolated),
+            None => Ok(driver),
+        }
+    }
+
+    /// Whether questions and approvals may be put to someone. `codex exec` has no way to ask.
+    pub fn may_ask(&self) -> bool {
+        !self.permissions.no_input && !matches!(self.agent.interface, AgentInterface::CodexExec)
+    }
+
+    /// All but `takes_input` and the time limit, which mean one thing for a run and another for a session.
+    pub fn options(&self) -> Result<Options, Fault> {
+        let Self { agent, input, history, permissions, limits, output, .. } = self;
+        let mut options = Options::default();
+        options.model = agent.model.clone();
+        options.effort = agent.effort.clone();
+        options.cwd = agent.cwd.clone();
+        options.extra_args = agent.agent_arg.clone();
+
+        options.interpret_prompts = input.interpret;
+        options.system_prompt = text_or_file(&input.system_prompt, &input.system_prompt_file)?;
+        options.append_system_prompt = text_or_file(&input.append_system_prompt, &input.append_system_prompt_file)?;
+        for path in &input.mcp_config {
+            options.mcp_servers.extend(mcp_servers(path)?);
+        }
+        for path in &input.subagents {
+            options.subagents.extend(Text::file(path)?.json::<BTreeMap<String, Subagent>>()?);
+        }
+
+        options.history = match &history.resume {
+            Some(id) => History::Resume(id.clone()),
+            None if history.resume_latest => History::Latest,
+            None => History::New,
+        };
+        options.fork = history.fork;
+        options.session_id = history.session_id.clone();
+
+        options.allowed_tools = permissions.allow.clone();
+        options.denied_tools = permissions.deny.clone();
+        options.permission_mode = permissions.permission_mode.clone();
+        options.sandbox = permissions.sandbox;
+        options.bypass_permissions = permissions.bypass_permissions;
+        options.extra_dirs = permissions.add_dir.clone();
+        options.trust = if permissions.trust { Trust::Yes } else { Trust::No };
+
+        options.max_turns = limits.max_turns;
+        options.max_budget_usd = limits.max_budget_usd;
+        options.keep_orphans = limits.keep_orphans;
+
+        if let Some(path) = &output.schema {
+            options.schema = Some(Text::file(path)?.json::<Value>()?.into());
+        }
+        options.deltas = output.deltas;
+        Ok(options)
+    }
+}
+
+impl AgentFlags {
+    fn claude(&self) -> Claude {
+        let claude = self.bin.as_ref().map_or_else(Claude::on_path_or_vendored, Claude::at);
+        match &self.config_dir {
+            Some(directory) => claude.config_dir(directory),
+            None => claude,
+        }
+    }
+
+    fn codex(&self) -> Codex {
+        let codex = self.bin.as_ref().map_or_else(Codex::on_path_or_vendored, Codex::at);
+        match &self.config_dir {
+            Some(directory) => codex.config_dir(directory),
+            None => codex,
+        }
+    }
+}
+
+fn isolation(flags: &CredentialFlags) -> Result<Option<Isolated>, Fault> {
+    let mut isolated = match (&flags.api_key_env, &flags.oauth_token_env) {
+        (Some(name), _) => Isolated::api_key(variable("--api-key-env", name)?),
+        (_, Some(name)) => Isolated::oauth_token(variable("--oauth-token-env", name)?),
+        (None, None) => return Ok(None),
+    };
+    if let Some(home) = &flags.home {
+        isolated = isolated.home(home);
+    }
+    for name in &flags.pass_env {
+        isolated = isolated.variable(name, variable("--pass-env", name)?);
+    }
+    Ok(Some(isolated))
+}
+
+/// The error leaves the name out, since the likely mistake is to give the secret itself.
+fn variable(flag: &str, name: &OsStr) -> Result<String, Fault> {
+    std::env::var(name).map_err(|_| {
+        let message = format!("{flag} takes the name of an exported variable that holds text, and got something else");
+        Fault::new(ErrorCode::BadOptions, message)
+    })
+}
+
+fn text_or_file(text: &Option<String>, file: &Option<PathBuf>) -> Result<Option<String>, TextError> {
+    file.as_deref().map_or_else(|| Ok(text.clone()), |path| Ok(Some(Text::file(path)?.content)))
+}
+
+fn mcp_servers(path: &Path) -> Result<BTreeMap<String, McpServer>, TextError> {
+    #[derive(Deserialize)]
+    struct Wrapped {
+        #[serde(rename = "mcpServers")]
+        servers: BTreeMap<String, McpServer>,
+    }
+    // The text is parsed a second time because an error in a `Value` has no line.
+    let text = Text::file(path)?;
+    let file = text.json::<Value>()?;
+    let is_server = |entry: &Value| entry["command"].is_string() || entry["url"].is_string();
+    for (key, whose) in FOREIGN_SERVER_LISTS {
+        if file.get(key).is_some_and(|list| !is_server(list)) {
+            return Err(text.error(Problem::ForeignForm { key, whose }));
+        }
+    }
+    match file.get("mcpServers") {
+        Some(_) => text.json().map(|Wrapped { servers }| servers),
+        None => text.json(),
+    }
+}

@@ -1,0 +1,61 @@
+//! `turnwise session`: the wire on stdin and stdout.
+
+use std::process::ExitCode;
+
+use clap::error::{ContextKind, ErrorKind};
+use turnwise::{
+    ErrorCode, Fault, ForSession, Request, RunError,
+    stdio::{self, Front, SessionEnd},
+};
+
+use crate::{exit::Exit, flags::Flags};
+
+const EXIT_STATUSES: &str = "Exit status: 0 finished, 2 refused, 4 outage, 130 interrupted";
+
+/// Serve one session: commands as JSON lines on stdin, and events as JSON lines on stdout
+#[derive(clap::Args)]
+#[command(after_help = EXIT_STATUSES, args_override_self = true)]
+#[command(mut_arg("timeout", |flag| flag.help("Interrupt a turn after this long, not counting waits for an answer")))]
+pub struct Args {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+struct SessionFront;
+
+impl Front for SessionFront {
+    fn exit_status(end: &SessionEnd) -> u8 {
+        let exit = match end {
+            SessionEnd::Finished => Exit::Success,
+            SessionEnd::Interrupted => Exit::Interrupted,
+            SessionEnd::NotStarted(fault) => Exit::from(&RunError::from(fault.clone())),
+            _ => Exit::Outage,
+        };
+        exit as u8
+    }
+}
+
+pub fn main(args: &Args) -> ExitCode {
+    stdio::serve::<SessionFront>(request(&args.flags))
+}
+
+fn request(flags: &Flags) -> Result<Request<ForSession>, Fault> {
+    let mut options = flags.options()?;
+    options.timeouts.turn = flags.limits.timeout;
+    let driver = flags.driver()?;
+    options.takes_input = flags.may_ask();
+    Ok(driver.session().options(options))
+}
+
+/// The client is a program that reads stdout, so a wrong command line is an `error` there like any other refusal.
+pub fn refuse(error: &clap::Error) -> ExitCode {
+    let rendered = error.to_string();
+    let first_paragraph = rendered.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    let message = match (error.kind(), error.get(ContextKind::InvalidArg)) {
+        (ErrorKind::UnknownArgument, Some(argument)) => {
+            format!("turnwise session does not take '{argument}'; see `turnwise session --help`")
+        }
+        _ => Vec::from_iter(first_paragraph.lines().map(str::trim)).join(" "),
+    };
+    stdio::serve::<SessionFront>(Err(Fault::new(ErrorCode::BadOptions, message)))
+}
