@@ -4,15 +4,13 @@ mod actors;
 pub mod dialects;
 mod driver;
 pub mod env;
+#[cfg(feature = "cli")]
+mod fronts;
 #[cfg(feature = "install")]
 pub mod install;
 mod journal;
 pub mod messages;
 mod pool;
-#[cfg(feature = "cli")]
-pub mod proxy;
-#[cfg(feature = "cli")]
-pub mod stdio;
 mod sys;
 #[cfg(feature = "testkit")]
 pub mod testkit;
@@ -29,6 +27,8 @@ pub use driver::{
     VerdictFold,
 };
 pub use env::Isolated;
+#[cfg(feature = "cli")]
+pub use fronts::{proxy, stdio};
 pub use messages::{
     Approval, ErrorCode, Event, EventKind, Failure, Fault, Feature, Features, Image, Outcome, Prompt, Reply, Timeouts,
     ToolAction, ToolStatus, TurnEnd, TurnId,

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, process::ExitStatus, time::
 use serde::{Deserialize, Serialize};
 
 use crate::messages::{Action, Notice, NoticeKind, Observation, Observations};
+pub use crate::sys::helper::Call;
 
 /// One agent's way of talking, as a synchronous state machine. It does no I/O and reads no clock.
 ///
@@ -52,23 +53,6 @@ pub enum Input<'a> {
     Timeout,
     /// It has exited, and everything that it wrote has been given. Always last.
     Exited(&'a Exit),
-}
-
-/// What a helper command asks.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Call {
-    /// The reply is printed on the hook's stdout.
-    Hook {
-        /// The hook's stdin.
-        payload: String,
-    },
-    /// The reply replaces the file's contents.
-    Editor {
-        /// The file to edit.
-        file: PathBuf,
-        /// The leader of the caller's session, which tells the agent from its tools.
-        session_leader: u32,
-    },
 }
 
 /// Names a [`Call`].

@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::Dialect;
+pub use crate::sys::helper::Helpers;
 use crate::{
     env::{Credential, Environment},
     messages::{Observation, Prompt},
@@ -37,17 +38,6 @@ impl<'a> Site<'a> {
     pub fn new(cwd: &'a Path, env: Environment, scratch: &'a Path, helpers: &'a Helpers) -> Self {
         Self { cwd, env, credential: None, scratch, helpers, single_prompt: None, is_woken: false }
     }
-}
-
-/// Shell commands that reach a session's dialect as [`Call`](super::Call)s.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Helpers {
-    /// Sends its stdin and prints the reply.
-    pub hook: String,
-    /// Sends the name of the file that it is given, and writes the reply to that file.
-    pub editor: String,
-    /// A hook of Claude's that prints the instruction files of an untrusted folder's subfolders. It makes no call.
-    pub instructions: String,
 }
 
 /// One agent, ready to be started: its process, and the dialect that talks to that process.

@@ -118,6 +118,8 @@ pub(crate) fn require(provider: &dyn Provider, feature: Feature) -> Result<(), F
 /// The prompt as this provider's agent can take it, or why it cannot.
 pub(crate) fn prepare(provider: &dyn Provider, mut prompt: Prompt) -> Result<Prompt, Fault> {
     prompt.check_not_blank()?;
+    // The list is ours to fill, whatever a client has put in it.
+    prompt.altered.clear();
     if !prompt.images.is_empty() {
         require(provider, Feature::Images)?;
     }

@@ -10,29 +10,76 @@ use super::{helper, keeper};
 /// Names the role that a re-executed host takes, as `role` or `role:argument`.
 pub(crate) const MARKER: &str = "TURNWISE_HELPER";
 
-#[used]
-#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
-#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static ENTRY: extern "C" fn() = enter;
+/// A hook that prints instruction files. Its code is in the dialects.
+pub(crate) const INSTRUCTIONS_ROLE: &str = "instructions";
+/// The fake agent. Its code is in the test kit.
+pub(crate) const FAKE_AGENT_ROLE: &str = "fake-agent";
 
-extern "C" fn enter() {
-    let Ok(marker) = std::env::var(MARKER) else {
+/// Has the loader run a function before `main`, and names the static that points to it.
+macro_rules! before_main {
+    ($name:ident, $function:expr) => {
+        #[used]
+        #[allow(unsafe_code)]
+        #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+        #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+        static $name: extern "C" fn() = {
+            extern "C" fn run() {
+                $function();
+            }
+            run
+        };
+    };
+}
+
+/// Gives one of the roles named above its `main`, which takes the role's argument and returns an exit code.
+///
+/// The module that has the code calls this, so that `sys` imports no module above it.
+macro_rules! register_role {
+    ($role:expr, $main:path) => {
+        $crate::sys::entry::before_main!(ROLE_ENTRY, || $crate::sys::entry::enter_if_asked($role, $main));
+    };
+}
+
+pub(crate) use {before_main, register_role};
+
+before_main!(ENTRY, enter);
+
+fn enter() {
+    let Some(Asked { role, argument }) = asked() else {
         return;
     };
-    // The keeper runs whatever it is told to, so a set-id host must never become one.
-    if is_privileged() {
-        return;
-    }
-    let (role, argument) = marker.split_once(':').unwrap_or((&marker, ""));
-    std::process::exit(match role {
+    std::process::exit(match role.as_str() {
         keeper::ROLE => keeper::main(),
-        helper::HOOK_ROLE => helper::hook_main(argument),
-        helper::EDITOR_ROLE => helper::editor_main(argument),
-        helper::INSTRUCTIONS_ROLE => crate::dialects::claude::instructions_hook_main(argument),
-        #[cfg(feature = "testkit")]
-        "fake-agent" => crate::testkit::fake::main(argument),
+        helper::HOOK_ROLE => helper::hook_main(&argument),
+        helper::EDITOR_ROLE => helper::editor_main(&argument),
+        INSTRUCTIONS_ROLE => crate::dialects::claude::instructions_hook_main(&argument),
+        // A registered role has an entry of its own, which the loader may run after this one.
+        FAKE_AGENT_ROLE if cfg!(feature = "testkit") => return,
+        // A role that this build lacks must not fall through to the host's `main`.
         _ => 2,
     });
+}
+
+pub(crate) fn enter_if_asked(role: &str, main: fn(&str) -> i32) {
+    if let Some(asked) = asked().filter(|asked| asked.role == role) {
+        std::process::exit(main(&asked.argument));
+    }
+}
+
+/// What [`MARKER`] asks of this process.
+struct Asked {
+    role: String,
+    argument: String,
+}
+
+fn asked() -> Option<Asked> {
+    let marker = std::env::var(MARKER).ok()?;
+    // The keeper runs whatever it is told to, so a set-id host must never become one.
+    if is_privileged() {
+        return None;
+    }
+    let (role, argument) = marker.split_once(':').unwrap_or((&marker, ""));
+    Some(Asked { role: role.to_owned(), argument: argument.to_owned() })
 }
 
 /// A path by which others can run this process's program. On Linux it holds even if the file is replaced.

@@ -6,27 +6,57 @@
 use std::{
     io::{self, BufRead, BufReader, Write},
     os::unix::net::UnixStream,
-    path::Path,
+    path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    entry::{self, MARKER},
+    entry::{self, INSTRUCTIONS_ROLE, MARKER},
     scratch::{RESTORED_WITHIN, Scratch},
 };
-use crate::dialects::{Call, Helpers};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) const HOOK_ROLE: &str = "hook";
 pub(super) const EDITOR_ROLE: &str = "editor";
-pub(super) const INSTRUCTIONS_ROLE: &str = "instructions";
+
+/// Shell commands that reach a session's dialect as [`Call`]s.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Helpers {
+    /// Sends its stdin and prints the reply.
+    pub hook: String,
+    /// Sends the name of the file that it is given, and writes the reply to that file.
+    pub editor: String,
+    /// A hook of Claude's that prints the instruction files of an untrusted folder's subfolders. It makes no call.
+    pub instructions: String,
+}
+
+/// What a helper command asks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Call {
+    /// The reply is printed on the hook's stdout.
+    Hook {
+        /// The hook's stdin.
+        payload: String,
+    },
+    /// The reply replaces the file's contents.
+    Editor {
+        /// The file to edit.
+        file: PathBuf,
+        /// The leader of the caller's session, which tells the agent from its tools.
+        session_leader: u32,
+    },
+}
 
 /// The shell commands that run `program` in each role.
 pub(crate) fn commands(program: &Path, scratch: &Scratch) -> io::Result<Helpers> {
     let command = |role, path: &Path| {
-        let (program, path) = program.to_str().zip(path.to_str()).ok_or_else(|| io::Error::other("not UTF-8"))?;
+        let not_text = || io::Error::other("not UTF-8");
+        let program = program.to_str().ok_or_else(not_text)?;
+        let path = path.to_str().ok_or_else(not_text)?;
         // `env` also hides the host's name, from which an agent would guess which editor this is.
         shlex::try_join(["env", &format!("{MARKER}={role}:{path}"), program]).map_err(io::Error::other)
     };

@@ -15,7 +15,7 @@
 //! ```
 
 mod executable;
-pub(crate) mod fake;
+mod fake;
 mod invariants;
 mod model;
 mod pinned;

@@ -10,7 +10,7 @@ use super::{Breach, check};
 use crate::{
     Replay,
     dialects::{Dialect, Exit, Input},
-    messages::{Answer, Command, ErrorCode, Fault, Feature, Observation, Reply, RequestId, TaskId, TurnId},
+    messages::{Answer, Command, ErrorCode, Fault, Feature, Observation, Prompt, Reply, RequestId, TaskId, TurnId},
     tracker::Config,
 };
 
@@ -27,12 +27,13 @@ pub enum Move {
     Wait(Duration),
 }
 
-/// Commands whose ids are few, so that they often name something that is open. Tasks are `x0` to `x2`.
+/// Commands whose ids and keys are few, so that they often name something that is open. Tasks are `x0` to `x2`.
 pub fn commands() -> impl Strategy<Value = Command> {
     let choose = |option: &str| Reply::Answers([("q-1".to_owned(), Answer::Choices(vec![option.to_owned()]))].into());
     let reply = select(vec![Reply::Allow, Reply::Deny, Reply::Dismiss, choose("o-1"), choose("o-2"), choose("o-9")]);
     prop_oneof![
         5 => select(vec!["hi", "hi", "hi", " "]).prop_map(|text| Command::Submit(text.into())),
+        2 => (0..3_u8).prop_map(|number| Command::Submit(Prompt::from("hi").key(format!("k{number}")))),
         2 => (0..7_u64).prop_map(|id| Command::Cancel { turn: TurnId(id) }),
         4 => (1..4_u64, reply).prop_map(|(id, reply)| Command::Answer { request: RequestId(id), reply }),
         1 => (0..3_u8).prop_map(|number| Command::StopTask { task: TaskId(format!("x{number}")) }),

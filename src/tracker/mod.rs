@@ -128,7 +128,7 @@ impl Tracker {
         self.out.reply_to(envelope.reference);
         let result = envelope.command.and_then(|command| self.run(command));
         if let Err(fault) = &result {
-            self.out.emit(None, EventKind::Error(fault.clone()));
+            self.emit_passing_error(fault.clone());
         }
         self.settle();
         result
@@ -251,7 +251,7 @@ impl Tracker {
             Observation::OrphanStarted(process) => self.orphan_started(process),
             Observation::OrphanEnded(end) => self.orphan_ended(end),
             Observation::Notice(notice) => self.out.emit(self.turns.running_ref(), EventKind::Notice(notice)),
-            Observation::Error(fault) => self.out.emit(None, EventKind::Error(fault)),
+            Observation::Error(fault) => self.emit_passing_error(fault),
             Observation::Finished => self.handle_shutdown(Shutdown::Finish, self.now),
             Observation::Failed(fault) => self.fail(fault),
             Observation::Gone => {
@@ -259,6 +259,12 @@ impl Tracker {
                 self.apply_while_closing(Observation::Gone);
             }
         }
+    }
+
+    /// The session goes on, so the error is not fatal, even if the fault once ended another session.
+    fn emit_passing_error(&mut self, mut fault: Fault) {
+        fault.fatal = false;
+        self.out.emit(None, EventKind::Error(fault));
     }
 
     fn ready(&mut self, session_id: String, project_trusted: bool) {

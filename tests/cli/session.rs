@@ -1,6 +1,9 @@
 //! `turnwise session`: the wire on stdio, with the library's defaults.
 
-use std::io::{BufRead, BufReader, Cursor};
+use std::{
+    fs,
+    io::{BufRead, BufReader, Cursor},
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use image::{DynamicImage, ImageFormat};
@@ -133,6 +136,32 @@ fn a_schema_holds_for_each_turn() {
 }
 
 #[test]
+fn an_isolated_session_uses_the_named_key_alone() {
+    for (cli, agent) in MAIN_AGENTS {
+        let bed = bed(cli);
+        let mut command = session(&bed, agent);
+        command.env("MY_KEY", "made-up-key").args(["--api-key-env", "MY_KEY"]);
+        for name in ["ANTHROPIC_BASE_URL", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"] {
+            command.args(["--pass-env", name]);
+        }
+        if cli == Cli::Codex {
+            // Codex finds the scripted model in its settings, and sends a key only to a provider that asks for one.
+            let settings = fs::read_to_string(bed.home().join(".codex/config.toml")).unwrap();
+            fs::create_dir_all(bed.project().join("home/.codex")).unwrap();
+            write(&bed, "home/.codex/config.toml", settings + "requires_openai_auth = true\n");
+            command.args(["--home", "home"]);
+        }
+        let mut client = Proxy::start(&mut command);
+        client.run("hi").assert_answered("OK");
+        let credentials = &request_for(&bed, "hi").credentials;
+        assert!(!credentials.is_empty() && credentials.iter().all(|it| it.ends_with("made-up-key")), "{credentials:?}");
+        assert!(!client.finish_cleanly().to_string().contains("made-up-key"));
+        let left = bed.tmp().read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+        assert_eq!(left.filter(|name| name.to_string_lossy().contains("turnwise")).count(), 0);
+    }
+}
+
+#[test]
 fn the_time_limit_ends_a_turn_and_not_the_session() {
     let bed = bed(Cli::Codex);
     let mut client = Proxy::start(session(&bed, "codex").args(["--timeout", "0.5"]));
@@ -145,11 +174,16 @@ fn the_time_limit_ends_a_turn_and_not_the_session() {
 #[test]
 fn a_flag_that_cannot_be_honoured_is_a_lone_fatal_error() {
     let bed = bed(Cli::Codex);
-    for (flag, value) in [("--image", "a.png"), ("--timeout", "nan"), ("--home", "here")] {
+    for (flag, value, named) in [
+        ("--image", "a.png", "--image"),
+        ("--timeout", "nan", "--timeout"),
+        ("--home", "here", "--api-key-env"),
+        ("--allow", "Edit", "`allow`"),
+        ("--permission-mode", "plan", "`permission_mode`"),
+    ] {
         let ended = Proxy::spawn(session(&bed, "codex").args([flag, value])).wait_for_exit();
         let error = ended.stream.only("error");
         assert_has(error, json!({"seq": 1, "fatal": true}));
-        let named = if flag == "--home" { "--api-key-env" } else { flag };
         assert!(ended.code == Some(2) && text(&error["error"]).contains(named), "{error}");
     }
 }

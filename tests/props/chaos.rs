@@ -100,6 +100,10 @@ fn remark() -> impl Strategy<Value = Observation> {
         Observation::PermissionMode("plan".to_owned()),
         Observation::Notice(Notice { kind: NoticeKind::Warning, text: "mind".to_owned() }),
         Observation::Error(Fault::new(ErrorCode::Dialog, "closed")),
+        // A dialect can pass on a fault that it read from another session's stream.
+        Observation::Error(
+            serde_json::from_value(json!({"error": "theirs", "code": "closed", "fatal": true})).unwrap(),
+        ),
     ])
 }
 

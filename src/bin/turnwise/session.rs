@@ -43,7 +43,7 @@ fn request(flags: &Flags) -> Result<Request<ForSession>, Fault> {
     let mut options = flags.options()?;
     options.timeouts.turn = flags.limits.timeout;
     let driver = flags.driver()?;
-    options.takes_input = flags.may_ask();
+    options.takes_input = flags.may_ask(&driver);
     Ok(driver.session().options(options))
 }
 

@@ -12,10 +12,9 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::executable;
-use crate::sys::entry;
+use crate::sys::entry::{self, FAKE_AGENT_ROLE, MARKER};
 
 pub use act::{Act, Tui};
-pub(crate) use player::main;
 
 const SCRIPT_FILE: &str = "script.json";
 const INVOCATION_FILE: &str = "invocation.json";
@@ -56,8 +55,9 @@ impl FakeAgent {
     pub fn new(script: impl IntoIterator<Item = Act>) -> io::Result<Self> {
         let agent = Self { folder: tempfile::Builder::new().prefix("fake-agent-").tempdir()? };
         fs::write(agent.file(SCRIPT_FILE), serde_json::to_vec(&Vec::from_iter(script))?)?;
-        let (folder, host) = (quoted(agent.folder.path())?, quoted(&entry::own_program()?)?);
-        executable::write(&agent.program(), &format!(r#"{}=fake-agent:{folder} exec {host} "$@""#, entry::MARKER))?;
+        let folder = quoted(agent.folder.path())?;
+        let host = quoted(&entry::own_program()?)?;
+        executable::write(&agent.program(), &format!(r#"{MARKER}={FAKE_AGENT_ROLE}:{folder} exec {host} "$@""#))?;
         Ok(agent)
     }
 

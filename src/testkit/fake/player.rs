@@ -12,12 +12,14 @@ use signal_hook::consts::{SIGHUP, SIGKILL, SIGTERM};
 
 use super::tui::Claude;
 use super::{Act, INVOCATION_FILE, Invocation, SCRIPT_FILE, STDIN_FILE};
-use crate::sys::entry::MARKER;
+use crate::sys::entry::{FAKE_AGENT_ROLE, MARKER, register_role};
 
 const ACT_FAILED: i32 = 70;
 
+register_role!(FAKE_AGENT_ROLE, main);
+
 /// Plays the script in the folder that `argument` names, and gives the exit code.
-pub(crate) fn main(argument: &str) -> i32 {
+fn main(argument: &str) -> i32 {
     play(Path::new(argument)).unwrap_or_else(|error| {
         let _ = writeln!(io::stderr(), "fake agent: {error}");
         ACT_FAILED

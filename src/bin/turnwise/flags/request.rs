@@ -9,7 +9,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 use turnwise::{
-    Claude, Codex, Driver, ErrorCode, Fault, Isolated, McpServer, Subagent, Trust,
+    Claude, Codex, Driver, ErrorCode, Fault, Feature, Isolated, McpServer, Subagent, Trust,
     dialects::{History, Options},
 };
 
@@ -34,9 +34,9 @@ impl Flags {
         }
     }
 
-    /// Whether questions and approvals may be put to someone. `codex exec` has no way to ask.
-    pub fn may_ask(&self) -> bool {
-        !self.permissions.no_input && !matches!(self.agent.interface, AgentInterface::CodexExec)
+    /// Whether questions and approvals may be put to someone.
+    pub fn may_ask(&self, driver: &Driver) -> bool {
+        !self.permissions.no_input && driver.provider().features().contains(Feature::InputRequests)
     }
 
     /// All but `takes_input` and the time limit, which mean one thing for a run and another for a session.

@@ -57,7 +57,7 @@ impl<'a> Run<'a> {
         // Stdin is last, so that nobody types a prompt only to hear of a missing file.
         let prompt = prompt::read(args)?;
         let is_watched = io::stderr().is_terminal();
-        let person = (is_watched && args.flags.may_ask()).then(Person::at_terminal).flatten();
+        let person = (is_watched && args.flags.may_ask(&driver)).then(Person::at_terminal).flatten();
         options.takes_input = person.is_some();
 
         let signals = Signals::listen()?;

@@ -13,8 +13,8 @@ use tracing_subscriber::{filter::dynamic_filter_fn, prelude::*};
 
 use crate::{
     env::{Environment, Redactor},
+    fronts::stdio::trace::withholds_content,
     messages::{ErrorCode, Fault},
-    stdio::trace::withholds_content,
 };
 
 pub(super) fn install(env: &Environment) -> Result<(), Fault> {

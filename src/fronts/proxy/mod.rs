@@ -17,8 +17,8 @@ use crate::{
     dialects::{History, claude::Claude, codex::Codex},
     driver::{Driver, ForSession, Request},
     env::Environment,
+    fronts::stdio::{self, Front, SessionEnd, trace},
     messages::{ErrorCode, Event, EventKind, Fault},
-    stdio::{self, Front, SessionEnd, trace},
     tracker::WORK_LEFT,
 };
 

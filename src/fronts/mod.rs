@@ -1,0 +1,4 @@
+//! The fronts, which adapt a client to a session.
+
+pub mod proxy;
+pub mod stdio;
