@@ -68,8 +68,6 @@ pub struct Options {
     pub extra_args: Vec<OsString>,
     /// The safety nets.
     pub timeouts: Timeouts,
-    pub(crate) single_prompt: Option<crate::messages::Prompt>,
-    pub(crate) is_woken: bool,
 }
 
 impl Options {
@@ -84,8 +82,6 @@ impl Options {
             timeouts: _,
             keep_orphans: _,
             ignore_concurrency_limit: _,
-            single_prompt: _,
-            is_woken: _,
             extra_dirs,
             interpret_prompts,
             effort,

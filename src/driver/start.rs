@@ -175,8 +175,7 @@ impl AgentPlanner {
     fn plan_at(&self, paths: AgentPaths, start: Start) -> Result<agent::AgentSpec, Fault> {
         let driver = &self.driver;
         let is_woken = matches!(start, Start::Resume { .. });
-        let options =
-            Options { is_woken, single_prompt: self.single_prompt.clone(), ..options_for(start, &self.options) };
+        let options = options_for(start, &self.options);
         let site = Site { single_prompt: self.single_prompt.as_ref(), is_woken, ..driver.site(&paths) };
         let Plan { mut launch, mut dialect } = match driver.provider.sharer().filter(|_| driver.is_guest(self.hosting))
         {

@@ -112,6 +112,7 @@ impl Profile {
         let directory = match &codex.config_dir {
             Some(named) => named.canonicalize().map_err(|error| {
                 Fault::new(ErrorCode::BadOptions, format!("cannot use {} for Codex: {error}", named.display()))
+                    .with_source(error)
             })?,
             None => {
                 let default = || Some(env.path("HOME").or_else(std::env::home_dir)?.join(".codex"));

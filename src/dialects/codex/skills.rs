@@ -19,8 +19,8 @@ const MOST_FOLDERS: usize = 4096;
 const FRONT_MATTER_BYTES: u64 = 8 << 10;
 
 /// The words in a run's literal prompt that Codex could take for the name of a skill.
-pub(super) fn mentioned(options: &Options) -> BTreeSet<&str> {
-    let literal = options.single_prompt.iter().filter(|_| !options.interpret_prompts);
+pub(super) fn mentioned<'a>(options: &Options, site: &Site<'a>) -> BTreeSet<&'a str> {
+    let literal = site.single_prompt.into_iter().filter(|_| !options.interpret_prompts);
     let mentions = literal.flat_map(|prompt| prompt.text.split('$').skip(1));
     let ends_name = |c: char| !c.is_ascii_alphanumeric() && !"_-:".contains(c);
     mentions.filter_map(|rest| rest.split(ends_name).next()).filter(|name| !name.is_empty()).collect()
@@ -31,8 +31,8 @@ pub(super) fn turned_off(name: &str) -> Value {
 }
 
 /// Those of the mentioned words that do name a skill. No other word of a prompt may go into argv.
-pub(super) fn mentioned_and_installed<'a>(options: &'a Options, profile: &Profile, site: &Site<'_>) -> Vec<&'a str> {
-    let mentioned = mentioned(options);
+pub(super) fn mentioned_and_installed<'a>(options: &Options, profile: &Profile, site: &Site<'a>) -> Vec<&'a str> {
+    let mentioned = mentioned(options, site);
     if mentioned.is_empty() {
         return Vec::new();
     }

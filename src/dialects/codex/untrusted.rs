@@ -95,7 +95,8 @@ impl ProjectSettings {
             if !left_out.is_empty() {
                 let message = format!(
                     "{} restricts commands, and Codex obeys it only together with the folder's other settings, which \
-                     loosen or run code; you have trusted this folder in Codex, so trust it here too (--trust)",
+                     loosen or run code; you have trusted this folder in Codex, so set the option `trust` here too \
+                     (--trust on a command line)",
                     file.display()
                 );
                 return Err(Fault::new(ErrorCode::BadOptions, message));

@@ -29,6 +29,10 @@ use crate::{
 pub(super) struct Opening {
     project: Project,
     options: Options,
+    /// The words of a literal prompt that Codex could take for the names of skills.
+    mentioned_skills: Vec<String>,
+    /// Whether the thread was parked, and so has the instructions already.
+    is_woken: bool,
     mcp_servers: McpServers,
     chatgpt_login_only: bool,
     /// Whether the server is shared, and so works in no session's folder.
@@ -76,11 +80,11 @@ struct ReadRequirements {
 }
 
 /// The caller's settings, with the options that Codex takes only as settings.
-fn thread_config(options: &Options, servers: &McpServers) -> Map<String, Value> {
+fn thread_config(options: &Options, servers: &McpServers, mentioned_skills: &[String]) -> Map<String, Value> {
     let mut config = options.settings.clone();
     config.extend(options.effort.iter().map(|effort| (launch::EFFORT.to_owned(), json!(effort))));
     servers.add_to(&mut config);
-    for name in skills::mentioned(options) {
+    for name in mentioned_skills {
         if let Value::Array(rules) = config.entry(skills::SETTING).or_insert(json!([])) {
             rules.push(skills::turned_off(name));
         }
@@ -97,6 +101,8 @@ impl Opening {
             secret: site.credential.map(secret).transpose()?,
             project,
             options: options.clone(),
+            mentioned_skills: skills::mentioned(options, site).into_iter().map(str::to_owned).collect(),
+            is_woken: site.is_woken,
             mcp_servers: McpServers::new(options, site)?,
             chatgpt_login_only: codex.chatgpt_login_only,
             is_guest: false,
@@ -240,7 +246,7 @@ impl Opening {
 
     fn thread_settings(&self) -> ThreadSettings {
         let options = &self.options;
-        let mut config = thread_config(options, &self.mcp_servers);
+        let mut config = thread_config(options, &self.mcp_servers, &self.mentioned_skills);
         config.extend(self.project.trust_override.clone().map(|table| ("projects".to_owned(), table)));
         let roots = [PathBuf::from(&self.project.cwd)].into_iter().chain(options.extra_dirs.iter().cloned());
         let PermissionChoice { confinement, approval_policy, .. } = self.permissions();
@@ -285,7 +291,7 @@ impl Opening {
         }
         let instructions = self.settings.as_ref().and_then(|settings| settings.developer_instructions.as_deref());
         // A past thread accepts the parameter, yet goes on with the instructions in its history.
-        if let Some(text) = instructions.filter(|_| self.options.history != History::New && !self.options.is_woken) {
+        if let Some(text) = instructions.filter(|_| self.options.history != History::New && !self.is_woken) {
             rpc.send(ClientRequest::instruct(id, text), Purpose::Opening(OpeningStep::Instructions), effects);
         }
     }

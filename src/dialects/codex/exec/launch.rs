@@ -23,7 +23,7 @@ pub(super) fn unsupported(what: &str) -> Fault {
 }
 
 /// Refuses the logins that only the app-server can use, and a session. Gives the run's prompt.
-pub(super) fn check<'a>(codex: &Codex, _: &Options, site: &Site<'a>) -> Result<&'a Prompt, Fault> {
+pub(super) fn check<'a>(codex: &Codex, site: &Site<'a>) -> Result<&'a Prompt, Fault> {
     if codex.chatgpt_login_only {
         return Err(unsupported("`chatgpt_login_only`"));
     }

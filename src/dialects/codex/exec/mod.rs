@@ -35,7 +35,7 @@ const PROMPT_REFUSED: &str = "turn/start failed: ";
 const OVERRULED: &str = "is disallowed by requirements";
 
 pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
-    let prompt = launch::check(codex, options, &site)?;
+    let prompt = launch::check(codex, &site)?;
     let mut launch = common::begin("exec", codex, options, &site)?;
     let profile = Profile::locate(codex, &site)?;
     let Project { is_trusted: trusted, layers, trust_override, instructions, .. } =
