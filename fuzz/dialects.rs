@@ -39,7 +39,9 @@ fn play(provider: &dyn Provider, bytes: &[u8], single_prompt: Option<&Prompt>) {
     site.single_prompt = single_prompt;
     let plan = provider.plan(&options, site);
     let mut now = Instant::now();
-    let mut replay = Replay::new(plan.unwrap().dialect, Config { takes_input: true, ..Config::default() }, now);
+    let mut config = Config::default();
+    config.takes_input = true;
+    let mut replay = Replay::new(plan.unwrap().dialect, config, now);
     for line in bytes.split(|byte| *byte == b'\n') {
         now += Duration::from_millis(100);
         let text = |json| from_slice::<String>(json).unwrap_or_default();

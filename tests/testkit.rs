@@ -17,6 +17,7 @@ fn one_shot(testbed: &Testbed, cli: Cli, prompt: &str) -> Command {
     match cli {
         Cli::Claude => command.args(["--print", "--dangerously-skip-permissions"]),
         Cli::Codex => command.args(["exec", "--skip-git-repo-check", "--sandbox", "danger-full-access"]),
+        other => panic!("no one-shot command is known for {other:?}"),
     };
     command.arg(prompt).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command

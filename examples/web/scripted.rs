@@ -57,6 +57,7 @@ fn prompts(cli: Cli) -> Vec<ReadyPrompt> {
                 Step::tool("request_user_input", json!({"questions": [question]})),
             ]
         }
+        other => unreachable!("the demo does not start {other:?}"),
     };
     let lines = Step::say("I will end every prompt exactly once.\n").repeated(12, Duration::from_millis(300));
     let failure = Step::http_error(400, "invalid_request_error", "The script says that this request fails.");

@@ -32,4 +32,4 @@ pub(crate) use provider::{prepare, require};
 pub use replay::Replay;
 pub use schema::Schema;
 pub use sharing::{GuestId, Route, Sharer, Switchboard};
-pub use translator::Translator;
+pub(crate) use translator::Translator;

@@ -161,6 +161,7 @@ impl fmt::Debug for Options {
 /// A subagent that the model may launch. It deserialises from an entry of Claude's `--agents` object.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Subagent {
     /// When to use it.
     pub description: String,
@@ -180,6 +181,13 @@ pub struct Subagent {
     pub other: Map<String, Value>,
 }
 
+impl Subagent {
+    /// A subagent with all the tools, on the session's model.
+    pub fn new(description: impl Into<String>, prompt: impl Into<String>) -> Self {
+        Self { description: description.into(), prompt: prompt.into(), ..Self::default() }
+    }
+}
+
 /// Its other fields can hold an MCP server's token, so they are not shown.
 impl fmt::Debug for Subagent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -195,6 +203,7 @@ impl fmt::Debug for Subagent {
 
 /// The conversation that a session starts from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum History {
     /// None.
     #[default]
@@ -208,6 +217,7 @@ pub enum History {
 /// Whether a folder's own settings, hooks and MCP servers run. They can run code and redirect the token.
 /// Its instruction file reaches the model either way, and no choice is ever saved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Trust {
     /// They do not.
     #[default]
@@ -221,6 +231,7 @@ pub enum Trust {
 /// What the agent's commands may touch without asking.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Sandbox {
     /// They may read.
     ReadOnly,

@@ -41,6 +41,7 @@ impl<'a> Site<'a> {
 }
 
 /// One agent, ready to be started: its process, and the dialect that talks to that process.
+#[allow(clippy::exhaustive_structs, reason = "every provider builds it")]
 pub struct Plan {
     /// The process.
     pub launch: Launch,
@@ -50,6 +51,7 @@ pub struct Plan {
 
 /// The process of a [`Plan`]: its arguments, environment and files. Its `Debug` shows no value that could be a secret.
 #[derive(Clone, Default)]
+#[allow(clippy::exhaustive_structs, reason = "every provider builds it from its default")]
 pub struct Launch {
     /// Its arguments. Other users can read them, so no token or prompt belongs here.
     pub args: Vec<OsString>,
@@ -95,6 +97,7 @@ impl fmt::Debug for Launch {
 
 /// Where the sessions of one profile say which conversations they write to, across processes.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ConversationLock {
     /// The agent's profile directory.
     pub profile: PathBuf,
@@ -102,8 +105,16 @@ pub struct ConversationLock {
     pub id: Option<String>,
 }
 
+impl ConversationLock {
+    /// A lock in this profile, for a conversation whose id may not be known yet.
+    pub fn new(profile: PathBuf, id: Option<String>) -> Self {
+        Self { profile, id }
+    }
+}
+
 /// How an agent's stdio is connected.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Connection {
     /// Three pipes. Stdout is read by lines.
     #[default]

@@ -28,9 +28,11 @@ pub trait Switchboard: Send {
 
 /// One stay of one session on a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::exhaustive_structs, reason = "an id is only its value")]
 pub struct GuestId(pub u64);
 
 /// What a switchboard wants done. It has no `Debug`, since a line may hold a token.
+#[non_exhaustive]
 pub enum Route {
     /// Write this line to the server.
     ToServer(Vec<u8>),

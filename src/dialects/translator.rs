@@ -9,7 +9,7 @@ use super::{Dialect, Effect, Effects, Input};
 use crate::messages::{Action, ErrorCode, Fault, Observation, Observations};
 
 /// Runs a dialect: one group of observations for each input, no stale interrupts, and no panic beyond it.
-pub struct Translator {
+pub(crate) struct Translator {
     /// Gone once it has panicked.
     dialect: Option<Box<dyn Dialect>>,
     effects: Effects,
@@ -17,40 +17,40 @@ pub struct Translator {
 
 impl Translator {
     /// Hosts this dialect.
-    pub fn new(dialect: Box<dyn Dialect>) -> Self {
+    pub(crate) fn new(dialect: Box<dyn Dialect>) -> Self {
         Self { dialect: Some(dialect), effects: Effects::default() }
     }
 
     /// Passes on something that the agent did.
-    pub fn handle_input(&mut self, input: Input<'_>, now: Instant) {
+    pub(crate) fn handle_input(&mut self, input: Input<'_>, now: Instant) {
         self.step(|dialect, effects| dialect.handle_input(input, now, effects));
     }
 
     /// Passes on something that the tracker wants.
-    pub fn handle_action(&mut self, action: Action, now: Instant) {
+    pub(crate) fn handle_action(&mut self, action: Action, now: Instant) {
         if !matches!(action, Action::Interrupt { ends_seen } if ends_seen != self.effects.turn_ends) {
             self.step(|dialect, effects| dialect.handle_action(action, now, effects));
         }
     }
 
     /// Adds a fact from another source, in order with the dialect's own.
-    pub fn observe(&mut self, fact: Observation) {
+    pub(crate) fn observe(&mut self, fact: Observation) {
         self.effects.observe(fact);
         self.effects.observations.end_group();
     }
 
     /// When the dialect next wants [`Input::Timeout`].
-    pub fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         self.dialect.as_ref()?.deadline()
     }
 
     /// The observations since the last call.
-    pub fn take_observations(&mut self) -> Observations {
+    pub(crate) fn take_observations(&mut self) -> Observations {
         std::mem::take(&mut self.effects.observations)
     }
 
     /// The effects since the last call.
-    pub fn take_effects(&mut self) -> Vec<Effect> {
+    pub(crate) fn take_effects(&mut self) -> Vec<Effect> {
         std::mem::take(&mut self.effects.wanted)
     }
 

@@ -28,6 +28,7 @@ pub struct Request<Kind> {
 
 /// The kind of a [`Request`] for a session.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ForSession;
 
 /// The kind of a [`Request`] for a run, whose structured answer is a `T`.

@@ -12,6 +12,7 @@ const ALLOWED: [&str; 10] = ["PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TERM",
 
 /// A secret that signs an agent in. `Debug` does not show it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Credential {
     /// A vendor's API key.
     ApiKey(SecretString),

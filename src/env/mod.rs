@@ -11,7 +11,7 @@ use std::{
 };
 
 pub use credentials::{Credential, Isolated};
-pub use redact::Redactor;
+pub(crate) use redact::Redactor;
 pub(crate) use redact::suggests_secret;
 
 /// The variables of an agent's process. Its `Debug` shows names only.

@@ -22,13 +22,13 @@ pub(crate) fn suggests_secret(name: &str) -> bool {
 
 /// Knows the secrets of one session.
 #[derive(Clone, Default)]
-pub struct Redactor {
+pub(crate) struct Redactor {
     secrets: Vec<String>,
 }
 
 impl Redactor {
     /// Takes as secret every variable whose name suggests one.
-    pub fn for_environment(env: &Environment) -> Self {
+    pub(crate) fn for_environment(env: &Environment) -> Self {
         let mut redactor = Self::default();
         for (_, value) in env.iter().filter(|(name, _)| suggests_secret(&name.to_string_lossy())) {
             redactor.add(&value.to_string_lossy());
@@ -37,7 +37,7 @@ impl Redactor {
     }
 
     /// Adds a secret.
-    pub fn add(&mut self, secret: &str) {
+    pub(crate) fn add(&mut self, secret: &str) {
         if secret.len() >= SHORTEST_SECRET {
             self.secrets.push(secret.to_owned());
         }
@@ -49,7 +49,7 @@ impl Redactor {
     }
 
     /// The text without the known secrets, and without anything shaped like a credential.
-    pub fn redact(&self, text: &str) -> String {
+    pub(crate) fn redact(&self, text: &str) -> String {
         let text = self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MARK));
         SHAPES.iter().fold(text, |text, shapes| shapes.replace_all(&text, format!("${{1}}{MARK}")).into_owned())
     }

@@ -78,6 +78,7 @@ pub trait Installer {
 
 /// Where a [`Pinner`] gets the maker's npm tarball.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
     /// `npm pack`, with the user's own registry, proxy and certificates.
     Npm,
@@ -87,6 +88,7 @@ pub enum Source {
 
 /// What vouches for a provider's program.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SigningIdentity {
     /// A publisher's signature.
     SignedBy(Signer),
@@ -119,6 +121,7 @@ impl fmt::Display for SigningIdentity {
 
 /// How far an install has come. One that finds its work done reports nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Progress {
     /// What it is doing.
     pub stage: Stage,

@@ -14,6 +14,7 @@ use super::{InstallError, Version};
 
 /// How one agent is released.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Release {
     /// Its folder under the root.
     pub name: &'static str,
@@ -29,8 +30,21 @@ pub struct Release {
     pub publisher: Option<Publisher>,
 }
 
+impl Release {
+    /// An unsigned release, whose pin is also the oldest version that is known to work.
+    pub fn new(
+        name: &'static str,
+        pin: Version,
+        program: &'static str,
+        packages: fn(Platform) -> Vec<Package>,
+    ) -> Self {
+        Self { name, oldest: pin.clone(), pin, program, packages, publisher: None }
+    }
+}
+
 /// One build on npm.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Package {
     /// The agent's version.
     pub version: Version,
@@ -42,9 +56,17 @@ pub struct Package {
     pub digest: Digest,
 }
 
+impl Package {
+    /// The build of this version that `spec` names.
+    pub fn new(version: Version, spec: impl Into<String>, folder: impl Into<PathBuf>, digest: Digest) -> Self {
+        Self { version, spec: spec.into(), folder: folder.into(), digest }
+    }
+}
+
 /// What the bytes must hash to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Digest {
     /// The program's SHA-256, in lower-case hex. It covers no other file, so no other is installed.
     Program(String),
@@ -54,6 +76,7 @@ pub enum Digest {
 
 /// Someone who signs a manifest of each release.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Publisher {
     /// Who that is.
     pub signer: Signer,
@@ -63,8 +86,16 @@ pub struct Publisher {
     pub site: String,
 }
 
+impl Publisher {
+    /// A signer, their key, and the site that has their manifests.
+    pub fn new(signer: Signer, key: impl Into<String>, site: impl Into<String>) -> Self {
+        Self { signer, key: key.into(), site: site.into() }
+    }
+}
+
 /// The holder of a signing key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(clippy::exhaustive_structs, reason = "a name and a key identify a signer")]
 pub struct Signer {
     /// Their name.
     pub name: String,
@@ -81,6 +112,7 @@ impl fmt::Display for Signer {
 /// A system that the agents are built for. It displays as npm names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
 #[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Platform {
     /// macOS on Apple silicon.
     DarwinArm64,

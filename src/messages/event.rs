@@ -175,6 +175,7 @@ impl EventKind {
 
 /// The numbers of open things. All are zero exactly when nothing is running or about to run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Counts {
     /// Submitted turns, queued ones included.
     pub user: u32,
@@ -204,6 +205,7 @@ impl Counts {
 
 /// What a session is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Ready {
     /// Our own name for the session. It is fixed at opening, while `session_id` can change.
     #[serde(default)]
@@ -226,6 +228,7 @@ pub struct Ready {
 
 /// The requests that a client may get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Capabilities {
     /// Questions.
     pub user_input: bool,
@@ -236,6 +239,7 @@ pub struct Capabilities {
 
 /// How tools are guarded: what holds, which may not be what was asked for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Permissions {
     /// Whether tools run without asking.
     pub bypass: bool,
@@ -249,6 +253,7 @@ pub struct Permissions {
 
 /// The acceptance of a command.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Ack {
     /// The type of the command.
     #[serde(default)]
@@ -307,6 +312,7 @@ pub enum CommandKind {
 
 /// Everything that is open.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct State {
     /// The running turn, then the queued ones.
     pub turns: Vec<OpenTurn>,
@@ -322,11 +328,19 @@ pub struct State {
 
 /// Something worth knowing that changes no count.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Notice {
     /// What it is about.
     pub kind: NoticeKind,
     /// The details.
     pub text: String,
+}
+
+impl Notice {
+    /// A notice of this kind.
+    pub fn new(kind: NoticeKind, text: impl Into<String>) -> Self {
+        Self { kind, text: text.into() }
+    }
 }
 
 /// What a notice is about.

@@ -10,6 +10,7 @@ macro_rules! numbered_id {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, JsonSchema)]
         #[schemars(extend("pattern" = concat!("^", $prefix, "[1-9][0-9]*$")))]
+        #[allow(clippy::exhaustive_structs, reason = "an id is only its value")]
         pub struct $name(#[schemars(with = "String")] pub u64);
 
         impl fmt::Display for $name {
@@ -56,10 +57,12 @@ numbered_id!(
 /// The text does not have the shape of an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("not an id")]
+#[non_exhaustive]
 pub struct NotAnId;
 
 /// A background task, as the agent names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[allow(clippy::exhaustive_structs, reason = "an id is only its value")]
 pub struct TaskId(pub String);
 
 impl fmt::Display for TaskId {

@@ -8,6 +8,7 @@ use super::{RequestId, TaskRef, ToolAction, TurnRef};
 
 /// The agent waits for an answer or an approval.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct InputRequest {
     /// The request.
     pub id: RequestId,
@@ -35,6 +36,7 @@ impl InputRequest {
 /// What a request is, when it is more than questions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum RequestKind {
     /// An approval.
     Permission(Approval),
@@ -42,6 +44,7 @@ pub enum RequestKind {
 
 /// One operation that needs a person's consent. Allowing it grants nothing further.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Approval {
     /// The agent's own name for the tool that would run.
     #[serde(default)]
@@ -76,6 +79,7 @@ impl Approval {
 
 /// One question of a request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Question {
     /// `q-1`, `q-2` and so on. The tracker numbers questions; a dialect leaves this empty.
     pub id: String,
@@ -95,6 +99,7 @@ pub struct Question {
 
 /// One option of a question.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Choice {
     /// `o-1`, `o-2` and so on. The tracker numbers options; a dialect leaves this empty.
     pub id: String,
@@ -129,6 +134,7 @@ pub enum Resolution {
 
 /// An open request, as `state` lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct OpenRequest {
     /// The request.
     #[serde(flatten)]
@@ -146,6 +152,7 @@ pub struct OpenRequest {
 /// How far an open request has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum RequestState {
     /// It waits for an answer.
     Pending,

@@ -117,6 +117,7 @@ pub enum Observation {
 
 /// Ties a delivered prompt to its acceptance, so that a late one is never credited to the next prompt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::exhaustive_structs, reason = "an id is only its value")]
 pub struct Ticket(pub u64);
 
 /// How a turn ended, as a dialect sees it.
@@ -180,6 +181,7 @@ impl Ending {
 
 /// A task's output.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TaskOutput {
     /// The output, or its end.
     Text(String),
@@ -189,6 +191,7 @@ pub enum TaskOutput {
 
 /// A request as the agent made it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Asked {
     /// The dialect's own name for it.
     pub key: String,
@@ -202,8 +205,16 @@ pub struct Asked {
     pub auto_resolution_ms: Option<u64>,
 }
 
+impl Asked {
+    /// A request of the running turn, which does nothing else until it has the answer.
+    pub fn new(key: impl Into<String>, ask: Ask) -> Self {
+        Self { key: key.into(), ask, blocking: true, task: None, auto_resolution_ms: None }
+    }
+}
+
 /// What the agent asks.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ask {
     /// Questions.
     Questions(Vec<Question>),
@@ -269,6 +280,7 @@ pub enum Action {
 
 /// The reply to a request, validated. It may hold a secret, so `Debug` shows only its kind.
 #[derive(Clone, PartialEq, Eq, strum::IntoStaticStr)]
+#[non_exhaustive]
 pub enum Decision {
     /// Allow the operation, once.
     Allow,

@@ -33,6 +33,7 @@ pub enum Reply {
 /// The answer to one question. It may be a secret, so `Debug` does not show it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Answer {
     /// Option ids.
     Choices(#[serde(deserialize_with = "read_or_empty")] Vec<String>),

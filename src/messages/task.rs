@@ -7,6 +7,7 @@ use super::TaskId;
 
 /// Names a task on an event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(clippy::exhaustive_structs, reason = "it only names a task")]
 pub struct TaskRef {
     /// The task.
     pub id: TaskId,
@@ -17,6 +18,7 @@ pub struct TaskRef {
 /// What a task is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TaskKind {
     /// A command in the background.
     Shell,
@@ -31,6 +33,7 @@ pub enum TaskKind {
 
 /// A task began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct TaskStart {
     /// The task.
     pub task: TaskRef,
@@ -40,8 +43,16 @@ pub struct TaskStart {
     pub command: Option<String>,
 }
 
+impl TaskStart {
+    /// The start of this task, with nothing else known of it.
+    pub fn new(task: TaskRef) -> Self {
+        Self { task, summary: None, command: None }
+    }
+}
+
 /// A live task, as `state` lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct OpenTask {
     /// The task.
     #[serde(flatten)]
@@ -54,6 +65,7 @@ pub struct OpenTask {
 
 /// A task ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct TaskEnd {
     /// The task.
     pub task: TaskRef,
@@ -86,6 +98,7 @@ pub enum TaskStatus {
 
 /// A process of the agent's tree whose parent has exited.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Process {
     /// Its process id.
     pub pid: u32,
@@ -93,8 +106,16 @@ pub struct Process {
     pub command: Option<String>,
 }
 
+impl Process {
+    /// A process whose command is not known.
+    pub fn new(pid: u32) -> Self {
+        Self { pid, command: None }
+    }
+}
+
 /// An orphan ended, or was left behind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct OrphanEnd {
     /// The orphan.
     pub process: Process,
@@ -107,9 +128,14 @@ pub struct OrphanEnd {
 }
 
 impl OrphanEnd {
+    /// An end whose exit code and signal are not known.
+    pub fn new(process: Process, status: OrphanStatus) -> Self {
+        Self { process, status, exit_code: None, signal: None }
+    }
+
     /// The end of an orphan that is no longer watched.
     pub fn abandoned(process: Process) -> Self {
-        Self { process, status: OrphanStatus::Abandoned, exit_code: None, signal: None }
+        Self::new(process, OrphanStatus::Abandoned)
     }
 }
 

@@ -10,6 +10,7 @@ use super::{TaskId, TurnId};
 
 /// Names a turn on an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(clippy::exhaustive_structs, reason = "it only names a turn")]
 pub struct TurnRef {
     /// The turn.
     pub id: TurnId,
@@ -20,6 +21,7 @@ pub struct TurnRef {
 /// Who started a turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::exhaustive_enums, reason = "a turn has a prompt or has none")]
 pub enum TurnKind {
     /// The client submitted it.
     User,
@@ -29,6 +31,7 @@ pub enum TurnKind {
 
 /// A turn that has not ended, as `state` lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct OpenTurn {
     /// The turn.
     #[serde(flatten)]
@@ -42,6 +45,7 @@ pub struct OpenTurn {
 /// How far an open turn has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TurnState {
     /// Waiting, or sent and not yet confirmed.
     Queued,
@@ -113,6 +117,7 @@ impl ContextUse {
 ///
 /// A dialect names its own with constants. One in an event may have been read from the wire, so it can own its text.
 #[derive(Clone, Copy, Debug, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(clippy::exhaustive_structs, reason = "a dialect names its own bases")]
 pub struct Basis<Text: AsRef<str> = &'static str>(pub Text);
 
 impl<A: AsRef<str>, B: AsRef<str>> PartialEq<Basis<B>> for Basis<A> {
@@ -143,6 +148,7 @@ impl Basis {
 /// How a turn went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::exhaustive_enums, reason = "a turn ends in one of these three ways")]
 pub enum Outcome {
     /// The agent finished.
     Success,
@@ -187,6 +193,7 @@ pub enum Failure {
 
 /// What a turn used, with the same meaning for every vendor. Zero means unreported, and is left off the wire.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Usage {
     /// The agent's own measure of the turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]

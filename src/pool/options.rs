@@ -8,6 +8,7 @@ use crate::Runtime;
 
 /// A pool's limits. Name the ones that you change, and end with `..PoolOptions::default()`.
 #[derive(Clone, Debug)]
+#[allow(clippy::exhaustive_structs, reason = "callers build it from its default")]
 pub struct PoolOptions {
     /// The most live agents, spares included: 16. A session on a shared server counts as one.
     pub max_agents: usize,

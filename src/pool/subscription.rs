@@ -14,6 +14,7 @@ use crate::{driver, journal::Cursor, messages::Event};
 
 /// What a subscriber gets.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::exhaustive_enums, reason = "a subscriber gets the next event or has missed some")]
 pub enum Update {
     /// The next event.
     Event(Arc<Event>),

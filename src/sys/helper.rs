@@ -25,6 +25,7 @@ pub(super) const EDITOR_ROLE: &str = "editor";
 
 /// Shell commands that reach a session's dialect as [`Call`]s.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Helpers {
     /// Sends its stdin and prints the reply.
     pub hook: String,
@@ -36,6 +37,7 @@ pub struct Helpers {
 
 /// What a helper command asks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Call {
     /// The reply is printed on the hook's stdout.
     Hook {

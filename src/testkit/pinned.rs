@@ -9,6 +9,7 @@ use crate::{
 
 /// A vendor's command-line agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cli {
     /// Claude Code.
     Claude,

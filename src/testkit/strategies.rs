@@ -16,6 +16,7 @@ use crate::{
 
 /// One thing that happens to a session.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Move {
     /// The agent writes a line.
     Line(String),

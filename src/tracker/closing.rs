@@ -12,6 +12,7 @@ pub(crate) const WORK_LEFT: &str = "the session finished with background work st
 
 /// How a client ends a session.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Shutdown {
     /// No more prompts or answers will come. Running and queued turns finish first; tasks are not waited for.
     Finish,
@@ -21,7 +22,7 @@ pub enum Shutdown {
 
 /// How the agent is to be stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub(crate) enum Stop {
     /// Its work is done, so it may take its time. The processes that the client asked to keep are kept.
     Finished,
     /// The client ended the session. The same processes are kept.
@@ -41,6 +42,11 @@ pub(super) struct Closing {
 }
 
 impl Tracker {
+    /// Whether the agent is being stopped.
+    pub fn is_stopping(&self) -> bool {
+        self.stopping().is_some()
+    }
+
     /// Begins to end the session on the client's word.
     pub fn handle_shutdown(&mut self, shutdown: Shutdown, now: Instant) {
         self.now = now;
@@ -58,7 +64,7 @@ impl Tracker {
     }
 
     /// Set while the agent should be stopped. Report [`Observation::Gone`] when it has been.
-    pub fn stopping(&self) -> Option<Stop> {
+    pub(crate) fn stopping(&self) -> Option<Stop> {
         match &self.phase {
             Phase::Closing(closing) => Some(closing.stop),
             Phase::Closed(_) => None,

@@ -6,6 +6,7 @@ use crate::messages::{Features, Permissions, Timeouts};
 
 /// The fixed facts of a session.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Config {
     /// The agent's name, for `ready`.
     pub agent: String,
@@ -22,15 +23,15 @@ pub struct Config {
     /// Whether a turn may run only while a permit is held.
     pub turns_need_permit: bool,
     /// For how long after the opening the first agent may start without that permit. Any later one needs it.
-    pub starts_freely_for: Duration,
+    pub(crate) starts_freely_for: Duration,
     /// Whether the agent may start only when a pool has a slot for it.
-    pub needs_slot: bool,
+    pub(crate) needs_slot: bool,
     /// Whether the conversation begins as a copy of another.
-    pub is_fork: bool,
+    pub(crate) is_fork: bool,
     /// What `seq`, turn ids and request ids count up from. Above zero, none repeats one of an earlier session's.
-    pub numbering_base: u64,
+    pub(crate) numbering_base: u64,
     /// The most that the session may cost, over all its agents.
-    pub budget_usd: Option<f64>,
+    pub(crate) budget_usd: Option<f64>,
     /// The safety nets.
     pub timeouts: Timeouts,
 }

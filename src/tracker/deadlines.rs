@@ -47,7 +47,7 @@ impl Tracker {
     }
 
     /// Says that the agent could not be heard until then, because the client was not reading.
-    pub fn excuse_silence(&mut self, until: Instant) {
+    pub(crate) fn excuse_silence(&mut self, until: Instant) {
         self.excused_until = self.excused_until.max(until);
     }
 

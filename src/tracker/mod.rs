@@ -20,9 +20,10 @@ mod turns;
 
 use std::time::{Duration, Instant, SystemTime};
 
+pub use closing::Shutdown;
+pub(crate) use closing::Stop;
 #[cfg(feature = "cli")]
 pub(crate) use closing::WORK_LEFT;
-pub use closing::{Shutdown, Stop};
 pub use config::Config;
 pub(crate) use presence::{PoolOrder, SessionStatus, Start};
 pub use snapshot::Snapshot;
@@ -78,6 +79,7 @@ enum Phase {
 
 /// What an accepted command gives its caller, beside the events.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Accepted {
     /// The turn that a prompt became.
     Turn(crate::messages::TurnId),
@@ -162,7 +164,7 @@ impl Tracker {
     }
 
     /// Follows a wall clock that was set, or that ran on while the machine slept.
-    pub fn set_wall_clock(&mut self, now: Instant, date: SystemTime) {
+    pub(crate) fn set_wall_clock(&mut self, now: Instant, date: SystemTime) {
         self.wall_clock = (now, date);
     }
 

@@ -31,7 +31,7 @@ impl Tracker {
     }
 
     /// Another process has the permit, so the client is told why nothing happens.
-    pub fn handle_permit_wait(&mut self, now: Instant) {
+    pub(crate) fn handle_permit_wait(&mut self, now: Instant) {
         if self.closed().is_some() {
             return;
         }

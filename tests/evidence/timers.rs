@@ -49,7 +49,7 @@ impl Session {
 
     fn end_a_task(&mut self) {
         let task = TaskRef { id: "t".into(), kind: TaskKind::Shell };
-        self.observe(Observation::TaskStarted(TaskStart { task, summary: None, command: None }));
+        self.observe(Observation::TaskStarted(TaskStart::new(task)));
         let status = TaskStatus::Completed;
         self.observe(Observation::TaskEnded { id: "t".into(), status, exit_code: None, output: None, wakes: true });
     }

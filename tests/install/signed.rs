@@ -26,7 +26,8 @@ fn any_signed_version_installs_once_with_its_provenance_and_progress() {
     assert_eq!(installed.provenance.signer.as_ref(), Some(installer.signer()));
     assert_eq!(installed.provenance.source, world.mirror.url.clone() + &program_path("2.0.0"));
     let size = PROGRAM.len() as u64;
-    assert_eq!(last, Some(Progress { stage: Stage::Downloading, done: size, total: Some(size) }));
+    let Progress { stage, done, total, .. } = last.unwrap();
+    assert_eq!((stage, done, total), (Stage::Downloading, size, Some(size)));
     assert_eq!(world.install_signed("2.0.0").unwrap(), installed);
     assert_eq!(world.mirror.requests_for("/2.0.0/manifest.json"), 1);
 }

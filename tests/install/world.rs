@@ -41,11 +41,8 @@ impl Key {
     }
 
     pub fn publisher(&self, site: &str) -> Publisher {
-        Publisher {
-            signer: Signer { name: "Maker".into(), fingerprint: hex::encode_upper(self.0.fingerprint().as_bytes()) },
-            key: SignedPublicKey::from(self.0.clone()).to_armored_string(None.into()).unwrap(),
-            site: site.into(),
-        }
+        let signer = Signer { name: "Maker".into(), fingerprint: hex::encode_upper(self.0.fingerprint().as_bytes()) };
+        Publisher::new(signer, SignedPublicKey::from(self.0.clone()).to_armored_string(None.into()).unwrap(), site)
     }
 }
 
@@ -61,7 +58,8 @@ impl World {
     /// The pin is published.
     pub fn new() -> Self {
         let (mirror, key, folder) = (Mirror::start(), Key::generate(), tempfile::tempdir().unwrap());
-        let release = Release { publisher: Some(key.publisher(&mirror.url)), ..unsigned_release() };
+        let mut release = unsigned_release();
+        release.publisher = Some(key.publisher(&mirror.url));
         let world = Self { mirror, key, root: folder.path().join("root"), release, _folder: folder };
         world.publish(PIN, PIN);
         world.mirror.serve("/agent.tgz", Answer::Whole(good_tarball()));
@@ -109,18 +107,11 @@ impl World {
 
 pub fn unsigned_release() -> Release {
     let packages = |_| vec![package(Digest::Program(sha256(PROGRAM)))];
-    Release {
-        name: "agent",
-        pin: PIN.parse().unwrap(),
-        oldest: PIN.parse().unwrap(),
-        program: "agent",
-        packages,
-        publisher: None,
-    }
+    Release::new("agent", PIN.parse().unwrap(), "agent", packages)
 }
 
 pub fn package(digest: Digest) -> Package {
-    Package { version: Version::parse(PIN).unwrap(), spec: "made-up".into(), folder: "package".into(), digest }
+    Package::new(Version::parse(PIN).unwrap(), "made-up", "package", digest)
 }
 
 pub fn program_path(version: &str) -> String {

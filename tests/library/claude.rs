@@ -34,7 +34,7 @@ fn last_request(bed: &Testbed) -> Arc<testkit::Request> {
 #[tokio::test]
 async fn the_options_reach_the_model() {
     let (bed, extra) = (bed(), tempfile::tempdir().unwrap());
-    let reviewer = Subagent { description: "Finds herons".into(), prompt: "Look.".into(), ..Subagent::default() };
+    let reviewer = Subagent::new("Finds herons", "Look.");
     let server = McpServer::stdio("touch", [bed.project().join("mcp-ran").to_str().unwrap()]);
     let request = run(&bed, "hi")
         .model("sonnet")

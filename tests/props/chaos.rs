@@ -40,7 +40,7 @@ pub fn task_kind() -> impl Strategy<Value = TaskKind> {
 }
 
 pub fn task_started(id: TaskId, kind: TaskKind) -> Observation {
-    Observation::TaskStarted(TaskStart { task: TaskRef { id, kind }, summary: None, command: None })
+    Observation::TaskStarted(TaskStart::new(TaskRef { id, kind }))
 }
 
 pub fn task_ended(id: TaskId, wakes: bool) -> Observation {
@@ -50,15 +50,16 @@ pub fn task_ended(id: TaskId, wakes: bool) -> Observation {
 pub fn asked(key: String, is_approval: bool, blocking: bool, task: Option<TaskId>) -> Observation {
     let ask = match is_approval {
         true => Ask::Approval(Approval::new("T", "op", ToolAction::Other)),
-        false => Ask::Questions(vec![Question { options: vec![Choice::default(); 2], ..Question::default() }]),
+        false => {
+            let mut question = Question::default();
+            question.options = vec![Choice::default(); 2];
+            Ask::Questions(vec![question])
+        }
     };
-    Observation::InputAsked(Box::new(Asked {
-        key,
-        ask,
-        blocking: blocking || is_approval,
-        task,
-        auto_resolution_ms: None,
-    }))
+    let mut asked = Asked::new(key, ask);
+    asked.blocking = blocking || is_approval;
+    asked.task = task;
+    Observation::InputAsked(Box::new(asked))
 }
 
 fn content() -> impl Strategy<Value = Content> {
@@ -85,11 +86,14 @@ fn content() -> impl Strategy<Value = Content> {
 
 /// The facts that open and close nothing.
 fn remark() -> impl Strategy<Value = Observation> {
+    let mut usage = Usage::default();
+    usage.output_tokens = u64::MAX;
+    usage.cost_usd = Some(0.5);
     select(vec![
         Observation::Permissions(Permissions::default()),
         Observation::Plan(vec![PlanItem::new("look", PlanStatus::Pending)]),
         Observation::Context(ContextUse::new(1, Some(2))),
-        Observation::Used(Usage { output_tokens: u64::MAX, cost_usd: Some(0.5), ..Usage::default() }),
+        Observation::Used(usage),
         Observation::Model("m".to_owned()),
         Observation::Denied("T".to_owned()),
         Observation::Activity,
@@ -98,7 +102,7 @@ fn remark() -> impl Strategy<Value = Observation> {
         Observation::Scheduled(true),
         Observation::Scheduled(false),
         Observation::PermissionMode("plan".to_owned()),
-        Observation::Notice(Notice { kind: NoticeKind::Warning, text: "mind".to_owned() }),
+        Observation::Notice(Notice::new(NoticeKind::Warning, "mind")),
         Observation::Error(Fault::new(ErrorCode::Dialog, "closed")),
         // A dialect can pass on a fault that it read from another session's stream.
         Observation::Error(
@@ -110,8 +114,12 @@ fn remark() -> impl Strategy<Value = Observation> {
 /// Every kind of [`Observation`].
 fn fact() -> impl Strategy<Value = Observation> {
     let ticket = || (1..6_u64).prop_map(Ticket);
-    let process = || (1..4_u32).prop_map(|pid| Process { pid, command: None });
-    let exited = |process| OrphanEnd { process, status: OrphanStatus::Exited, exit_code: Some(0), signal: None };
+    let process = || (1..4_u32).prop_map(Process::new);
+    let exited = |process| {
+        let mut end = OrphanEnd::new(process, OrphanStatus::Exited);
+        end.exit_code = Some(0);
+        end
+    };
     let reason = select(vec![Resolution::Answered, Resolution::BackendClosed, Resolution::Error]);
     let request = (name(), any::<(bool, bool)>(), option::of(task()));
     let subagent_content = (task(), option::of(name()), content());
@@ -208,7 +216,7 @@ proptest! {
         session.step(Step::Facts(results.map(Content::from).map(Observation::Content).collect()));
         while session.wait_for_deadline() {}
         let counts = session.tracker.counts();
-        prop_assert!(session.tracker.stopping().is_some() || (counts.user, counts.unowned, counts.input.unwrap_or(0)) == (0, 0, 0));
+        prop_assert!(session.tracker.is_stopping() || (counts.user, counts.unowned, counts.input.unwrap_or(0)) == (0, 0, 0));
     }
 
     #[test]
@@ -223,7 +231,7 @@ proptest! {
                 is_held = !is_held;
                 session.step(Step::Permit(is_held));
             }
-            prop_assert!(!(is_held && session.tracker.counts().is_idle() && session.tracker.stopping().is_none()));
+            prop_assert!(!(is_held && session.tracker.counts().is_idle() && !session.tracker.is_stopping()));
         }
         session.step(Step::Facts(vec![Observation::Gone]));
         session.assert_invariants();

@@ -100,7 +100,7 @@ proptest! {
         let mut session = play(&plans, || copies.next().unwrap());
         session.step(Step::Shutdown(Shutdown::Finish));
         while session.wait_for_deadline() {}
-        prop_assert!(session.tracker.stopping().is_some());
+        prop_assert!(session.tracker.is_stopping());
         session.step(Step::Facts(vec![Observation::Gone]));
         session.assert_invariants();
         prop_assert_eq!(session.outcomes(TurnKind::User).len(), plans.len());

@@ -40,8 +40,9 @@ impl Session {
     }
 
     pub fn with(change: impl FnOnce(&mut Config)) -> Self {
-        let mut config =
-            Config { sees_orphans: true, features: [turnwise::Feature::StopTask].into(), ..Config::default() };
+        let mut config = Config::default();
+        config.sees_orphans = true;
+        config.features = [turnwise::Feature::StopTask].into();
         change(&mut config);
         let now = Instant::now();
         let tracker = Tracker::new(config, now, SystemTime::UNIX_EPOCH);
@@ -109,15 +110,14 @@ impl Session {
         };
         let turns = |kind| state.turns.iter().filter(|open| open.turn.kind == kind).count() as u32;
         let tasks = |kind| state.tasks.iter().filter(|open| open.task.kind == kind).count() as u32;
-        let listed = Counts {
-            user: turns(TurnKind::User),
-            unowned: turns(TurnKind::Unowned),
-            background: tasks(TaskKind::Shell) + tasks(TaskKind::Unknown),
-            monitor: tasks(TaskKind::Monitor),
-            agent: tasks(TaskKind::Agent),
-            orphan: state.orphans.as_ref().map(|orphans| orphans.len() as u32),
-            input: state.input_requests.as_ref().map(|requests| requests.len() as u32),
-        };
+        let mut listed = Counts::default();
+        listed.user = turns(TurnKind::User);
+        listed.unowned = turns(TurnKind::Unowned);
+        listed.background = tasks(TaskKind::Shell) + tasks(TaskKind::Unknown);
+        listed.monitor = tasks(TaskKind::Monitor);
+        listed.agent = tasks(TaskKind::Agent);
+        listed.orphan = state.orphans.as_ref().map(|orphans| orphans.len() as u32);
+        listed.input = state.input_requests.as_ref().map(|requests| requests.len() as u32);
         assert_eq!(self.tracker.counts(), listed);
         assert!(state.turns.iter().filter(|open| open.state == TurnState::Running).count() <= 1);
         self.collect();

@@ -109,7 +109,7 @@ pub fn progress_bar(label: &str) -> impl FnMut(Progress) + use<> {
     let label = label.to_owned();
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     let mut shown = None;
-    move |Progress { stage, done, total }| {
+    move |Progress { stage, done, total, .. }| {
         let previous = shown.replace((stage, total));
         if previous != shown {
             let template = match total {

@@ -32,6 +32,7 @@ pub struct McpEntry {
 
 /// How an MCP server is reached.
 #[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum McpTransport {
     /// As a program, on its stdio.
     Stdio {

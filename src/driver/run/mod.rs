@@ -19,6 +19,7 @@ use crate::{
 
 /// What a run's stream yields.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::exhaustive_enums, reason = "a run yields events and then its end")]
 pub enum Progress<T = Value> {
     /// An event of its session.
     Event(Event),

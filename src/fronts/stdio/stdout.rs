@@ -21,6 +21,7 @@ static BYTES_WRITTEN: AtomicU64 = AtomicU64::new(0);
 
 /// The process's stdout, unbuffered. After a signal, [`Signals`](super::Signals) lets its reader finish.
 #[derive(Clone, Copy, Debug)]
+#[allow(clippy::exhaustive_structs, reason = "it is a handle with no state")]
 pub struct Stdout;
 
 /// It changes whenever the reader takes something.

@@ -24,6 +24,7 @@ const MOST_VALUES: usize = 100_000;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Command", description = "One line of a session's input.")]
+#[allow(clippy::exhaustive_structs, reason = "it only pairs a command with the client's reference")]
 pub struct Envelope {
     /// The command. A fault takes the same path, so that its `error` keeps its place in the stream.
     #[serde(flatten, serialize_with = "write_command", deserialize_with = "read_command")]

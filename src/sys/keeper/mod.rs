@@ -30,6 +30,7 @@ const STOPPING_TICK: Duration = Duration::from_millis(10);
 
 /// How an agent's processes are found on this platform.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::exhaustive_enums, reason = "the keeper has these two ways to find a process")]
 pub enum Containment {
     /// The kernel hands over every descendant, daemons included. Linux.
     Tree,

@@ -3,6 +3,7 @@
 /// A broken invariant, and where in the stream it showed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("at message {position}: {violation}")]
+#[non_exhaustive]
 pub struct Breach {
     /// The number of messages read, which is the `seq` that the last of them should have.
     pub position: u64,

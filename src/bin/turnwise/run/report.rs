@@ -60,7 +60,7 @@ pub fn denied(tool: &str, has_tool_lists: bool, permissions: &PermissionFlags) {
             "--sandbox workspace-write allows changes in the working directory".to_owned()
         }
         (false, _, Some(Sandbox::WorkspaceWrite)) => "--sandbox danger-full-access allows changes anywhere".to_owned(),
-        (false, _, Some(Sandbox::DangerFullAccess)) => "--bypass-permissions stops the agent from asking".to_owned(),
+        (false, _, Some(_)) => "--bypass-permissions stops the agent from asking".to_owned(),
     };
     say(format_args!("denied {tool}; {cure}"));
 }
