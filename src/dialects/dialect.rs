@@ -19,7 +19,7 @@ pub trait Dialect: Send + 'static {
     /// Takes something that the tracker wants.
     fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects);
 
-    /// When it next wants [`Input::Timeout`]. The followed file is read to its end first.
+    /// When it next wants [`Input::Timeout`]. The followed files are read to their ends first.
     fn deadline(&self) -> Option<Instant> {
         None
     }
@@ -34,7 +34,7 @@ pub enum Input<'a> {
         /// Its process id, which also leads its session.
         pid: u32,
     },
-    /// One line of its stdout, or of the file given to [`Effect::Follow`].
+    /// One line of its stdout, or of a file given to [`Effect::Follow`] or [`Effect::FollowAlso`].
     Line(&'a [u8]),
     /// Bytes from its terminal, cut anywhere.
     Terminal(&'a [u8]),
@@ -79,6 +79,10 @@ pub enum Effect {
     /// Give this file's lines, from this offset on, in place of any other's. It need not exist yet.
     /// If it is the same file, moved to another folder, its lines go on from where they were.
     Follow(PathBuf, u64),
+    /// Give all of this file's lines too, in no fixed order with those of other files. It need not exist yet.
+    FollowAlso(PathBuf),
+    /// Stop following a file that was given to [`Effect::FollowAlso`]. Lines that have been read may still come.
+    Unfollow(PathBuf),
     /// Give this file's contents whenever they change. It need not exist yet.
     Watch(PathBuf),
     /// Watch, in place of that file, the newest of its folder and extension that holds this text, once there is one.

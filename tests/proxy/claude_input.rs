@@ -139,7 +139,9 @@ fn input_mode_refuses_to_start_without_hooks() {
     let faked = Faked::idle();
     let refusal = |args: &[&str]| Proxy::startup_error(faked.proxy().arg("--user-input").args(args));
     assert!(refusal(&["--bare"]).contains("--bare"));
-    assert!(refusal(&["--settings", r#"{"disableAllHooks":true}"#]).contains("disableAllHooks in --settings"));
+    assert!(
+        refusal(&["--settings", r#"{"disableAllHooks":true}"#]).contains("disableAllHooks in the `settings` option")
+    );
     assert!(refusal(&["--settings", "missing.json"]).contains("missing.json"));
     for bad in ["0", "nan", "31536001", "soon"] {
         let error = Proxy::startup_error(faked.proxy().arg("--user-input").env("AGENTPROXY_INPUT_TIMEOUT_S", bad));

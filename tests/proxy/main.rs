@@ -18,6 +18,7 @@ macro_rules! at_both_speeds {
 
 mod arguments;
 mod claude_input;
+mod claude_vocabulary;
 mod clients;
 mod codex;
 mod commands;

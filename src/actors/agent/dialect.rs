@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    path::PathBuf,
     process::ExitStatus,
     time::{Duration, Instant},
 };
@@ -11,7 +12,7 @@ use tracing::Level;
 
 use super::{
     calls::Reply,
-    tailer::{Follow, Seek, Tailer},
+    tailer::{Follow, Seek, Tailer, Unfollow},
     writer::Write,
 };
 use crate::{
@@ -108,12 +109,19 @@ struct HeldBatch {
     awaits_scan: bool,
 }
 
+/// The tailer of a file from [`Effect::FollowAlso`]. A group's actors end together, so an idle one is used again.
+struct ExtraTailer {
+    file: Option<PathBuf>,
+    tailer: Addr<Tailer>,
+}
+
 pub(crate) struct DialectActor {
     translator: Translator,
     wiring: Wiring,
     redactor: Redactor,
     transcript: Option<Addr<Tailer>>,
     status_file: Option<Addr<Tailer>>,
+    extra_tailers: Vec<ExtraTailer>,
     stderr: Vec<u8>,
     /// What came before the keeper said that the agent had started, which a dialect is told first.
     early: Option<Vec<FromAgent>>,
@@ -139,6 +147,7 @@ impl DialectActor {
             redactor,
             transcript: None,
             status_file: None,
+            extra_tailers: Vec::new(),
             stderr: Vec::new(),
             early: Some(Vec::new()),
             early_actions: Vec::new(),
@@ -226,7 +235,8 @@ impl DialectActor {
         // One of our own, so that the count falls to zero even with nothing to read.
         ctx.address().do_send(FromAgent::Drained);
         self.drains_awaited += 1;
-        for tailer in self.transcript.iter().chain(&self.status_file) {
+        let extra = self.extra_tailers.iter().map(|extra| &extra.tailer);
+        for tailer in self.transcript.iter().chain(&self.status_file).chain(extra) {
             tailer.do_send(Drain);
             self.drains_awaited += 1;
         }
@@ -339,6 +349,20 @@ impl DialectActor {
                 let start = || group.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
                 self.transcript.get_or_insert_with(start).do_send(Follow(path, from));
             }
+            Effect::FollowAlso(path) => {
+                let tailer = match self.extra_tailers.iter().position(|extra| extra.file.is_none()) {
+                    Some(idle) => self.extra_tailers.swap_remove(idle).tailer,
+                    None => group.start("tailer", Tailer::lines(credits.clone(), ctx.address())),
+                };
+                tailer.do_send(Follow(path.clone(), 0));
+                self.extra_tailers.push(ExtraTailer { file: Some(path), tailer });
+            }
+            Effect::Unfollow(path) => {
+                if let Some(extra) = self.extra_tailers.iter_mut().find(|extra| extra.file.as_ref() == Some(&path)) {
+                    extra.file = None;
+                    extra.tailer.do_send(Unfollow);
+                }
+            }
             Effect::Watch(path) => {
                 let start = || group.start("tailer", Tailer::snapshots(ctx.address()));
                 self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
@@ -363,7 +387,10 @@ impl DialectActor {
 fn may_leave_orphans(fact: &Observation) -> bool {
     matches!(
         fact,
-        Observation::TurnEnded(_) | Observation::TaskEnded { .. } | Observation::Content(Content::ToolResult(_))
+        Observation::TurnEnded(_)
+            | Observation::TaskEnded { .. }
+            | Observation::Content(Content::ToolResult(_))
+            | Observation::TaskContent { content: Content::ToolResult(_), .. }
     )
 }
 

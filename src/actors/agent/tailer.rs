@@ -34,7 +34,9 @@ const COMPARED_BYTES: u64 = 1024;
 pub(crate) struct Follow(pub(crate) PathBuf, pub(crate) u64);
 /// Turn to the file beside the present one that holds this text, once there is one.
 pub(crate) struct Seek(pub(crate) String);
-message!(Follow, Seek);
+/// Close the file, and follow none until the next [`Follow`].
+pub(crate) struct Unfollow;
+message!(Follow, Seek, Unfollow);
 
 /// The name is part of it, since a new file can take a deleted one's inode.
 #[derive(PartialEq)]
@@ -144,7 +146,8 @@ impl Tailer {
     fn look_later(&mut self, more_to_read: bool, ctx: &mut Context<Self>) {
         let changed = self.changed.clone();
         let has_moved = matches!(self.mode, Mode::Lines(Lines { has_moved: true, .. }));
-        let poll = if self.watch.is_some() && !has_moved { SAFETY_POLL } else { POLL_WITHOUT_WATCH };
+        let poll =
+            if self.path.is_none() || (self.watch.is_some() && !has_moved) { SAFETY_POLL } else { POLL_WITHOUT_WATCH };
         let credits = match &self.mode {
             Mode::Lines(lines) => Some(lines.credits.clone()),
             Mode::Snapshots { .. } => None,
@@ -248,6 +251,19 @@ impl Handler<Follow> for Tailer {
         self.path = Some(path);
         self.watch = None;
         self.changed.notify_one();
+    }
+}
+
+impl Handler<Unfollow> for Tailer {
+    type Result = ();
+
+    fn handle(&mut self, _: Unfollow, _: &mut Context<Self>) {
+        if let Mode::Lines(lines) = &mut self.mode {
+            lines.file = None;
+            lines.identity = None;
+        }
+        self.path = None;
+        self.watch = None;
     }
 }
 

@@ -1,11 +1,10 @@
 use std::{
-    fs::File,
     io::{self, BufWriter, Write},
     path::PathBuf,
     process::ExitCode,
 };
 
-use turnwise::{Event, EventKind, dialects::claude::replay_transcript, messages::NoticeKind};
+use turnwise::{Event, EventKind, dialects::claude::replay_transcript_file, messages::NoticeKind};
 
 /// Play a recorded Claude Code transcript, with no agent, and print the events that it makes
 #[derive(clap::Args)]
@@ -35,19 +34,17 @@ pub fn main(args: &Args) -> ExitCode {
         }
         stdout.flush()
     };
-    let session_id = args.transcript.file_stem().unwrap_or_default().to_string_lossy();
-    let (code, problem) =
-        match File::open(&args.transcript).and_then(|file| replay_transcript(&session_id, file, print)) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
-            Err(error) => (2, error.to_string()),
-            Ok(_) if turns == 0 && unreadable > 0 => {
-                (2, "not a Claude Code transcript, which is JSON lines in UTF-8".to_owned())
-            }
-            Ok(counts) if args.assert_drained && !counts.is_idle() => {
-                (1, format!("not drained: {}", serde_json::json!(counts)))
-            }
-            Ok(_) => return ExitCode::SUCCESS,
-        };
+    let (code, problem) = match replay_transcript_file(&args.transcript, print) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        Err(error) => (2, error.to_string()),
+        Ok(_) if turns == 0 && unreadable > 0 => {
+            (2, "not a Claude Code transcript, which is JSON lines in UTF-8".to_owned())
+        }
+        Ok(counts) if args.assert_drained && !counts.is_idle() => {
+            (1, format!("not drained: {}", serde_json::json!(counts)))
+        }
+        Ok(_) => return ExitCode::SUCCESS,
+    };
     eprintln!("turnwise: {}: {problem}", args.transcript.display());
     ExitCode::from(code)
 }

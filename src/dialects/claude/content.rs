@@ -9,9 +9,8 @@ use serde::{
 use serde_json::Value;
 use strum::EnumString;
 
-use crate::{
-    dialects::Effects,
-    messages::{Basis, Content, Ending, Failure, NoticeKind, ToolAction, ToolResult, ToolStatus, ToolUse, Usage},
+use crate::messages::{
+    Basis, Content, ContextUse, Ending, Failure, ToolAction, ToolResult, ToolStatus, ToolUse, Usage,
 };
 
 pub(super) const COMMAND: Basis = Basis("marker:command");
@@ -30,6 +29,14 @@ impl Message {
     /// Whether Claude Code wrote it, and not the model.
     pub(super) fn is_synthetic(&self) -> bool {
         self.model.as_deref() == Some("<synthetic>")
+    }
+
+    /// What its request and the message itself came to.
+    pub(super) fn context_use(&self) -> Option<ContextUse> {
+        let usage = self.usage?.usage();
+        let parts = [usage.input_tokens, usage.cache_read_tokens, usage.cache_write_tokens, usage.output_tokens];
+        let used = parts.into_iter().fold(0, u64::saturating_add);
+        (used > 0).then(|| ContextUse::new(used, None))
     }
 }
 
@@ -57,13 +64,20 @@ impl Body {
     }
 
     pub(super) fn has_tool_result(&self) -> bool {
-        self.0.iter().any(|block| matches!(block.kind, BlockKind::ToolResult))
+        self.answered_call().is_some()
+    }
+
+    /// The id of the call whose result this is. Claude gives each result a message of its own.
+    pub(super) fn answered_call(&self) -> Option<&str> {
+        let result = self.0.iter().find(|block| matches!(block.kind, BlockKind::ToolResult))?;
+        Some(&result.tool_use_id)
     }
 
     pub(super) fn ends_with_text(&self) -> bool {
         self.0.last().is_some_and(|block| matches!(block.kind, BlockKind::Text))
     }
 
+    /// Calls and results still lack what [`Tools`](super::tools::Tools) adds.
     pub(super) fn into_content(self) -> impl Iterator<Item = Content> {
         self.0.into_iter().filter_map(Block::into_content)
     }
@@ -162,16 +176,20 @@ impl Tokens {
 
 /// Counts each message once, though each of its blocks repeats its usage.
 #[derive(Debug, Default)]
-pub(super) struct Meter(Option<(String, Tokens)>);
+pub(super) struct UsageCounter {
+    last_message_id: Option<String>,
+    /// What has been counted of that message.
+    counted: Usage,
+}
 
-impl Meter {
+impl UsageCounter {
     pub(super) fn read(&mut self, message: &Message) -> Usage {
-        let tokens = message.usage.unwrap_or_default();
-        let last = std::mem::replace(&mut self.0, message.id.clone().map(|id| (id, tokens)));
-        match last.filter(|(id, _)| Some(id) == message.id.as_ref()) {
-            Some((_, counted)) => tokens.usage().beyond(counted.usage()),
-            None => Usage { model_turns: 1, ..tokens.usage() },
-        }
+        let usage = message.usage.unwrap_or_default().usage();
+        let is_same_message = message.id.is_some() && message.id == self.last_message_id;
+        let added = if is_same_message { usage.beyond(self.counted) } else { Usage { model_turns: 1, ..usage } };
+        self.last_message_id.clone_from(&message.id);
+        self.counted = usage;
+        added
     }
 }
 
@@ -186,16 +204,6 @@ pub(super) struct RateLimit {
 pub(super) fn halted(reason: Option<String>) -> Ending {
     let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
     Ending::failed(Basis::BLOCKED, Failure::Halted, format!("a hook stopped the turn{reason}"))
-}
-
-/// Takes a message that Claude itself has sent to the model. Only its words tell that it asks for the rest of an answer.
-pub(super) fn note_continuation(text: &str, effects: &mut Effects) {
-    if ["Output token limit hit. Resume", "Your response above was cut off mid-stream. Resume"]
-        .iter()
-        .any(|words| text.starts_with(words))
-    {
-        effects.notice(NoticeKind::Continued, "the model's reply was cut short, and goes on");
-    }
 }
 
 /// The exit code in a task's summary, which is the only place that has it. The command's own words come first.

@@ -9,6 +9,7 @@ use super::{
     profile::Profile,
     schedule::Schedule,
     settings::{Layers, add_weaker},
+    tools::{Folders, TodoList, Tools},
     trust::Sources,
     untrusted,
 };
@@ -22,10 +23,11 @@ use crate::{
 };
 
 const PERMISSION_MODES: [&str; 6] = ["manual", "default", "acceptEdits", "auto", "dontAsk", "plan"];
+const BYPASS: &str = "bypassPermissions";
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 
 /// A launch that each interface completes in its own way.
-pub(super) struct Draft {
+pub(super) struct CommonLaunch {
     pub(super) launch: Launch,
     /// The caller's, to which ours are added. A second `--settings` would replace the first.
     pub(super) settings: Map<String, Value>,
@@ -42,13 +44,20 @@ pub(super) struct Conversation {
     pub(super) is_resumed: bool,
     pub(super) transcript: PathBuf,
     pub(super) schedule: Schedule,
+    todo_list: TodoList,
+}
+
+/// The fact that Claude is in this permission mode. It reports `manual` by its older name, `default`.
+pub(super) fn permissions_in(mode: &str) -> Observation {
+    let mode = if mode == "default" { "manual" } else { mode };
+    Observation::Permissions(Permissions { bypass: mode == BYPASS, mode: Some(mode.to_owned()), sandbox: None })
 }
 
 pub(super) fn refusal(message: impl Into<String>) -> Fault {
     Fault::new(ErrorCode::BadOptions, message)
 }
 
-impl Draft {
+impl CommonLaunch {
     pub(super) fn new(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Self, Fault> {
         let mut launch = Launch { env: site.env.clone(), ..Launch::default() };
         // A Claude started by another Claude's tool would otherwise write no transcript.
@@ -74,12 +83,18 @@ impl Draft {
             disable_git_programs(&sources.folder, &mut launch.env, &mut left_out)?;
         }
         let layers = Layers::read(&profile, &settings, &sources.files(&profile));
-        let mut draft = Self { launch, settings, profile, sources, layers, left_out, conversation };
-        draft.restore_users_mcp_servers(site);
-        draft.sign_in(site)?;
-        draft.permissions(options, site)?;
-        draft.model_and_context(options, site)?;
-        Ok(draft)
+        let mut common = Self { launch, settings, profile, sources, layers, left_out, conversation };
+        common.restore_users_mcp_servers(site);
+        common.sign_in(site)?;
+        common.permissions(options, site)?;
+        common.model_and_context(options, site)?;
+        Ok(common)
+    }
+
+    /// What describes the conversation's calls and results.
+    pub(super) fn take_tools(&mut self, site: &Site<'_>) -> Tools {
+        let folders = Folders { cwd: site.cwd.to_owned(), home: self.profile.home.clone() };
+        Tools::new(folders, std::mem::take(&mut self.conversation.todo_list))
     }
 
     /// The caller's own arguments come last, so that they win.
@@ -134,20 +149,38 @@ impl Draft {
         if options.bypass_permissions && stated.is_some() && !site.is_woken {
             return Err(refusal("a permission mode cannot be combined with bypassing permissions"));
         }
-        let is_overruled = options.bypass_permissions && self.layers.forbid_bypassing();
-        if is_overruled {
-            self.launch.findings.push(Observation::Permissions(Permissions { bypass: false, ..Default::default() }));
-        } else if options.bypass_permissions {
+        if options.bypass_permissions && !self.layers.forbid_bypassing() {
             // A session that was parked in plan mode wakes in it.
             if stated != Some("plan") {
                 self.launch.args(["--dangerously-skip-permissions"]);
+                self.launch.findings.push(permissions_in(BYPASS));
                 return Ok(());
             }
             self.launch.args(["--allow-dangerously-skip-permissions"]);
         }
         let mode = stated.or(self.layers.strict_default_mode()).unwrap_or("manual");
         self.launch.args(["--permission-mode", one_of("permission mode", mode, &PERMISSION_MODES)?]);
+        self.launch.findings.push(permissions_in(self.mode_that_holds(mode)));
         Ok(())
+    }
+
+    /// The caller's own arguments beat our mode, and settings can forbid two of the modes.
+    fn mode_that_holds<'a>(&'a self, ours: &'a str) -> &'a str {
+        let mut mode = ours;
+        let mut args = self.sources.args.iter().filter_map(|arg| arg.to_str());
+        while let Some(arg) = args.next() {
+            match arg {
+                "--dangerously-skip-permissions" if !self.layers.forbid_bypassing() => return BYPASS,
+                "--permission-mode" => mode = args.next().unwrap_or(mode),
+                _ => mode = arg.strip_prefix("--permission-mode=").unwrap_or(mode),
+            }
+        }
+        let disables = |setting: &&str| self.layers.value(setting).is_some_and(|(value, _)| value == "disable");
+        match mode {
+            BYPASS if self.layers.forbid_bypassing() => "manual",
+            "auto" if ["/disableAutoMode", "/permissions/disableAutoMode"].iter().any(disables) => "manual",
+            mode => mode,
+        }
     }
 
     fn model_and_context(&mut self, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
@@ -211,28 +244,42 @@ fn conversation(
         Some(id) if !options.fork => {
             launch.args(["--resume", &id]);
             let transcript = history.unwrap_or_else(|| profile.new_transcript(&id));
-            Conversation { id, is_resumed: true, transcript, schedule }
+            let todo_list = TodoList::saved_in(&profile.todo_folder(&id));
+            Conversation { id, is_resumed: true, transcript, schedule, todo_list }
         }
         base => {
             let id = options.session_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
             launch.args(base.iter().flat_map(|base| ["--resume", base, "--fork-session"])).args(["--session-id", &id]);
-            Conversation { transcript: profile.new_transcript(&id), id, is_resumed: false, schedule }
+            Conversation {
+                transcript: profile.new_transcript(&id),
+                id,
+                is_resumed: false,
+                schedule,
+                todo_list: TodoList::default(),
+            }
         }
     })
 }
 
 /// Why Claude exited before it was ready, from what it printed, with the cure.
 pub(super) fn startup_failure(exit: &Exit, said: &str) -> Fault {
+    const UNKNOWN_CONVERSATION: &str = "No conversation found";
     const CURES: [(&str, &str); 5] = [
         ("root/sudo", "run as another user, set IS_SANDBOX=1 if this is a sandbox, or do not bypass permissions"),
-        ("No conversation found", "check the session id, or start a new session"),
+        (UNKNOWN_CONVERSATION, "check the session id, or start a new session"),
         ("already in use", "choose another session id, or resume that one"),
         ("unknown option", "check the arguments, or update Claude Code, which may be too old to know that option"),
         ("--json-schema", "write the schema in JSON Schema draft 7"),
     ];
     let cure = CURES.iter().find(|(sign, _)| said.contains(sign));
     let cure = cure.map_or("run it by hand in this folder to see why", |(_, cure)| cure);
-    let code = if said.contains("--json-schema") { ErrorCode::BadOptions } else { ErrorCode::Startup };
+    let code = if said.contains("--json-schema") {
+        ErrorCode::BadOptions
+    } else if said.contains(UNKNOWN_CONVERSATION) {
+        ErrorCode::UnknownConversation
+    } else {
+        ErrorCode::Startup
+    };
     let said = if said.is_empty() { String::new() } else { format!(" with \"{said}\"") };
     Fault::new(code, format!("claude exited during start-up ({}){said}; {cure}", exit.status))
 }

@@ -1,5 +1,6 @@
 //! Claude Code: headless by default, or through its terminal interface.
 
+mod answer;
 mod api_error;
 mod command_output;
 mod content;
@@ -17,6 +18,7 @@ mod schedule;
 mod settings;
 mod skipped;
 mod subagents;
+mod tools;
 mod trust;
 mod tui;
 mod untrusted;
@@ -25,7 +27,7 @@ use std::path::PathBuf;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::settings::anchor_paths;
-pub use self::tui::replay_transcript;
+pub use self::tui::{replay_transcript, replay_transcript_file};
 pub(crate) use self::untrusted::instructions_hook_main;
 use super::binary::Binary;
 

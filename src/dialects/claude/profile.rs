@@ -58,6 +58,11 @@ impl Profile {
         servers
     }
 
+    /// Where Claude keeps the items of a conversation's to-do list.
+    pub(super) fn todo_folder(&self, session_id: &str) -> PathBuf {
+        self.directory.join("tasks").join(session_id)
+    }
+
     pub(super) fn keybindings(&self) -> PathBuf {
         self.directory.join("keybindings.json")
     }

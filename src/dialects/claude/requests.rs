@@ -3,9 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
+use super::tools::Folders;
 use crate::{
     dialects::Effects,
-    messages::{Approval, Ask, Choice, Decision, NoticeKind, Question, json},
+    messages::{Approval, Ask, Choice, Decision, NoticeKind, Question, ToolAction, json},
 };
 
 pub(super) const QUESTION_TOOL: &str = "AskUserQuestion";
@@ -38,30 +39,35 @@ pub(super) fn read_input(tool: &str, input: Option<&RawValue>, effects: &mut Eff
     input.map_or(Ok(Value::Null), json::whole).map_err(tell).ok()
 }
 
-/// What a call of this tool asks of a person.
-pub(super) fn ask(tool: &str, input: &Value, cwd: &str) -> Ask {
+/// A call that waits for a person.
+pub(super) struct WaitingCall<'a> {
+    pub(super) tool: &'a str,
+    pub(super) input: &'a Value,
+    pub(super) tool_use_id: Option<String>,
+    /// Claude's reason for asking.
+    pub(super) reason: Option<String>,
+}
+
+/// What the call asks of that person.
+pub(super) fn ask(call: WaitingCall<'_>, folders: &Folders) -> Ask {
+    let WaitingCall { tool, input, tool_use_id, reason } = call;
     if tool == QUESTION_TOOL {
         return Ask::Questions(native_questions(input).into_iter().map(question).collect());
     }
+    let action = folders.action(tool, input);
+    let operation = match &action {
+        ToolAction::Run { command } if tool == "Bash" => command.clone(),
+        _ => input.to_string(),
+    };
     let native = [
         ("agent", json!("claude")),
         ("tool", json!(tool)),
         ("input", input.clone()),
-        ("cwd", json!(cwd)),
+        ("cwd", json!(folders.cwd.to_string_lossy())),
         ("scope", json!("operation")),
     ];
-    Ask::Approval(Approval {
-        action: Default::default(),
-        tool_use_id: None,
-        reason: None,
-        tool: tool.to_owned(),
-        operation: input["command"]
-            .as_str()
-            .filter(|_| tool == "Bash")
-            .map_or_else(|| input.to_string(), str::to_owned),
-        allowable: true,
-        native: native.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
-    })
+    let native = native.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    Ask::Approval(Approval { tool_use_id, reason, native, ..Approval::new(tool, operation, action) })
 }
 
 fn question(native: NativeQuestion) -> Question {

@@ -74,9 +74,11 @@ impl Schedule {
             message: Message,
             tool_use_result: Option<Box<RawValue>>,
         }
-        let (mut schedule, mut calls) = (Self::default(), HashMap::<String, String>::new());
+        let mut schedule = Self::default();
+        let mut calls = HashMap::<String, String>::new();
         // It begins the names of both tools, and spares most lines a parse.
-        let (cron, mut line) = (memmem::Finder::new("Cron"), Vec::new());
+        let cron = memmem::Finder::new("Cron");
+        let mut line = Vec::new();
         loop {
             line.clear();
             if !transcript.read_until(b'\n', &mut line).is_ok_and(|size| size > 0) {
@@ -122,7 +124,11 @@ impl Schedule {
                 let last_due = next_fire_at.filter(|_| recurring == Some(false));
                 self.jobs.push(Job { name: Name::Cron(id.unwrap_or_default()), last_due });
             }
-            DELETE => report().id.into_iter().for_each(|id| self.remove(&Name::Cron(id))),
+            DELETE => {
+                if let Some(id) = report().id {
+                    self.remove(&Name::Cron(id));
+                }
+            }
             WAKEUP => {
                 let Report { scheduled_for, stopped, outside_loop, .. } = report();
                 self.remove(&Name::Wakeup);

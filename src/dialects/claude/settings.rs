@@ -38,7 +38,7 @@ pub(super) struct Layers {
 
 impl Layers {
     pub(super) fn read(profile: &Profile, given: &Map<String, Value>, files: &[PathBuf]) -> Self {
-        let given = Layer { name: "--settings".to_owned(), values: Value::Object(given.clone()) };
+        let given = Layer { name: "the `settings` option".to_owned(), values: Value::Object(given.clone()) };
         let managed = [profile.remote_policy()].into_iter().chain(policy_files(MANAGED_DIRECTORY.as_ref()));
         Self {
             managed: managed.map(|file| Layer::read(&file)).collect(),

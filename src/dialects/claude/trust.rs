@@ -76,7 +76,8 @@ impl Sources {
 
     /// The rules with a pattern that the caller's own `--disallowedTools` holds.
     pub(super) fn denied_by_flags(&self) -> Vec<String> {
-        let (mut rules, mut is_in_list) = (Vec::new(), false);
+        let mut rules = Vec::new();
+        let mut is_in_list = false;
         for arg in self.args.iter().filter_map(|arg| arg.to_str()) {
             if arg.starts_with('-') {
                 is_in_list = arg.starts_with("--disallowed");

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     driver::{RunError, RunErrorKind, Verdict},
     messages::{
-        ErrorCode, Event, EventKind, Failure, Fault, Notice, NoticeKind, OrphanStatus, Outcome, Process, TaskId,
-        TaskStart, TaskStatus, TurnEnd, TurnKind, Usage,
+        ErrorCode, Event, EventKind, Failure, Fault, OrphanStatus, Outcome, Process, TaskId, TaskStart, TaskStatus,
+        TurnEnd, TurnKind, Usage,
     },
 };
 
@@ -26,7 +26,8 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct VerdictFold {
     session_id: Option<String>,
-    speech: Speech,
+    /// The running turn's last text, which stands for the answer of a turn that fails without one.
+    last_text: String,
     usage: Usage,
     denied: Vec<String>,
     /// The ending that the verdict rests on.
@@ -45,38 +46,6 @@ pub struct VerdictFold {
     fatal_error: Option<Fault>,
 }
 
-/// The last thing that the agent said in the running turn.
-#[derive(Debug, Default)]
-struct Speech {
-    /// The earlier pieces of a reply that was cut short.
-    beginning: String,
-    last_piece: String,
-    /// No tool has been called since the last piece.
-    is_speaking: bool,
-    /// The next text goes on from the last.
-    is_continued: bool,
-}
-
-impl Speech {
-    fn add(&mut self, text: &str) {
-        if self.is_continued {
-            self.beginning += &self.last_piece;
-        } else if text.trim().is_empty() {
-            return;
-        } else {
-            self.beginning.clear();
-        }
-        text.clone_into(&mut self.last_piece);
-        self.is_speaking = true;
-        self.is_continued = false;
-    }
-
-    /// A model that has said its answer before its last tool call may end with nothing, which replaces nothing.
-    fn into_answer(self, named: Option<&str>) -> String {
-        self.beginning + named.filter(|answer| !answer.trim().is_empty()).unwrap_or(&self.last_piece)
-    }
-}
-
 impl VerdictFold {
     /// Takes the next event. Returns true at the one that decides the run.
     pub fn note(&mut self, event: &Event) -> bool {
@@ -84,14 +53,7 @@ impl VerdictFold {
             EventKind::Ready(ready) => self.session_id = Some(ready.session_id.clone()),
             EventKind::Session { session_id } => self.session_id = Some(session_id.clone()),
             kind if self.is_decided => self.note_closing(kind),
-            EventKind::Text { text } => self.speech.add(text),
-            EventKind::Notice(Notice { kind: NoticeKind::Continued, .. }) => {
-                self.speech.is_continued = self.speech.is_speaking;
-            }
-            EventKind::ToolUse(_) => {
-                self.speech.is_speaking = false;
-                self.speech.is_continued = false;
-            }
+            EventKind::Text { text } if !text.trim().is_empty() => self.last_text.clone_from(text),
             EventKind::Error(fault) if fault.fatal => self.fatal_error = Some(fault.clone()),
             EventKind::TurnEnd(end) => {
                 self.turn_ended(end, event.turn.is_some_and(|turn| turn.kind == TurnKind::Unowned));
@@ -133,7 +95,8 @@ impl VerdictFold {
             }
         }
         self.awaited.clone_from(&end.awaited);
-        let answer = std::mem::take(&mut self.speech).into_answer(end.answer.as_deref());
+        let last_text = std::mem::take(&mut self.last_text);
+        let answer = end.answer.clone().unwrap_or(last_text);
         let has_met_schema = self.last_end.as_ref().is_some_and(|earlier| earlier.structured.is_some());
         if has_met_schema && end.failure == Some(Failure::SchemaUnmet) {
             // A woken turn that only remarks on a task takes nothing away from the answer.

@@ -4,24 +4,41 @@ use serde_json::{Value, json};
 
 use super::{
     Headless,
+    control_lines::{ControlRequest, HookInput, RequestBody, Response, ResponseBody},
     hooks::LISTING,
-    line::{Answer, Asking, ControlRequest, Response},
 };
 use crate::{
     dialects::{
         Effect, Effects,
-        claude::requests::{self, DISMISSAL, QUESTION_TOOL},
+        claude::{
+            launch::permissions_in,
+            requests::{self, DISMISSAL, QUESTION_TOOL, WaitingCall},
+        },
     },
-    messages::{Asked, Decision, ErrorCode, Fault, Observation, Permissions, Resolution, TaskId},
+    messages::{Ask, Asked, Decision, ErrorCode, Fault, Observation, Resolution, TaskId, json},
 };
 
 const INITIALIZE: &str = "initialize";
+/// The tools that can change the working directory, which only the input of a hook then tells.
+const MOVING_TOOLS: &str = "Bash|PowerShell|EnterWorktree|ExitWorktree";
 /// Where a credential comes from when it cannot be refreshed.
 const STATIC_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 
+/// A call that Claude has asked about.
+#[derive(Debug)]
+pub(super) struct AskedCall {
+    tool: String,
+    input: Value,
+}
+
 pub(super) fn initialize(effects: &mut Effects) {
-    // A client can stop each task by itself. Unless Claude is told so, an interrupt also stops every subagent.
-    let request = json!({ "subtype": INITIALIZE, "perTaskStopAffordance": true });
+    let request = json!({
+        "subtype": INITIALIZE,
+        // A client can stop each task by itself. Unless Claude is told so, an interrupt also stops every subagent.
+        "perTaskStopAffordance": true,
+        "forwardSubagentText": true,
+        "hooks": { "PostToolUse": [{ "matcher": MOVING_TOOLS, "hookCallbackIds": ["cwd"] }] },
+    });
     send(&json!({ "type": "control_request", "request_id": INITIALIZE, "request": request }), effects);
 }
 
@@ -52,7 +69,7 @@ impl Headless {
     }
 
     pub(super) fn resolve(&mut self, key: String, decision: Decision, effects: &mut Effects) {
-        let Some((tool, input)) = self.requests.remove(&key) else {
+        let Some(AskedCall { tool, input }) = self.requests.remove(&key) else {
             return;
         };
         let mut response = requests::verdict(&input, &decision);
@@ -65,7 +82,11 @@ impl Headless {
     }
 
     pub(super) fn asked(&mut self, ControlRequest { request_id, request }: ControlRequest, effects: &mut Effects) {
-        let request = request.and_then(|request| serde_json::from_str::<Asking>(request.get()).ok());
+        let request = request.and_then(|request| serde_json::from_str::<RequestBody>(request.get()).ok());
+        if let Some(hook) = request.as_ref().filter(|request| request.subtype == "hook_callback") {
+            self.note_working_directory(hook);
+            return reply(&request_id, json!({}), effects);
+        }
         let Some(request) = request.filter(|request| request.subtype == "can_use_tool") else {
             let refusal =
                 json!({ "subtype": "error", "request_id": request_id, "error": "this host does not support that" });
@@ -74,14 +95,31 @@ impl Headless {
         let Some(input) = requests::read_input(&request.tool_name, request.input.as_deref(), effects) else {
             return reply(&request_id, requests::verdict(&Value::Null, &Decision::Deny), effects);
         };
+        let call = WaitingCall {
+            tool: &request.tool_name,
+            input: &input,
+            tool_use_id: request.tool_use_id.clone(),
+            reason: request.reason(),
+        };
+        let ask = requests::ask(call, &self.tools.folders);
+        if let (Ask::Approval(approval), Some(id)) = (&ask, &request.tool_use_id) {
+            self.tools.correct_action(id, &approval.action);
+        }
         effects.observe(Observation::InputAsked(Box::new(Asked {
             key: request_id.clone(),
-            ask: requests::ask(&request.tool_name, &input, &self.cwd),
+            ask,
             blocking: true,
             task: request.agent_id.map(TaskId),
             auto_resolution_ms: None,
         })));
-        self.requests.insert(request_id, (request.tool_name, input));
+        self.requests.insert(request_id, AskedCall { tool: request.tool_name, input });
+    }
+
+    fn note_working_directory(&mut self, hook: &RequestBody) {
+        let input = hook.input.as_ref().and_then(|input| json::parse(input.get().as_bytes()).ok());
+        if let Some(HookInput { cwd, agent_id: None }) = input {
+            self.tools.folders.cwd = cwd;
+        }
     }
 
     pub(super) fn answered(&mut self, Response { request_id, error, response }: Response, effects: &mut Effects) {
@@ -93,17 +131,14 @@ impl Headless {
                 )));
             }
             (INITIALIZE, None) => {
-                let Answer { account, current_permission_mode, .. } = response.unwrap_or_default();
+                let ResponseBody { account, current_permission_mode, .. } = response.unwrap_or_default();
                 let is_in_use = |source: &&str| account["tokenSource"] == *source || account["apiKeySource"] == *source;
                 self.key_is_static |= STATIC_SOURCES.iter().any(is_in_use);
                 self.is_ready = true;
                 self.schedule.report(effects);
                 // A managed policy can overrule the mode that was asked for.
                 if let Some(mode) = current_permission_mode {
-                    effects.observe(Observation::Permissions(Permissions {
-                        bypass: mode == "bypassPermissions",
-                        ..Default::default()
-                    }));
+                    effects.observe(permissions_in(&mode));
                 }
                 effects.observe(Observation::Ready {
                     session_id: self.session_id.clone(),

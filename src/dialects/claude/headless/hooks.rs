@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 
-use super::{control::send, line::HookNews, tasks::Tasks, values::HookOutcome};
+use super::{control::send, line::HookLine, tasks::Tasks, values::HookOutcome};
 use crate::{dialects::Effects, messages::TaskStatus};
 
 /// The id of our request for the list.
@@ -38,25 +38,25 @@ impl Hooks {
         self.uncounted.values().any(|hook| !hook.has_asked_to_wake)
     }
 
-    pub(super) fn started(&mut self, news: HookNews) {
+    pub(super) fn started(&mut self, line: HookLine) {
         let hook =
-            Hook { event: news.hook_event, name: news.hook_name, has_asked_to_wake: false, was_looked_up: false };
-        self.uncounted.insert(news.hook_id, hook);
+            Hook { event: line.hook_event, name: line.hook_name, has_asked_to_wake: false, was_looked_up: false };
+        self.uncounted.insert(line.hook_id, hook);
     }
 
-    pub(super) fn ended(&mut self, news: &HookNews, tasks: &mut Tasks, effects: &mut Effects) {
-        let wakes = news.exit_code == Some(WAKE);
-        match self.uncounted.get_mut(&news.hook_id) {
+    pub(super) fn ended(&mut self, line: &HookLine, tasks: &mut Tasks, effects: &mut Effects) {
+        let wakes = line.exit_code == Some(WAKE);
+        match self.uncounted.get_mut(&line.hook_id) {
             // Its wake may still be queued when the turn ends.
             Some(hook) if wakes => hook.has_asked_to_wake = true,
-            Some(_) => _ = self.uncounted.remove(&news.hook_id),
+            Some(_) => _ = self.uncounted.remove(&line.hook_id),
             None => {
-                let status = match news.outcome.parse() {
+                let status = match line.outcome.parse() {
                     Ok(HookOutcome::Success) => TaskStatus::Completed,
                     Ok(HookOutcome::Cancelled) => TaskStatus::Stopped,
                     Ok(HookOutcome::Error) | Err(_) => TaskStatus::Failed,
                 };
-                tasks.hook_ended(&news.hook_id, status, news.exit_code, wakes, effects);
+                tasks.hook_ended(&line.hook_id, status, line.exit_code, wakes, effects);
             }
         }
     }

@@ -10,7 +10,7 @@ use super::Headless;
 use crate::{
     dialects::{
         History, Options, Plan, Site,
-        claude::{Claude, launch::Draft, skipped},
+        claude::{Claude, launch::CommonLaunch, skipped},
     },
     messages::Fault,
 };
@@ -21,8 +21,8 @@ const DRAFT_7_KEYWORDS: &str = "$id $ref $defs definitions title description def
     additionalProperties dependencies propertyNames if then else allOf anyOf oneOf not";
 
 pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
-    let mut draft = Draft::new(claude, options, site)?;
-    let launch = &mut draft.launch;
+    let mut common = CommonLaunch::new(claude, options, site)?;
+    let launch = &mut common.launch;
     if !options.subagents.is_empty() {
         launch.file_option("--agents", site.scratch, json!(options.subagents).to_string());
     }
@@ -56,17 +56,17 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     launch.args(["--include-hook-events"]);
 
     let dialect = Headless {
-        session_id: draft.conversation.id.clone(),
-        cwd: site.cwd.to_string_lossy().into_owned(),
-        transcripts: draft.conversation.transcript.parent().unwrap_or(site.cwd).to_owned(),
-        project_trusted: draft.sources.project_trusted(),
+        session_id: common.conversation.id.clone(),
+        tools: common.take_tools(site),
+        transcripts: common.conversation.transcript.parent().unwrap_or(site.cwd).to_owned(),
+        project_trusted: common.sources.project_trusted(),
         is_literal: !options.interpret_prompts,
         has_history: options.history != History::New,
         key_is_static: site.credential.is_some(),
-        schedule: std::mem::take(&mut draft.conversation.schedule),
+        schedule: std::mem::take(&mut common.conversation.schedule),
         ..Headless::default()
     };
-    Ok(Plan { launch: draft.finish(site), dialect: skipped::reported(Box::new(dialect), options, site) })
+    Ok(Plan { launch: common.finish(site), dialect: skipped::reported(Box::new(dialect), options, site) })
 }
 
 /// Claude's validator knows no later draft, and rejects any other keyword. Ours still holds the answer to the schema as it was given.
@@ -75,7 +75,9 @@ fn as_draft_7(schema: &Value) -> Value {
     ReplacePrefixItems::default().transform(&mut schema);
     let keep_known = |schema: &mut Schema| {
         let is_known = |keyword: &str| DRAFT_7_KEYWORDS.split_whitespace().any(|known| known == keyword);
-        schema.as_object_mut().into_iter().for_each(|keywords| keywords.retain(|keyword, _| is_known(keyword)));
+        if let Some(keywords) = schema.as_object_mut() {
+            keywords.retain(|keyword, _| is_known(keyword));
+        }
     };
     RecursiveTransform(keep_known).transform(&mut schema);
     schema.to_value()

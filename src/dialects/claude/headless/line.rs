@@ -1,17 +1,15 @@
 //! One line of Claude's stream-json output.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, path::PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::{
-    dialects::claude::{
-        content::{Body, Message, RateLimit, Tokens},
-        notification::Origin,
-        schedule::WakeSource,
-    },
-    messages::Usage,
+use crate::dialects::claude::{
+    content::{Body, Message, RateLimit},
+    notification::Origin,
+    schedule::WakeSource,
+    tools::PermissionDecision,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -39,8 +37,9 @@ pub(super) enum Kind {
 pub(super) struct Line<'a> {
     #[serde(rename = "type")]
     pub(super) kind: Kind,
-    #[serde(borrow)]
-    pub(super) parent_tool_use_id: Option<&'a RawValue>,
+    /// The call that launched the subagent whose line this is.
+    pub(super) parent_tool_use_id: Option<String>,
+    pub(super) agent_id: Option<String>,
     pub(super) event: StreamEvent,
     pub(super) message: Option<Box<Message>>,
     pub(super) user_message_uuids: Vec<String>,
@@ -52,9 +51,20 @@ pub(super) struct Line<'a> {
     pub(super) error: Option<&'a RawValue>,
     #[serde(borrow)]
     pub(super) tool_use_result: Option<&'a RawValue>,
+    pub(super) tool_result_meta: Vec<ResultMeta>,
     pub(super) api_error_params: Option<Box<Value>>,
     pub(super) local_command_run: Option<Box<Value>>,
     pub(super) local_command_outcome: Option<CommandOutcome>,
+}
+
+/// What Claude tells of a result, beside its content.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ResultMeta {
+    pub(super) id: String,
+    pub(super) non_execution_kind: Option<String>,
+    pub(super) permission_decision: Option<PermissionDecision>,
+    pub(super) write_kind: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -104,6 +114,7 @@ pub(super) struct Delta {
 pub(super) enum System {
     Init {
         session_id: Option<String>,
+        cwd: Option<PathBuf>,
         #[serde(default)]
         mcp_servers: Vec<McpStatus>,
     },
@@ -129,16 +140,16 @@ pub(super) enum System {
         #[serde(rename = "permissionMode")]
         permission_mode: Option<String>,
     },
-    HookStarted(HookNews),
-    HookResponse(HookNews),
+    HookStarted(HookLine),
+    HookResponse(HookLine),
     SessionStateChanged {
         state: String,
     },
-    TaskStarted(TaskNews),
-    TaskUpdated(TaskNews),
-    TaskNotification(TaskNews),
+    TaskStarted(TaskLine),
+    TaskUpdated(TaskLine),
+    TaskNotification(TaskLine),
     BackgroundTasksChanged {
-        tasks: Vec<TaskNews>,
+        tasks: Vec<TaskLine>,
         #[serde(default)]
         waiting_task_ids: Vec<String>,
     },
@@ -148,7 +159,7 @@ pub(super) enum System {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct HookNews {
+pub(super) struct HookLine {
     pub(super) hook_id: String,
     pub(super) hook_name: String,
     pub(super) hook_event: String,
@@ -190,7 +201,7 @@ pub(super) struct UsageLimit {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct TaskNews {
+pub(super) struct TaskLine {
     pub(super) task_id: String,
     pub(super) task_type: String,
     pub(super) tool_use_id: Option<String>,
@@ -206,7 +217,7 @@ pub(super) struct TaskNews {
     pub(super) ambient: bool,
 }
 
-impl TaskNews {
+impl TaskLine {
     /// Whether it is the unhappy end of the subagent in which a `/command` ran.
     pub(super) fn is_failed_fork(&self) -> bool {
         self.ambient && self.summary.starts_with('/') && self.status != "completed"
@@ -227,102 +238,4 @@ pub(super) struct Lifecycle<'a> {
 #[derive(Debug, Deserialize)]
 pub(super) struct RateLimitEvent {
     pub(super) rate_limit_info: RateLimit,
-}
-
-#[derive(Debug, Deserialize)]
-pub(super) struct ControlRequest {
-    pub(super) request_id: String,
-    /// Read apart, since it is owed a reply whatever it holds.
-    pub(super) request: Option<Box<RawValue>>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Asking {
-    pub(super) subtype: String,
-    pub(super) tool_name: String,
-    pub(super) input: Option<Box<RawValue>>,
-    pub(super) agent_id: Option<String>,
-}
-
-#[derive(Debug, Deserialize)]
-pub(super) struct ControlResponse {
-    pub(super) response: Response,
-}
-
-#[derive(Debug, Deserialize)]
-pub(super) struct Response {
-    pub(super) request_id: String,
-    pub(super) error: Option<String>,
-    pub(super) response: Option<Answer>,
-}
-
-/// What is read of the answers to `initialize` and `get_hooks_listing`.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Answer {
-    pub(super) account: Value,
-    pub(super) current_permission_mode: Option<String>,
-    pub(super) hooks: Value,
-}
-
-/// The `result` line, which ends a turn.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Summary {
-    pub(super) subtype: String,
-    pub(super) is_error: bool,
-    pub(super) terminal_reason: Option<String>,
-    pub(super) stop_reason: Option<String>,
-    pub(super) result: Option<String>,
-    pub(super) errors: Vec<String>,
-    pub(super) api_error_status: Option<u16>,
-    pub(super) api_error: Option<String>,
-    pub(super) deferred_tool_use: Value,
-    pub(super) structured_output: Option<Value>,
-    pub(super) permission_denials: Vec<Asking>,
-    pub(super) local_command: Option<String>,
-    duration_ms: Option<u64>,
-    pub(super) num_turns: Option<u64>,
-    usage: Tokens,
-    /// A running total, over turns and resumes.
-    pub(super) total_cost_usd: Option<f64>,
-    /// It covers subagents and side requests too.
-    model_usage_since_last_result: Option<BTreeMap<String, ModelUsage>>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ModelUsage {
-    input_tokens: u64,
-    output_tokens: u64,
-    cache_read_input_tokens: u64,
-    cache_creation_input_tokens: u64,
-    #[serde(rename = "costUSD")]
-    cost_usd: Option<f64>,
-}
-
-impl Summary {
-    /// This turn's own use. `earlier_cost` is the running total before it, where that is known.
-    pub(super) fn usage(&self, earlier_cost: Option<f64>) -> Usage {
-        // In a turn that was cut short, Claude also counts steps that got no reply.
-        let model_turns = self.num_turns.filter(|_| !self.is_error).unwrap_or(0);
-        let mut total = Usage { duration_ms: self.duration_ms, model_turns, ..Usage::default() };
-        let Some(by_model) = &self.model_usage_since_last_result else {
-            total += self.usage.usage();
-            total.cost_usd = self.total_cost_usd.zip(earlier_cost).map(|(now, earlier)| (now - earlier).max(0.0));
-            return total;
-        };
-        for model in by_model.values() {
-            total += Usage {
-                input_tokens: model.input_tokens,
-                output_tokens: model.output_tokens,
-                cache_read_tokens: model.cache_read_input_tokens,
-                cache_write_tokens: model.cache_creation_input_tokens,
-                cost_usd: model.cost_usd,
-                ..Usage::default()
-            };
-        }
-        total
-    }
 }

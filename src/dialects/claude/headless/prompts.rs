@@ -2,15 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::{Headless, control::send, line::Lifecycle, turn::Turn, values::LifecycleState};
+use super::{Headless, control::send, line::Lifecycle, turn::HeadlessTurn, values::LifecycleState};
 use crate::{
     dialects::{Effects, claude::schedule::WakeSource},
-    messages::{Basis, Ending, Failure, Observation, Prompt, Ticket},
+    messages::{Basis, Ending, Failure, Image, Observation, Prompt, Ticket},
 };
+
+/// A message of ours that Claude has not started on.
+#[derive(Debug)]
+pub(super) struct SentPrompt {
+    ticket: Ticket,
+    pub(super) uuid: String,
+}
 
 impl Headless {
     pub(super) fn deliver(&mut self, ticket: Ticket, Prompt { text, images, .. }: Prompt, effects: &mut Effects) {
-        let source = |image: &crate::Image| json!({ "type": "base64", "media_type": image.media_type(), "data": image.base64() });
+        let source =
+            |image: &Image| json!({ "type": "base64", "media_type": image.media_type(), "data": image.base64() });
         let mut blocks = Vec::from_iter(images.iter().map(|image| json!({ "type": "image", "source": source(image) })));
         let content = if blocks.is_empty() {
             Value::String(text)
@@ -24,12 +32,12 @@ impl Headless {
             json!({ "type": "user", "uuid": uuid, "client_composed": self.is_literal, "message": { "role": "user" } });
         message["message"]["content"] = content;
         send(&message, effects);
-        self.prompt = Some((ticket, uuid));
+        self.prompt = Some(SentPrompt { ticket, uuid });
     }
 
     pub(super) fn withdraw(&mut self, effects: &mut Effects) {
         match self.prompt.take() {
-            Some((_, uuid)) => {
+            Some(SentPrompt { uuid, .. }) => {
                 // Under an id that is not a number, so that a Claude that does not know the request is no error.
                 let request = json!({ "subtype": "cancel_async_message", "message_uuid": uuid });
                 send(&json!({ "type": "control_request", "request_id": uuid, "request": request }), effects);
@@ -51,34 +59,34 @@ impl Headless {
     }
 
     pub(super) fn accept(&mut self, effects: &mut Effects) {
-        if let Some((ticket, uuid)) = self.prompt.take() {
-            self.turn = Some(Turn::of(uuid, self.turn.take()));
+        if let Some(SentPrompt { ticket, uuid }) = self.prompt.take() {
+            self.turn = Some(HeadlessTurn::of(uuid, self.turn.take()));
             effects.observe(Observation::PromptAccepted(ticket));
             effects.end_moment();
         }
     }
 
-    pub(super) fn lifecycle(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
+    pub(super) fn lifecycle(&mut self, line: &Lifecycle<'_>, effects: &mut Effects) {
         self.reports_lifecycle = true;
-        let ours = self.prompt.as_ref().filter(|(_, uuid)| *uuid == news.command_uuid).map(|(ticket, _)| *ticket);
-        match news.state.parse() {
+        let ours = self.prompt.as_ref().filter(|prompt| prompt.uuid == line.command_uuid).map(|prompt| prompt.ticket);
+        match line.state.parse() {
             Ok(LifecycleState::Started) => {
-                self.started(news, effects);
+                self.started(line, effects);
                 if ours.is_some() {
                     self.accept(effects);
                 }
             }
             Ok(LifecycleState::Cancelled | LifecycleState::Discarded | LifecycleState::Refused) => {
-                self.withdrawn.remove(news.command_uuid.as_ref());
+                self.withdrawn.remove(line.command_uuid.as_ref());
                 if let Some(ticket) = ours {
                     let ending =
-                        Ending::failed(Basis::ERROR, Failure::Undelivered, format!("Claude {} the prompt", news.state));
+                        Ending::failed(Basis::ERROR, Failure::Undelivered, format!("Claude {} the prompt", line.state));
                     effects.observe(Observation::PromptRefused(ticket, ending));
                     self.prompt = None;
                 }
             }
             Ok(LifecycleState::Completed) => {
-                self.withdrawn.remove(news.command_uuid.as_ref());
+                self.withdrawn.remove(line.command_uuid.as_ref());
                 // A turn has taken it in, so it must not be left to time out as undelivered.
                 if let Some(ticket) = ours {
                     let message = "Claude completed the prompt without showing a turn for it";
@@ -93,10 +101,10 @@ impl Headless {
         }
     }
 
-    fn started(&mut self, news: &Lifecycle<'_>, effects: &mut Effects) {
-        self.stop_if_withdrawn(&news.command_uuid, effects);
-        if news.wakeup_source == Some(WakeSource::Schedule)
-            && let Some(time) = news.written_at.as_ref().and_then(|time| time.parse().ok())
+    fn started(&mut self, line: &Lifecycle<'_>, effects: &mut Effects) {
+        self.stop_if_withdrawn(&line.command_uuid, effects);
+        if line.wakeup_source == Some(WakeSource::Schedule)
+            && let Some(time) = line.written_at.as_ref().and_then(|time| time.parse().ok())
         {
             self.open_turn(effects);
             self.schedule.fired(time, effects);
@@ -111,7 +119,7 @@ impl Headless {
             (None, Some(_)) if !could_be_its_own => self.accept(effects),
             (None, _) => {
                 let caused_by = self.tasks.take_cause(effects);
-                self.turn = Some(Turn::default());
+                self.turn = Some(HeadlessTurn::default());
                 effects.observe(Observation::TurnOpened { caused_by });
             }
         }

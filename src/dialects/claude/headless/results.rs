@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{
     Headless,
     goal::Goal,
-    line::{Kind, Line, Summary},
-    turn::Turn,
+    line::{Kind, Line},
+    result_line::ResultLine,
+    turn::HeadlessTurn,
 };
 use crate::dialects::Effects;
 
@@ -65,7 +66,7 @@ impl Headless {
         awaits_goal || awaits_hooks
     }
 
-    pub(super) fn result(&mut self, line: &Line<'_>, summary: Summary, effects: &mut Effects) {
+    pub(super) fn result(&mut self, line: &Line<'_>, summary: ResultLine, effects: &mut Effects) {
         let earlier_cost =
             std::mem::replace(&mut self.total_cost, summary.total_cost_usd).or((!self.has_history).then_some(0.0));
         // A start-up failure has a result too, and its exit says the same.
@@ -76,7 +77,7 @@ impl Headless {
         if is_anonymous && !self.reports_lifecycle {
             self.accept(effects);
         }
-        let is_anothers = |turn: &Turn| {
+        let is_anothers = |turn: &HeadlessTurn| {
             !is_anonymous && turn.uuid.as_ref().is_some_and(|uuid| !line.user_message_uuids.contains(uuid))
         };
         if let Some(mut turn) = self.turn.take_if(|turn| !is_anothers(turn)) {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::{
-    line::TaskNews,
+    line::TaskLine,
     values::{TaskState, TaskType},
 };
 use crate::{
@@ -39,6 +39,8 @@ struct Task {
     /// A long call is a task to Claude from its third second, and to us only once the turn stops waiting for it.
     is_in_background: bool,
     parent: Option<String>,
+    /// The call that launched it.
+    tool_use_id: Option<String>,
     /// A subagent that has stopped only until its own tasks end.
     is_paused: bool,
     /// Claude's own housekeeping, which is not counted.
@@ -60,6 +62,7 @@ impl Task {
             start,
             is_in_background: false,
             parent: None,
+            tool_use_id: None,
             is_paused: false,
             is_ambient: false,
             is_suspended: false,
@@ -113,6 +116,16 @@ impl Tasks {
         self.live.values().any(|task| matches!(task.start.task.kind, TaskKind::Agent | TaskKind::Unknown))
     }
 
+    /// The task that a subagent's work belongs to: the nearest in the background, from that subagent upwards.
+    /// With none in the background, it is the subagent itself.
+    pub(super) fn task_of(&self, agent_id: Option<String>, launching_call: &str) -> TaskId {
+        let launched = || self.live.iter().find(|(_, task)| task.tool_use_id.as_deref() == Some(launching_call));
+        let id = agent_id.or_else(|| launched().map(|(id, _)| id.clone())).unwrap_or_else(|| launching_call.to_owned());
+        let lineage = std::iter::successors(self.live.get(&id), |task| self.live.get(task.parent.as_ref()?));
+        let in_background = lineage.take(self.live.len()).find(|task| task.is_announced);
+        in_background.map_or(TaskId(id), |task| task.start.task.id.clone())
+    }
+
     pub(super) fn stop_requested(&mut self, id: &str) {
         if let Some(task) = self.live.get_mut(id) {
             task.is_stop_requested = true;
@@ -136,30 +149,31 @@ impl Tasks {
         self.calls.remove(tool_use_id).map(|call| call.tool)
     }
 
-    pub(super) fn started(&mut self, news: TaskNews, effects: &mut Effects) {
+    pub(super) fn started(&mut self, line: TaskLine, effects: &mut Effects) {
         // A subagent can be sent back to work before its last ending has been heard.
-        self.heard(&TaskId(news.task_id.clone()), effects);
-        let call = news.tool_use_id.and_then(|id| self.calls.remove(&id)).unwrap_or_default();
-        let kind = if call.tool == "Monitor" { TaskKind::Monitor } else { kind_of(&news.task_type) };
-        let is_one_call = kind == TaskKind::Shell || news.task_type.parse() == Ok(TaskType::McpTask);
-        let reference = TaskRef { id: TaskId(news.task_id.clone()), kind };
+        self.heard(&TaskId(line.task_id.clone()), effects);
+        let call = line.tool_use_id.as_ref().and_then(|id| self.calls.remove(id)).unwrap_or_default();
+        let kind = if call.tool == "Monitor" { TaskKind::Monitor } else { kind_of(&line.task_type) };
+        let is_one_call = kind == TaskKind::Shell || line.task_type.parse() == Ok(TaskType::McpTask);
+        let reference = TaskRef { id: TaskId(line.task_id.clone()), kind };
         let mut task = Task {
-            is_in_background: news.is_backgrounded != Some(false),
-            is_ambient: news.ambient,
+            is_in_background: line.is_backgrounded != Some(false),
+            is_ambient: line.ambient,
             // A subagent waits for its own calls, and is counted meanwhile.
-            is_awaited: call.is_awaited && is_one_call && news.parent_task_id.is_none(),
-            parent: news.parent_task_id,
-            ..Task::new(TaskStart { task: reference, summary: news.description, command: call.command })
+            is_awaited: call.is_awaited && is_one_call && line.parent_task_id.is_none(),
+            parent: line.parent_task_id,
+            tool_use_id: line.tool_use_id,
+            ..Task::new(TaskStart { task: reference, summary: line.description, command: call.command })
         };
         task.announce(effects);
-        self.live.insert(news.task_id, task);
+        self.live.insert(line.task_id, task);
     }
 
-    pub(super) fn updated(&mut self, news: &TaskNews, effects: &mut Effects) {
+    pub(super) fn updated(&mut self, line: &TaskLine, effects: &mut Effects) {
         effects.observe(Observation::Activity);
-        if let Some(task) = self.live.get_mut(&news.task_id) {
-            task.is_in_background |= news.patch["is_backgrounded"] == true;
-            if let Some(state) = news.patch["status"].as_str() {
+        if let Some(task) = self.live.get_mut(&line.task_id) {
+            task.is_in_background |= line.patch["is_backgrounded"] == true;
+            if let Some(state) = line.patch["status"].as_str() {
                 task.ended_as = ending_status(state);
                 task.is_suspended = state.parse() == Ok(TaskState::Paused);
             }
@@ -211,18 +225,18 @@ impl Tasks {
         self.unheard.extend(wakes.then_some(notification));
     }
 
-    pub(super) fn ended(&mut self, news: TaskNews, effects: &mut Effects) {
-        let has_children = self.live.values().any(|task| task.parent.as_ref() == Some(&news.task_id));
-        let Some(task) = self.live.get_mut(&news.task_id) else {
+    pub(super) fn ended(&mut self, line: TaskLine, effects: &mut Effects) {
+        let has_children = self.live.values().any(|task| task.parent.as_ref() == Some(&line.task_id));
+        let Some(task) = self.live.get_mut(&line.task_id) else {
             return;
         };
-        let status = ending_status(&news.status).unwrap_or(TaskStatus::Failed);
-        task.is_paused = has_children && status == TaskStatus::Completed && !news.summary_is_report;
+        let status = ending_status(&line.status).unwrap_or(TaskStatus::Failed);
+        task.is_paused = has_children && status == TaskStatus::Completed && !line.summary_is_report;
         let notification = Notification {
-            task: TaskId(news.task_id.clone()),
+            task: TaskId(line.task_id.clone()),
             status: Some(status).filter(|_| !task.is_paused),
-            exit_code: exit_code_in(&news.summary).filter(|_| task.start.task.kind != TaskKind::Agent),
-            output_file: news.output_file.map(Into::into),
+            exit_code: exit_code_in(&line.summary).filter(|_| task.start.task.kind != TaskKind::Agent),
+            output_file: line.output_file.map(Into::into),
         };
         // The model is told when Claude itself stops a command, as at its time limit.
         let is_told =
@@ -230,20 +244,20 @@ impl Tasks {
         // A subagent's own task wakes that subagent, which is still counted.
         let wakes = task.is_announced && task.parent.is_none() && is_told;
         if !task.is_paused {
-            self.live.remove(&news.task_id);
+            self.live.remove(&line.task_id);
         }
         self.report(notification, wakes, effects);
     }
 
     /// Takes Claude's list of background tasks. A task leaves it after its notification, if it has one at all.
-    pub(super) fn listed(&mut self, tasks: &[TaskNews], waiting: &[String], effects: &mut Effects) {
-        for news in tasks {
-            if let Some(task) = self.live.get_mut(&news.task_id) {
-                task.is_ambient = news.ambient;
+    pub(super) fn listed(&mut self, tasks: &[TaskLine], waiting: &[String], effects: &mut Effects) {
+        for line in tasks {
+            if let Some(task) = self.live.get_mut(&line.task_id) {
+                task.is_ambient = line.ambient;
                 task.announce(effects);
             }
         }
-        let listed = HashSet::from_iter(tasks.iter().map(|news| &news.task_id).chain(waiting).cloned());
+        let listed = HashSet::from_iter(tasks.iter().map(|line| &line.task_id).chain(waiting).cloned());
         let was_listed = std::mem::replace(&mut self.listed, listed);
         let is_gone = |id: &String, task: &mut Task| {
             !self.listed.contains(id) && (task.is_paused || (was_listed.contains(id) && !task.is_suspended))
@@ -270,10 +284,9 @@ impl Tasks {
 
     /// Claude has nothing queued, so no turn will follow any of them.
     pub(super) fn all_heard(&mut self, effects: &mut Effects) {
-        self.unheard
-            .drain(..)
-            .filter_map(|notification| notification.ending(false))
-            .for_each(|ending| effects.observe(ending));
+        for ending in self.unheard.drain(..).filter_map(|notification| notification.ending(false)) {
+            effects.observe(ending);
+        }
     }
 
     /// The task behind a turn that Claude begins by itself. A monitor's event is not announced, so it is named

@@ -1,24 +1,25 @@
 //! One running turn, and what its `result` means.
 
 use super::{
-    line::Summary,
+    result_line::ResultLine,
     values::{ResultSubtype, TerminalReason},
 };
 use crate::{
     dialects::{
         Effects,
         claude::{
+            answer::Answer,
             api_error::{ApiError, api_failure_in},
-            content::{COMMAND, Message, Meter, StopReason, halted},
+            content::{COMMAND, Message, StopReason, UsageCounter, halted},
         },
     },
-    messages::{Basis, Ending, Failure, Observation, Usage},
+    messages::{Basis, ContextUse, Ending, Failure, Observation, Usage},
 };
 
 const RESULT: Basis = Basis("marker:result");
 
 #[derive(Debug, Default)]
-pub(super) struct Turn {
+pub(super) struct HeadlessTurn {
     /// Our message that began it, or that was folded into it.
     pub(super) uuid: Option<String>,
     pub(super) is_interrupted: bool,
@@ -36,34 +37,50 @@ pub(super) struct Turn {
     pub(super) fork_failed: bool,
     pub(super) error_kind: Option<String>,
     pub(super) resets_at: Option<u64>,
-    meter: Meter,
+    pub(super) answer: Answer,
+    /// The model that wrote the last message.
+    model: String,
+    context: Option<ContextUse>,
+    usage_counter: UsageCounter,
     /// Reported ahead of the result, so that a turn that never gets one still tells what it used.
     reported: Usage,
 }
 
-impl Turn {
+impl HeadlessTurn {
     /// The turn of our message, which goes on from `earlier` if it was folded into one.
     pub(super) fn of(uuid: String, earlier: Option<Self>) -> Self {
-        let Self { meter, reported, .. } = earlier.unwrap_or_default();
-        Self { uuid: Some(uuid), meter, reported, ..Self::default() }
+        let Self { usage_counter, reported, .. } = earlier.unwrap_or_default();
+        Self { uuid: Some(uuid), usage_counter, reported, ..Self::default() }
     }
 
     pub(super) fn count(&mut self, message: &Message, effects: &mut Effects) {
-        let usage = self.meter.read(message);
+        let usage = self.usage_counter.read(message);
         self.reported += usage;
         effects.observe(Observation::Used(usage));
+        if let Some(model) = &message.model {
+            self.model.clone_from(model);
+            effects.observe(Observation::Model(model.clone()));
+        }
+        if let Some(context) = message.context_use() {
+            self.context = Some(context);
+            effects.observe(Observation::Context(context));
+        }
     }
 
-    pub(super) fn end(self, summary: Summary, earlier_cost: Option<f64>, effects: &mut Effects) {
+    pub(super) fn end(mut self, summary: ResultLine, earlier_cost: Option<f64>, effects: &mut Effects) {
         effects.observe(Observation::Used(summary.usage(earlier_cost).beyond(self.reported)));
         for denial in summary.permission_denials.iter().filter(|_| !self.is_interrupted) {
             effects.observe(Observation::Denied(denial.tool_name.clone()));
         }
-        effects.observe(Observation::TurnEnded(self.ending(summary)));
+        if let Some(context) = self.context {
+            effects.observe(Observation::Context(ContextUse::new(context.used, summary.context_limit(&self.model))));
+        }
+        let answer = std::mem::take(&mut self.answer);
+        effects.observe(Observation::TurnEnded(answer.complete(self.ending(summary))));
     }
 
     /// A success needs the subtype, the terminal reason, `is_error` and the model's stop reason all to agree.
-    fn ending(self, summary: Summary) -> Ending {
+    fn ending(self, summary: ResultLine) -> Ending {
         let failed = |failure| Ending::failed(RESULT, failure, explanation(&summary));
         let reason = summary.terminal_reason.as_deref().map(|word| word.parse().map_err(|_| word)).transpose();
         let reason = match reason {
@@ -97,7 +114,7 @@ impl Turn {
     }
 
     /// The ending for a reason that leaves the turn unfinished, whatever the rest of the result says.
-    fn cut_short(&self, reason: TerminalReason, summary: &Summary) -> Option<Ending> {
+    fn cut_short(&self, reason: TerminalReason, summary: &ResultLine) -> Option<Ending> {
         use TerminalReason::*;
         let failed = |failure| Ending::failed(RESULT, failure, explanation(summary));
         Some(match reason {
@@ -141,11 +158,11 @@ impl Turn {
         }
     }
 
-    fn has_api_error(&self, summary: &Summary) -> bool {
+    fn has_api_error(&self, summary: &ResultLine) -> bool {
         self.error_kind.is_some() || summary.api_error.is_some() || summary.api_error_status.is_some()
     }
 
-    fn api_failure(&self, summary: &Summary) -> Ending {
+    fn api_failure(&self, summary: &ResultLine) -> Ending {
         let error = ApiError {
             status: summary.api_error_status,
             kind: self.error_kind.as_deref(),
@@ -157,7 +174,7 @@ impl Turn {
     }
 
     /// The ending of a local command, or of a message that a hook refused.
-    fn without_the_model(self, summary: Summary) -> Ending {
+    fn without_the_model(self, summary: ResultLine) -> Ending {
         let is_ours = self.uuid.is_some();
         if let Some(reason) = self.blocked.filter(|_| summary.num_turns == Some(0)) {
             // A message of Claude's own, such as news of a task, is no prompt that could be sent again.
@@ -183,7 +200,7 @@ impl Turn {
         }
     }
 
-    fn answered(self, summary: Summary) -> Ending {
+    fn answered(self, summary: ResultLine) -> Ending {
         use StopReason::*;
         let word = summary.stop_reason.as_deref().unwrap_or_default();
         match word.parse() {
@@ -203,7 +220,7 @@ impl Turn {
     }
 }
 
-fn explanation(summary: &Summary) -> String {
+fn explanation(summary: &ResultLine) -> String {
     if !summary.errors.is_empty() {
         return summary.errors.join("; ");
     }
@@ -211,7 +228,7 @@ fn explanation(summary: &Summary) -> String {
     text.or(summary.terminal_reason.as_ref()).unwrap_or(&summary.subtype).clone()
 }
 
-fn unknown(what: &str, word: &str, summary: &Summary) -> Ending {
+fn unknown(what: &str, word: &str, summary: &ResultLine) -> Ending {
     let details = if summary.is_error { format!(": {}", explanation(summary)) } else { String::new() };
     Ending::failed(RESULT, Failure::Api, format!("Claude ended the turn with the unknown {what} '{word}'{details}"))
 }

@@ -13,14 +13,14 @@ use crate::{
 #[derive(Debug, Default)]
 pub(super) struct Deltas {
     /// The messages whose blocks are not yet in the transcript, oldest first.
-    drafts: VecDeque<Draft>,
+    partials: VecDeque<PartialMessage>,
     finished: Vec<String>,
     /// A block that the transcript had before any hook did.
     overtaken: Option<String>,
 }
 
 #[derive(Debug, Default)]
-struct Draft {
+struct PartialMessage {
     message: String,
     waiting: HashMap<u64, String>,
     next_index: u64,
@@ -36,29 +36,33 @@ fn send(text: &str, effects: &mut Effects) {
 impl Deltas {
     pub(super) fn shown(&mut self, message: String, index: u64, piece: String, effects: &mut Effects) {
         if index == 0 && self.overtaken.take().is_some_and(|block| block.starts_with(&piece)) {
-            self.drafts.retain(|draft| draft.message != message);
+            self.partials.retain(|partial| partial.message != message);
             self.finished.push(message);
         } else if !self.finished.contains(&message) {
-            match self.drafts.iter_mut().find(|draft| draft.message == message) {
-                Some(draft) => _ = draft.waiting.insert(index, piece),
-                None => self.drafts.push_back(Draft { message, waiting: [(index, piece)].into(), ..Draft::default() }),
+            match self.partials.iter_mut().find(|partial| partial.message == message) {
+                Some(partial) => _ = partial.waiting.insert(index, piece),
+                None => self.partials.push_back(PartialMessage {
+                    message,
+                    waiting: [(index, piece)].into(),
+                    ..PartialMessage::default()
+                }),
             }
         }
-        if let Some(draft) = self.drafts.front_mut() {
-            while let Some(piece) = draft.waiting.remove(&draft.next_index) {
+        if let Some(partial) = self.partials.front_mut() {
+            while let Some(piece) = partial.waiting.remove(&partial.next_index) {
                 send(&piece, effects);
-                draft.next_index += 1;
-                draft.sent += &piece;
+                partial.next_index += 1;
+                partial.sent += &piece;
             }
         }
     }
 
     /// Sends what is missing of a block, just before the block itself.
     pub(super) fn complete(&mut self, block: &str, effects: &mut Effects) {
-        let draft = self.drafts.pop_front();
-        send(block.strip_prefix(draft.as_ref().map_or("", |draft| &draft.sent)).unwrap_or_default(), effects);
-        match draft {
-            Some(draft) => self.finished.push(draft.message),
+        let partial = self.partials.pop_front();
+        send(block.strip_prefix(partial.as_ref().map_or("", |partial| &partial.sent)).unwrap_or_default(), effects);
+        match partial {
+            Some(partial) => self.finished.push(partial.message),
             None => self.overtaken = Some(block.to_owned()),
         }
     }

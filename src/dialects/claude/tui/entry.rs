@@ -1,6 +1,6 @@
 //! One line of a transcript.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, path::PathBuf};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -11,8 +11,9 @@ use crate::{
         content::{Body, Message, RateLimit},
         notification::Origin,
         schedule::WakeSource,
+        tools::{Evidence, PermissionDecision},
     },
-    messages::{ToolUse, json},
+    messages::{TaskId, ToolAction, ToolUse, json},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -40,7 +41,10 @@ pub(super) struct Entry<'a> {
     pub(super) timestamp: Option<Cow<'a, str>>,
     pub(super) message: Message,
     pub(super) content: Body,
+    /// It is a subagent's.
     pub(super) is_sidechain: bool,
+    pub(super) agent_id: Option<TaskId>,
+    pub(super) cwd: Option<PathBuf>,
     pub(super) is_meta: bool,
     pub(super) origin: Option<Origin>,
     pub(super) prompt_id: Option<String>,
@@ -64,6 +68,8 @@ pub(super) struct Entry<'a> {
     row_source: Option<Cow<'a, str>>,
     pub(super) compact_metadata: Option<Compaction>,
     pub(super) tool_denial_kind: Option<String>,
+    permission_decision: Option<PermissionDecision>,
+    tool_result_write_kind: Option<String>,
     #[serde(borrow)]
     error: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -164,12 +170,18 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn started_call(&self) -> Option<ToolUse> {
-        Some(ToolUse {
-            tool: self.name.clone()?,
-            input: read(self.input)?,
-            tool_use_id: self.tool_use_id.clone()?,
-            action: Default::default(),
-        })
+        Some(ToolUse::new(self.tool_use_id.clone()?, self.name.clone()?, read(self.input)?, ToolAction::Other))
+    }
+
+    /// What it records beside a tool's result.
+    pub(super) fn evidence(&self, is_interrupted: bool) -> Evidence<'_> {
+        Evidence {
+            report: self.tool_use_result,
+            denial_kind: self.tool_denial_kind.as_deref(),
+            permission: self.permission_decision.as_ref(),
+            has_created_file: self.tool_result_write_kind.as_deref() == Some("create"),
+            is_interrupted,
+        }
     }
 
     pub(super) fn tool_outcome(&self) -> ToolOutcome {

@@ -1,30 +1,16 @@
-//! What Claude's hooks tell us, and the questions and approvals that wait in them.
+//! What Claude's hooks tell us.
 
-use std::{
-    collections::HashSet,
-    path::{Component, Path, PathBuf},
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, time::Instant};
 
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{json, value::RawValue};
 
-use super::transcript::Transcript;
+use super::{Tui, submission::Submission, transcript::WITHDRAWN};
 use crate::{
-    dialects::{
-        CallId, Effect, Effects,
-        claude::requests::{self, DISMISSAL, QUESTION_TOOL},
-    },
-    messages::{Asked, Decision, Observation, Resolution, TaskId, ToolUse, json},
+    dialects::{CallId, Effect, Effects},
+    messages::{NoticeKind, TaskId, json},
 };
 
-/// Hooks outrun the transcript, so a request waits for the call that led to it, but no longer than this.
-const LONGEST_HOLD: Duration = Duration::from_secs(1);
-/// A subagent's calls are in another file. This is for its launch to be read.
-const SUBAGENT_HOLD: Duration = Duration::from_millis(200);
-
-/// Without an input, these keep their dialogs open.
-const TALKING_TOOLS: [&str; 2] = ["ExitPlanMode", QUESTION_TOOL];
 pub(super) const WORKTREE_TOOLS: [&str; 2] = ["EnterWorktree", "ExitWorktree"];
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,11 +28,11 @@ pub(super) struct Hook {
     /// Claude's name for the kind of an API error.
     pub(super) error: String,
     pub(super) last_assistant_message: String,
-    cwd: String,
-    tool_name: String,
+    pub(super) cwd: PathBuf,
+    pub(super) tool_name: String,
     /// Read apart, since the hook is owed a decision whatever this holds.
-    tool_input: Option<Box<RawValue>>,
-    tool_use_id: Option<String>,
+    pub(super) tool_input: Option<Box<RawValue>>,
+    pub(super) tool_use_id: Option<String>,
 }
 
 impl Hook {
@@ -60,6 +46,7 @@ pub(super) enum HookEvent {
     SessionStart,
     UserPromptSubmit,
     PreCompact,
+    SubagentStart,
     MessageDisplay,
     /// A tool has moved the transcript, or a subagent's tool has run.
     PostToolUse,
@@ -75,218 +62,80 @@ pub(super) enum HookEvent {
     Other,
 }
 
-/// The hooks that wait for a decision.
-#[derive(Debug, Default)]
-pub(super) struct Requests {
-    waiting: Vec<Waiting>,
-    /// The approvals that we have decided, until Claude's record of each is read.
-    decided: Vec<Operation>,
-    /// The ids of this turn's calls that are tied to an approval.
-    tied_calls: HashSet<String>,
-    /// When one last ended, and its dialog began to close.
-    pub(super) last_ended: Option<Instant>,
-}
-
-/// What an approval is about. Its hook does not give the id of the call.
-#[derive(Debug)]
-struct Operation {
-    agent: Option<String>,
-    tool: String,
-    input: Value,
-}
-
-impl Operation {
-    fn is_call(&self, agent: Option<&str>, tool: &str, input: &Value) -> bool {
-        self.agent.as_deref() == agent && self.tool == tool && is_same_input(&self.input, input)
-    }
-}
-
-/// Whether an approval's input is a call's. Claude fills in defaults and makes paths absolute before it asks.
-fn is_same_input(asked: &Value, called: &Value) -> bool {
-    let Some(fields) = asked.as_object() else {
-        return asked == called;
-    };
-    fields.iter().all(|(name, asked)| match (asked, &called[name]) {
-        (Value::Bool(false), Value::Null) => true,
-        (Value::String(asked), Value::String(called)) if name.ends_with("path") => is_same_path(asked, called),
-        (asked, called) => asked == called,
-    })
-}
-
-fn is_same_path(absolute: &str, written: &str) -> bool {
-    let is_name = |part: &Component<'_>| matches!(part, Component::Normal(name) if *name != "~");
-    let names = Path::new(written).components().rev().take_while(is_name);
-    let mut ends = Path::new(absolute).components().rev();
-    absolute == written || (Path::new(written).is_relative() && names.into_iter().all(|name| ends.next() == Some(name)))
-}
-
-#[derive(Debug)]
-struct Waiting {
-    call: CallId,
-    key: String,
-    hook: Hook,
-    input: Value,
-    /// Set until the tracker has been told.
-    held_until: Option<Instant>,
-    is_decided: bool,
-}
-
-impl Requests {
-    pub(super) fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
-    }
-
-    /// An approval's dialog is on screen for as long as its hook runs.
-    pub(super) fn has_dialog(&self) -> bool {
-        self.waiting.iter().any(Waiting::is_approval)
-    }
-
-    pub(super) fn add(&mut self, call: CallId, hook: Hook, now: Instant, effects: &mut Effects) {
-        let key = hook.tool_use_id.clone().unwrap_or_else(|| format!("call-{}", call.0));
-        let held_until = Some(now + if hook.agent_id.is_some() { SUBAGENT_HOLD } else { LONGEST_HOLD });
-        let input = requests::read_input(&hook.tool_name, hook.tool_input.as_deref(), effects);
-        let mut waiting = Waiting { call, key, hook, input: Value::Null, held_until, is_decided: false };
-        match input {
-            Some(input) => waiting.input = input,
-            None => waiting.reply(&Decision::Deny, false, effects),
-        }
-        self.waiting.push(waiting);
-    }
-
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.waiting.iter().filter_map(|waiting| waiting.held_until).min()
-    }
-
-    /// Tells the tracker of the requests whose calls have been read, or that have waited long enough.
-    pub(super) fn release(&mut self, transcript: &mut Transcript, now: Instant, effects: &mut Effects) {
-        match &mut transcript.turn {
-            Some(turn) => {
-                turn.running_calls.retain(|call| !self.tie(call, effects));
-                turn.decided_calls.retain(|call| !self.tie(call, effects));
+impl Tui {
+    pub(super) fn hook(&mut self, id: CallId, payload: &str, now: Instant, effects: &mut Effects) {
+        let hook: Hook = match json::parse(payload.as_bytes()) {
+            Ok(hook) => hook,
+            Err(error) => {
+                effects.notice(NoticeKind::UnreadableLine, format!("a hook's input: {error}"));
+                return effects.request(Effect::Reply(id, None));
             }
-            None => {
-                self.decided.retain(|operation| operation.agent.is_some());
-                self.tied_calls.clear();
-            }
-        }
-        for Waiting { key, hook, input, held_until, .. } in &mut self.waiting {
-            let mut calls = transcript.turn.iter().flat_map(|turn| turn.open_calls.values());
-            if held_until.take_if(|until| *until <= now || calls.any(|call| call.tool == hook.tool_name)).is_some() {
-                effects.observe(Observation::InputAsked(Box::new(Asked {
-                    key: key.clone(),
-                    ask: requests::ask(&hook.tool_name, input, &hook.cwd),
-                    blocking: true,
-                    task: hook.agent_id.clone().map(TaskId),
-                    auto_resolution_ms: None,
-                })));
-            }
-        }
-    }
-
-    pub(super) fn resolve(&mut self, key: &str, decision: &Decision, effects: &mut Effects) {
-        if let Some(waiting) = self.waiting.iter_mut().find(|waiting| waiting.key == key && !waiting.is_decided) {
-            waiting.reply(decision, false, effects);
-            // Nothing tells of a subagent's call that did not run.
-            if waiting.is_approval() && (waiting.is_the_turns() || *decision == Decision::Allow) {
-                self.decided.push(waiting.operation());
-            }
-        }
-    }
-
-    /// Returns whether this call of the turn's, which is past its approval, is one that was asked about.
-    fn tie(&mut self, call: &ToolUse, effects: &mut Effects) -> bool {
-        if !self.tied_calls.contains(&call.tool_use_id) && self.account_for(None, &call.tool, &call.input, effects) {
-            self.tied_calls.insert(call.tool_use_id.clone());
-        }
-        self.tied_calls.contains(&call.tool_use_id)
-    }
-
-    /// A subagent's calls are in another file, so only a hook tells that one has run.
-    pub(super) fn subagent_ran(&mut self, hook: &Hook, effects: &mut Effects) {
-        if let Some(input) = hook.tool_input.as_ref().and_then(|input| json::parse(input.get().as_bytes()).ok()) {
-            self.account_for(hook.agent_id.as_deref(), &hook.tool_name, &input, effects);
-        }
-    }
-
-    /// A hook of the user's can decide on a call before or while ours asks, and Claude does not tell ours.
-    /// Closes the request for this call if it is still open, and returns whether there was one.
-    fn account_for(&mut self, agent: Option<&str>, tool: &str, input: &Value, effects: &mut Effects) -> bool {
-        if let Some(place) = self.decided.iter().position(|operation| operation.is_call(agent, tool, input)) {
-            self.decided.remove(place);
-            return true;
-        }
-        let mut open = self.waiting.iter_mut().filter(|waiting| waiting.is_approval() && !waiting.is_decided);
-        let Some(waiting) = open.find(|waiting| waiting.operation().is_call(agent, tool, input)) else {
-            return false;
         };
-        waiting.is_decided = true;
-        waiting.held_until = None;
-        effects.request(Effect::Reply(waiting.call, Some(String::new())));
-        effects.observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::BackendClosed });
-        true
-    }
-
-    /// Closes every open dialog through its hook, so that no key lands on one. Returns whether that interrupts the turn.
-    pub(super) fn refuse_approvals(&mut self, effects: &mut Effects) -> bool {
-        let mut interrupts = false;
-        for waiting in self.waiting.iter_mut().filter(|waiting| waiting.is_approval() && !waiting.is_decided) {
-            let is_the_turns = waiting.is_the_turns();
-            interrupts |= is_the_turns;
-            waiting.reply(&Decision::Deny, is_the_turns, effects);
-            effects.observe(Observation::InputClosed { key: waiting.key.clone(), reason: Resolution::Cancelled });
+        self.fallbacks.last_entry = Some(now);
+        if self.tells_of_new_session(&hook)
+            && let Some((id, transcript)) = hook.session_id.clone().zip(hook.transcript_path.clone())
+        {
+            self.change_session(id, transcript, effects);
         }
-        interrupts
-    }
-
-    pub(super) fn call_ended(&mut self, call: CallId, delivered: bool, now: Instant, effects: &mut Effects) {
-        for Waiting { key, hook, .. } in self.waiting.extract_if(.., |waiting| waiting.call == call) {
-            self.last_ended = Some(now);
-            match (delivered, hook.hook_event_name) {
-                // The transcript confirms a question's answer.
-                (true, HookEvent::PreToolUse) => {}
-                (true, _) => effects.observe(Observation::InputClosed { key, reason: Resolution::Answered }),
-                (false, _) => effects.observe(Observation::InputClosed { key, reason: Resolution::BackendClosed }),
+        match hook.hook_event_name {
+            HookEvent::PreToolUse | HookEvent::PermissionRequest => return self.requests.add(id, hook, now, effects),
+            // Another Claude has been given our settings.
+            _ if hook.session_id.as_ref().is_some_and(|id| *id != self.setup.session_id) => {}
+            HookEvent::SessionStart => self.has_session_hook = true,
+            HookEvent::PostToolUse | HookEvent::PostToolUseFailure if hook.agent_id.is_some() => {
+                self.requests.subagent_ran(&hook, effects);
             }
-        }
-    }
-}
-
-impl Waiting {
-    fn is_approval(&self) -> bool {
-        self.hook.hook_event_name == HookEvent::PermissionRequest
-    }
-
-    fn operation(&self) -> Operation {
-        Operation { agent: self.hook.agent_id.clone(), tool: self.hook.tool_name.clone(), input: self.input.clone() }
-    }
-
-    fn is_the_turns(&self) -> bool {
-        self.hook.agent_id.is_none()
-    }
-
-    fn reply(&mut self, decision: &Decision, interrupt: bool, effects: &mut Effects) {
-        let answered = |answers| requests::with_answers(&self.input, answers);
-        let output = match (self.hook.hook_event_name, decision) {
-            (HookEvent::PreToolUse, Decision::Answers(answers)) => {
-                json!({ "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": answered(answers) })
-            }
-            (HookEvent::PreToolUse, _) => {
-                json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": DISMISSAL })
-            }
-            (_, decision) => {
-                let talks = TALKING_TOOLS.contains(&self.hook.tool_name.as_str());
-                let mut decision = match decision {
-                    // With an input, Claude asks again wherever a rule or a protected path made it ask.
-                    Decision::Allow if !talks => json!({ "behavior": "allow" }),
-                    decision => requests::verdict(&self.input, decision),
-                };
-                if interrupt {
-                    decision["interrupt"] = json!(true);
+            HookEvent::SubagentStart => {
+                if let Some(id) = hook.agent_id {
+                    self.transcript.subagents.follow(&TaskId(id), effects);
                 }
-                json!({ "hookEventName": "PermissionRequest", "decision": decision })
             }
+            HookEvent::StopFailure => self.transcript.api_failed(hook.error, hook.last_assistant_message),
+            _ if hook.agent_id.is_some() => {}
+            HookEvent::UserPromptSubmit => {
+                if self.turn_away_withdrawn(&hook.prompt) {
+                    // Nothing is typed until Claude has recorded the block, and so is done with the composer.
+                    self.transcript.announced = Some(WITHDRAWN.to_owned());
+                    let block = json!({ "decision": "block", "reason": WITHDRAWN });
+                    return effects.request(Effect::Reply(id, Some(block.to_string())));
+                }
+                if let Some(file) = hook.transcript_path {
+                    self.follow(file, effects);
+                }
+                self.transcript.receipt(hook.prompt_id, &hook.prompt, effects);
+            }
+            HookEvent::PostToolUse if hook.moves_transcript() => {
+                if let Some(file) = hook.transcript_path {
+                    self.follow(file, effects);
+                }
+            }
+            HookEvent::PreCompact => self.transcript.command_began(effects),
+            HookEvent::MessageDisplay => {
+                if let Some(turn) = self.transcript.turn_of(&hook.prompt_id) {
+                    turn.deltas.shown(hook.message_id, hook.index, hook.delta, effects);
+                }
+            }
+            HookEvent::PostToolUse | HookEvent::PostToolUseFailure | HookEvent::Other => {}
+        }
+        effects.request(Effect::Reply(id, Some(String::new())));
+    }
+
+    /// Whether the conversation that this hook names is surely this Claude's, even if it is new to us.
+    fn tells_of_new_session(&self, hook: &Hook) -> bool {
+        match hook.hook_event_name {
+            _ if hook.agent_id.is_some() => false,
+            HookEvent::SessionStart => self.last_typed_a_command,
+            HookEvent::UserPromptSubmit => self.transcript.is_expected(&hook.prompt),
+            _ => false,
+        }
+    }
+
+    /// Whether what was submitted holds a withdrawn prompt. A prompt that went in together with one is typed again.
+    fn turn_away_withdrawn(&mut self, submitted: &str) -> bool {
+        let Some(spoiled) = self.transcript.take_spoiled(submitted) else {
+            return self.transcript.is_withdrawn(submitted);
         };
-        (self.is_decided, self.held_until) = (true, None);
-        effects.request(Effect::Reply(self.call, Some(json!({ "hookSpecificOutput": output }).to_string())));
+        self.submission = Some(Submission::new(spoiled.ticket, spoiled.text));
+        true
     }
 }

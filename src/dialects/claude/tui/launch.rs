@@ -10,7 +10,7 @@ use crate::{
         Connection, Options, Plan, Site,
         claude::{
             Claude,
-            launch::{Draft, refusal},
+            launch::{CommonLaunch, refusal},
             requests::QUESTION_TOOL,
             settings::Layers,
         },
@@ -22,13 +22,13 @@ use crate::{
 const HOOK_SLACK: Duration = Duration::from_secs(120);
 
 pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
-    let mut draft = Draft::new(claude, options, site)?;
-    let hooks_are_off = draft.sources.what_drops_customisations(&site.env).map(str::to_owned);
-    if let Some(cause) = hooks_are_off.or_else(|| draft.layers.what_disables_hooks()).filter(|_| options.takes_input) {
+    let mut common = CommonLaunch::new(claude, options, site)?;
+    let hooks_are_off = common.sources.what_drops_customisations(&site.env).map(str::to_owned);
+    if let Some(cause) = hooks_are_off.or_else(|| common.layers.what_disables_hooks()).filter(|_| options.takes_input) {
         return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));
     }
-    keybindings::check(&draft.profile.keybindings())?;
-    let Draft { launch, settings, conversation, layers, .. } = &mut draft;
+    keybindings::check(&common.profile.keybindings())?;
+    let CommonLaunch { launch, settings, conversation, layers, .. } = &mut common;
     launch.connection = Connection::Terminal { rows: screen::ROWS.get(), cols: screen::COLUMNS.get() };
     launch.calls_back = true;
     launch
@@ -58,12 +58,14 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     add_settings(settings, site, layers)?;
     add_hooks(settings, options, site, layers)?;
 
-    let launch = draft.finish(site);
-    let Draft { profile, conversation, sources, .. } = draft;
-    let known_size = fs::metadata(&conversation.transcript).map_or(0, |file| file.len());
+    let launch = common.finish(site);
+    let tools = common.take_tools(site);
+    let CommonLaunch { profile, conversation, sources, .. } = common;
+    let history_size = fs::metadata(&conversation.transcript).map_or(0, |file| file.len());
     let setup = Setup {
         session_id: conversation.id,
-        transcript: (conversation.transcript, known_size),
+        transcript: conversation.transcript,
+        history_size,
         profile,
         launched: jiff::Timestamp::now(),
         project_trusted: sources.project_trusted(),
@@ -71,7 +73,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         deltas: options.deltas,
         timeouts: options.timeouts,
     };
-    Ok(Plan { launch, dialect: Box::new(Tui::new(setup, conversation.schedule)) })
+    Ok(Plan { launch, dialect: Box::new(Tui::new(setup, conversation.schedule, tools)) })
 }
 
 fn add_settings(settings: &mut Map<String, Value>, site: &Site<'_>, layers: &Layers) -> Result<(), Fault> {
@@ -108,6 +110,7 @@ fn add_hooks(
     add("SessionStart", "", &awaited)?;
     add("UserPromptSubmit", "", &awaited)?;
     add("PreCompact", "manual", &awaited)?;
+    add("SubagentStart", "", &awaited)?;
     add("PreToolUse", QUESTION_TOOL, &awaited)?;
     add("PostToolUse", &WORKTREE_TOOLS.join("|"), &awaited)?;
     add("PermissionRequest", "", &awaited)?;

@@ -1,24 +1,26 @@
 //! Claude Code's terminal interface.
 //!
 //! Four sources make up the picture. The [`transcript`] has the content and the ends of turns. [`hooks`] confirm a
-//! prompt at once and carry requests. The terminal and a [`status`] file give the [`mood`], which matters where the
-//! transcript is silent: at start-up, after a cancel, and in dialogs. The [`typist`] puts prompts in.
+//! prompt at once and carry requests. The terminal and a [`status`] file give the [`run_state`], which matters where the
+//! transcript is silent: at start-up, after a cancel, and in dialogs. A [`submission`] puts a prompt in.
 
 mod deltas;
+mod dialogs;
 mod entry;
+mod fallbacks;
 mod goal;
 mod hooks;
 mod keybindings;
 mod launch;
-mod mood;
 mod prompt;
 mod recorded;
-mod safety_nets;
+mod run_state;
 mod screen;
 mod status;
+mod submission;
 mod tool_outcome;
 mod transcript;
-mod typist;
+mod waiting_hooks;
 
 use std::{
     path::{Path, PathBuf},
@@ -26,24 +28,22 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde_json::json;
 
-pub use self::recorded::replay_transcript;
+pub use self::recorded::{replay_transcript, replay_transcript_file};
 use self::{
-    hooks::{Hook, HookEvent, Requests},
-    mood::{Mood, Moods, Report},
-    safety_nets::Nets,
+    fallbacks::Fallbacks,
+    run_state::{RunState, RunStates, TerminalReport},
     screen::Screen,
     status::Status,
-    transcript::{Transcript, WITHDRAWN},
-    typist::Typist,
+    submission::Submission,
+    transcript::Transcript,
+    waiting_hooks::WaitingHooks,
 };
 pub(super) use self::{launch::plan, prompt::Composer};
-use super::{launch::startup_failure, profile::Profile, schedule::Schedule};
+use super::{launch::startup_failure, profile::Profile, schedule::Schedule, tools::Tools};
 use crate::{
     dialects::{Call, CallId, Dialect, Effect, Effects, Exit, Input},
-    messages::Timeouts,
-    messages::{Action, ErrorCode, Fault, NoticeKind, Observation, json},
+    messages::{Action, ErrorCode, Fault, Observation, Timeouts, json},
 };
 
 /// Esc in the keyboard protocol's spelling. After a bare ESC, Claude waits to see whether a sequence follows.
@@ -51,8 +51,9 @@ const ESCAPE: &[u8] = b"\x1b[27u";
 
 struct Setup {
     session_id: String,
-    /// The file, and how much of it is history.
-    transcript: (PathBuf, u64),
+    transcript: PathBuf,
+    /// How many bytes of the transcript were written before this launch.
+    history_size: u64,
     profile: Profile,
     launched: Timestamp,
     project_trusted: bool,
@@ -74,13 +75,13 @@ struct Tui {
     has_session_hook: bool,
     status: Status,
     screen: Screen,
-    moods: Moods,
+    run_states: RunStates,
     transcript: Transcript,
-    requests: Requests,
-    typist: Option<Typist>,
-    /// It is pressed only while Claude works. At rest, a second one would open the rewind dialog.
+    requests: WaitingHooks,
+    submission: Option<Submission>,
+    /// Esc is pressed only while Claude works. At rest, a second one would open the rewind dialog.
     owes_escape: bool,
-    nets: Nets,
+    fallbacks: Fallbacks,
 }
 
 impl Dialect for Tui {
@@ -88,8 +89,8 @@ impl Dialect for Tui {
         match input {
             Input::Started { pid } => self.started(pid, now, effects),
             Input::Line(line) => {
-                self.nets.last_entry = Some(now);
-                self.transcript.read(line, effects);
+                self.fallbacks.last_entry = Some(now);
+                self.transcript.read(line, now, effects);
             }
             Input::Terminal(bytes) => self.terminal(bytes, now, effects),
             Input::Snapshot(bytes) => {
@@ -103,11 +104,16 @@ impl Dialect for Tui {
                 self.editor(id, file, *session_leader, now, effects)
             }
             Input::CallEnded { id, delivered } => {
-                self.typist.iter_mut().for_each(|typist| typist.call_ended(id, delivered));
+                if let Some(submission) = &mut self.submission {
+                    submission.call_ended(id, delivered);
+                }
                 self.requests.call_ended(id, delivered, now, effects);
             }
             Input::Timeout => self.timeout(now, effects),
-            Input::Exited(exit) => return effects.observe(Observation::Failed(self.exited(exit))),
+            Input::Exited(exit) => {
+                self.transcript.release_held_lines(effects);
+                return effects.observe(Observation::Failed(self.exited(exit)));
+            }
         }
         self.advance(now, effects);
     }
@@ -115,12 +121,12 @@ impl Dialect for Tui {
     fn handle_action(&mut self, action: Action, now: Instant, effects: &mut Effects) {
         match action {
             Action::Deliver(ticket, prompt) => {
-                self.nets.has_seen_composer =
+                self.fallbacks.has_seen_composer =
                     prompt::is_command(&prompt.text) && self.screen.composer_has_text().is_some();
-                self.typist = Some(Typist::new(ticket, prompt.text));
+                self.submission = Some(Submission::new(ticket, prompt.text));
             }
             Action::Withdraw => {
-                if self.typist.take().is_none() && self.transcript.withdraw() {
+                if self.submission.take().is_none() && self.transcript.withdraw() {
                     self.interrupt(now, effects);
                 }
             }
@@ -137,9 +143,12 @@ impl Dialect for Tui {
 }
 
 impl Tui {
-    fn new(setup: Setup, schedule: Schedule) -> Self {
+    fn new(setup: Setup, schedule: Schedule, tools: Tools) -> Self {
         let mut transcript = Transcript::default();
-        (transcript.not_before, transcript.streams) = (Some(setup.launched), setup.deltas);
+        transcript.not_before = Some(setup.launched);
+        transcript.streams = setup.deltas;
+        transcript.tools = tools;
+        transcript.subagents.look_beside(&setup.transcript);
         transcript.schedule = schedule;
         Self {
             setup,
@@ -151,19 +160,19 @@ impl Tui {
             has_session_hook: false,
             status: Status::default(),
             screen: Screen::new(),
-            moods: Moods::default(),
+            run_states: RunStates::default(),
             transcript,
-            requests: Requests::default(),
-            typist: None,
+            requests: WaitingHooks::default(),
+            submission: None,
             owes_escape: false,
-            nets: Nets::default(),
+            fallbacks: Fallbacks::default(),
         }
     }
 
     fn started(&mut self, pid: u32, now: Instant, effects: &mut Effects) {
-        (self.pid, self.nets.last_look) = (pid, Some(now));
-        let (file, history) = self.setup.transcript.clone();
-        effects.request(Effect::Follow(file, history));
+        self.pid = pid;
+        self.fallbacks.last_look = Some(now);
+        effects.request(Effect::Follow(self.setup.transcript.clone(), self.setup.history_size));
         effects.request(Effect::Watch(self.setup.profile.status_file(pid)));
     }
 
@@ -180,7 +189,7 @@ impl Tui {
     }
 
     fn terminal(&mut self, bytes: &[u8], now: Instant, effects: &mut Effects) {
-        self.nets.last_byte = Some(now);
+        self.fallbacks.last_byte = Some(now);
         let signals = self.screen.feed(bytes);
         if !signals.replies.is_empty() {
             effects.write(signals.replies);
@@ -188,110 +197,41 @@ impl Tui {
         for report in signals.reports {
             self.terminal_report(report, now, effects);
         }
-        if self.moods.screen.mood().is_some() && self.screen.composer_has_text().is_some() {
-            self.moods.screen.note(None, now);
+        if self.run_states.screen.state().is_some() && self.screen.composer_has_text().is_some() {
+            self.run_states.screen.note(None, now);
         }
-        if let Some(typist) = self.typist.as_mut().filter(|_| signals.keyboard_taken) {
-            typist.keyboard_taken();
+        if let Some(submission) = self.submission.as_mut().filter(|_| signals.keyboard_taken) {
+            submission.keyboard_taken();
         }
     }
 
-    fn terminal_report(&mut self, report: Report, now: Instant, effects: &mut Effects) {
+    fn terminal_report(&mut self, report: TerminalReport, now: Instant, effects: &mut Effects) {
         match report {
-            Report::Mood(mood) => {
-                self.moods.terminal.note(Some(mood), now);
-                if mood == Mood::Resting {
+            TerminalReport::RunState(state) => {
+                self.run_states.terminal.note(Some(state), now);
+                if state == RunState::Resting {
                     self.ready(effects);
                     if std::mem::take(&mut self.is_restarting) {
                         self.transcript.restarted(effects);
                     }
                 }
             }
-            Report::Leaving if self.is_ready => {
+            TerminalReport::Leaving if self.is_ready => {
                 self.is_restarting = true;
-                self.moods.tasks.clear();
-                self.moods.terminal.note(Some(Mood::Working), now);
+                self.run_states.tasks.clear();
+                self.run_states.terminal.note(Some(RunState::Working), now);
             }
-            Report::Leaving => {}
-            Report::TaskListed(id) => _ = self.moods.tasks.insert(id),
-            Report::TaskCleared(id) => _ = self.moods.tasks.remove(&id),
+            TerminalReport::Leaving => {}
+            TerminalReport::TaskListed(id) => _ = self.run_states.tasks.insert(id),
+            TerminalReport::TaskCleared(id) => _ = self.run_states.tasks.remove(&id),
         }
-    }
-
-    fn hook(&mut self, id: CallId, payload: &str, now: Instant, effects: &mut Effects) {
-        let mut hook: Hook = match json::parse(payload.as_bytes()) {
-            Ok(hook) => hook,
-            Err(error) => {
-                effects.notice(NoticeKind::UnreadableLine, format!("a hook's input: {error}"));
-                return effects.request(Effect::Reply(id, None));
-            }
-        };
-        self.nets.last_entry = Some(now);
-        if self.tells_of_new_session(&hook)
-            && let Some((id, transcript)) = hook.session_id.clone().zip(hook.transcript_path.clone())
-        {
-            self.change_session(id, transcript, effects);
-        }
-        match hook.hook_event_name {
-            HookEvent::PreToolUse | HookEvent::PermissionRequest => return self.requests.add(id, hook, now, effects),
-            // Another Claude has been given our settings.
-            _ if hook.session_id.as_ref().is_some_and(|id| *id != self.setup.session_id) => {}
-            HookEvent::SessionStart => self.has_session_hook = true,
-            HookEvent::PostToolUse | HookEvent::PostToolUseFailure if hook.agent_id.is_some() => {
-                self.requests.subagent_ran(&hook, effects);
-            }
-            HookEvent::StopFailure => self.transcript.api_failed(hook.error, hook.last_assistant_message),
-            _ if hook.agent_id.is_some() => {}
-            HookEvent::UserPromptSubmit => {
-                if self.turn_away_withdrawn(&hook.prompt) {
-                    // Nothing is typed until Claude has recorded the block, and so is done with the composer.
-                    self.transcript.announced = Some(WITHDRAWN.to_owned());
-                    let block = json!({ "decision": "block", "reason": WITHDRAWN });
-                    return effects.request(Effect::Reply(id, Some(block.to_string())));
-                }
-                hook.transcript_path.take().into_iter().for_each(|file| self.follow(file, effects));
-                self.transcript.receipt(hook.prompt_id, &hook.prompt, effects);
-            }
-            HookEvent::PostToolUse if hook.moves_transcript() => {
-                if let Some(file) = hook.transcript_path {
-                    self.follow(file, effects);
-                }
-            }
-            HookEvent::PreCompact => self.transcript.command_began(effects),
-            HookEvent::MessageDisplay => {
-                if let Some(turn) = self.transcript.turn_of(&hook.prompt_id) {
-                    turn.deltas.shown(hook.message_id, hook.index, hook.delta, effects);
-                }
-            }
-            HookEvent::PostToolUse | HookEvent::PostToolUseFailure | HookEvent::Other => {}
-        }
-        effects.request(Effect::Reply(id, Some(String::new())));
-    }
-
-    /// Whether the conversation that this hook names is surely this Claude's, even if it is new to us.
-    fn tells_of_new_session(&self, hook: &Hook) -> bool {
-        match hook.hook_event_name {
-            _ if hook.agent_id.is_some() => false,
-            HookEvent::SessionStart => self.last_typed_a_command,
-            HookEvent::UserPromptSubmit => self.transcript.is_expected(&hook.prompt),
-            _ => false,
-        }
-    }
-
-    /// Whether what was submitted holds a withdrawn prompt. A prompt that went in together with one is typed again.
-    fn turn_away_withdrawn(&mut self, submitted: &str) -> bool {
-        let Some(spoiled) = self.transcript.take_spoiled(submitted) else {
-            return self.transcript.is_withdrawn(submitted);
-        };
-        self.typist = Some(Typist::new(spoiled.ticket, spoiled.text));
-        true
     }
 
     /// Tools inherit `VISUAL`. They run in sessions of their own, and edit other files than Claude's.
     fn editor(&mut self, id: CallId, file: &Path, session_leader: u32, now: Instant, effects: &mut Effects) {
         let is_composer = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"claude-prompt-"));
-        let typist = self.typist.as_mut().filter(|_| is_composer && session_leader == self.pid);
-        if !typist.is_some_and(|typist| typist.editor_called(id, now, effects)) {
+        let submission = self.submission.as_mut().filter(|_| is_composer && session_leader == self.pid);
+        if !submission.is_some_and(|submission| submission.editor_called(id, now, effects)) {
             effects.request(Effect::Reply(id, None));
         }
     }
@@ -301,12 +241,14 @@ impl Tui {
             return;
         };
         turn.interrupted = true;
-        self.nets.interrupted(now);
+        self.fallbacks.interrupted(now);
         self.owes_escape = !self.requests.refuse_approvals(effects);
     }
 
     fn may_press_keys(&self) -> bool {
-        self.moods.since(Mood::Blocked).is_none() && self.nets.dialog.is_none() && !self.requests.has_dialog()
+        self.run_states.since(RunState::Blocked).is_none()
+            && self.fallbacks.dialog.is_none()
+            && !self.requests.has_dialog()
     }
 
     /// Takes every step that the last input has made possible.
@@ -318,7 +260,7 @@ impl Tui {
         self.report_busy(effects);
         self.watch_dialog(now, effects);
         self.owes_escape &= self.transcript.turn.as_ref().is_some_and(|turn| turn.interrupted);
-        if self.owes_escape && self.may_press_keys() && self.moods.resting_since().is_none() {
+        if self.owes_escape && self.may_press_keys() && self.run_states.resting_since().is_none() {
             self.owes_escape = false;
             effects.write(ESCAPE);
         }
@@ -326,11 +268,12 @@ impl Tui {
             return;
         }
         let may_begin = !self.transcript.is_busy();
-        if let Some(Typist { ticket, text, .. }) = self.typist.take_if(|typist| typist.advance(may_begin, now, effects))
+        if let Some(Submission { ticket, text, .. }) =
+            self.submission.take_if(|submission| submission.advance(may_begin, now, effects))
         {
             self.last_typed_a_command = prompt::is_command(&text);
             self.transcript.expect(ticket, text);
-            self.nets.submitted(now);
+            self.fallbacks.submitted(now);
         }
     }
 
@@ -338,7 +281,7 @@ impl Tui {
     fn report_busy(&mut self, effects: &mut Effects) {
         let Transcript { turn, announced, expected, .. } = &self.transcript;
         let holds_a_prompt = announced.is_some() || expected.as_ref().is_some_and(|expected| expected.is_taken);
-        let is_busy = turn.is_none() && (holds_a_prompt || self.moods.works_alone());
+        let is_busy = turn.is_none() && (holds_a_prompt || self.run_states.works_alone());
         if std::mem::replace(&mut self.is_busy, is_busy) != is_busy {
             effects.observe(Observation::Busy(is_busy));
         }

@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 
 use vt100::{Callbacks, Parser};
 
-use super::mood::Report;
+use super::run_state::TerminalReport;
 
 pub(super) const ROWS: NonZeroU16 = NonZeroU16::new(40).unwrap();
 pub(super) const COLUMNS: NonZeroU16 = NonZeroU16::new(120).unwrap();
@@ -18,7 +18,7 @@ const QUOTED_CHARS: usize = 1500;
 #[derive(Debug, Default)]
 pub(super) struct Signals {
     pub(super) replies: Vec<u8>,
-    pub(super) reports: Vec<Report>,
+    pub(super) reports: Vec<TerminalReport>,
     pub(super) keyboard_taken: bool,
 }
 
@@ -34,7 +34,7 @@ impl Callbacks for Signals {
         match params {
             // Echoing the query turns the state reports on.
             [b"7501", b"?"] => self.replies.extend(b"\x1b]7501;?\x07"),
-            [b"7501", report] => self.reports.extend(Report::parse(&String::from_utf8_lossy(report))),
+            [b"7501", report] => self.reports.extend(TerminalReport::parse(&String::from_utf8_lossy(report))),
             _ => {}
         }
     }

@@ -11,7 +11,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{Tui, mood::Mood};
+use super::{Tui, run_state::RunState};
 use crate::{
     dialects::{Effect, Effects},
     messages::{ErrorCode, Fault, Observation},
@@ -47,12 +47,12 @@ impl StatusFile {
         version.is_ok_and(|version| version.as_slice() < oldest.as_slice())
     }
 
-    fn mood(&self) -> Option<Mood> {
+    fn state(&self) -> Option<RunState> {
         match (self.status.as_str(), self.waiting_for.as_str()) {
-            ("idle" | "shell", _) => Some(Mood::Resting),
-            ("busy", _) => Some(Mood::Working),
-            ("waiting", "dialog open") => Some(Mood::Dialog),
-            ("waiting", _) => Some(Mood::Blocked),
+            ("idle" | "shell", _) => Some(RunState::Resting),
+            ("busy", _) => Some(RunState::Working),
+            ("waiting", "dialog open") => Some(RunState::Dialog),
+            ("waiting", _) => Some(RunState::Blocked),
             _ => None,
         }
     }
@@ -63,7 +63,7 @@ impl StatusFile {
 pub(super) struct Status {
     /// The process whose record has named our conversation.
     process: Option<Process>,
-    mood: Option<Mood>,
+    state: Option<RunState>,
     /// When the screen last belied a wait that the file tells of.
     pub(super) doubted_at: Option<Instant>,
 }
@@ -92,7 +92,7 @@ impl Tui {
                 format!("questions and approvals need Claude Code {major}.{minor}.{patch} or later; update it");
             return effects.observe(Observation::Failed(Fault::new(ErrorCode::Startup, message)));
         }
-        self.status.mood = file.mood().or(self.status.mood);
+        self.status.state = file.state().or(self.status.state);
         self.weigh_status(now);
         // Where hooks run, one of them names a new conversation.
         if let Some(id) = file.session_id.filter(|_| self.last_typed_a_command && !self.has_session_hook) {
@@ -102,16 +102,16 @@ impl Tui {
     }
 
     fn forget_status(&mut self, now: Instant) {
-        self.status.mood = None;
+        self.status.state = None;
         self.weigh_status(now);
     }
 
     /// A dialog takes the composer's place. Beside the composer, "waiting" is a slow command or another Claude's word.
     pub(super) fn weigh_status(&mut self, now: Instant) {
-        let says_waiting = matches!(self.status.mood, Some(Mood::Dialog | Mood::Blocked));
+        let says_waiting = matches!(self.status.state, Some(RunState::Dialog | RunState::Blocked));
         let is_doubted = says_waiting && self.screen.composer_has_text().is_some();
         self.status.doubted_at = is_doubted.then_some(now);
-        self.moods.status_file.note(if is_doubted { Some(Mood::Working) } else { self.status.mood }, now);
+        self.run_states.status_file.note(if is_doubted { Some(RunState::Working) } else { self.status.state }, now);
     }
 
     fn transcript_in(&mut self, cwd: Option<&Path>, session_id: &str) -> PathBuf {
@@ -132,8 +132,9 @@ impl Tui {
     }
 
     pub(super) fn follow(&mut self, file: PathBuf, effects: &mut Effects) {
-        if file != self.setup.transcript.0 {
-            self.setup.transcript = (file.clone(), 0);
+        if file != self.setup.transcript {
+            self.transcript.subagents.look_beside(&file);
+            self.setup.transcript.clone_from(&file);
             effects.request(Effect::Follow(file, 0));
         }
     }

@@ -43,6 +43,16 @@ impl ToolOutcome {
         shell.or(agent).or(monitor)
     }
 
+    /// The subagent that the call has launched or sent back to work, in the background or not.
+    pub(super) fn subagent(&self) -> Option<TaskId> {
+        self.agent_id.as_ref().or(self.resumed_agent_id.as_ref()).map(|id| TaskId(id.clone()))
+    }
+
+    /// The subagent whose report this is.
+    pub(super) fn finished_subagent(&self) -> Option<TaskId> {
+        self.subagent().filter(|_| self.status == "completed" || (self.status == "forked" && !self.background))
+    }
+
     /// Whether a command went to the background only because it outlasted its timeout.
     pub(super) fn has_timed_out(&self) -> bool {
         self.timed_out_after_ms.is_some()

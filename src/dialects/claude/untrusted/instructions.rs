@@ -180,7 +180,8 @@ impl<'a> Reader<'a> {
 
 /// The paths that a text names as `@path`, outside code and comments.
 fn imports(markdown: &str) -> Vec<String> {
-    let (mut paths, mut is_in_code) = (Vec::new(), false);
+    let mut paths = Vec::new();
+    let mut is_in_code = false;
     for event in TextMergeStream::new(Parser::new(markdown)) {
         match event {
             Event::Start(Tag::CodeBlock(_)) => is_in_code = true,

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use self::instructions::{Reader, Scope};
 pub(crate) use self::subfolders::instructions_hook_main;
 use super::{
-    launch::Draft,
+    launch::CommonLaunch,
     profile::read_json,
     settings::{add_weaker, anchor_paths, copy_rules_for_worktrees, local_files, project_file},
     trust::Sources,
@@ -57,7 +57,7 @@ pub(super) fn kept_settings(sources: &Sources, user_file: &Path, left_out: &mut 
     kept
 }
 
-impl Draft {
+impl CommonLaunch {
     /// Gives the project's instructions, and arranges for its subagents and subfolders to have theirs.
     pub(super) fn project_instructions(&mut self, options: &Options, site: &Site<'_>) -> String {
         let is_off = self.sources.what_drops_customisations(&site.env).is_some()

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{PLAN, Transcript, Turn};
+use super::{PLAN, Transcript, TuiTurn};
 use crate::{
     dialects::{
         Effects,
@@ -11,8 +11,9 @@ use crate::{
     messages::{Basis, Content, Ending, Failure, Observation, TaskId, TaskKind, TaskRef, TaskStart, json},
 };
 
+/// An error of the model's API, as a hook has told of it.
 #[derive(Debug)]
-pub(super) struct ApiError {
+pub(super) struct ReportedApiError {
     kind: String,
     text: String,
 }
@@ -36,7 +37,8 @@ impl Printed {
         let fork = text.strip_suffix("</forked-skill-launch>").and_then(|it| it.rsplit_once("\n<forked-skill-launch>"));
         let (text, fork) = fork.map_or((text, None), |(text, fork)| (text, json::parse::<Fork>(fork.as_bytes()).ok()));
         let inside = |tag: &str| Some(text.strip_prefix(&format!("<{tag}>"))?.trim_end_matches(&format!("</{tag}>")));
-        let (stdout, stderr) = (inside("local-command-stdout"), inside("local-command-stderr"));
+        let stdout = inside("local-command-stdout");
+        let stderr = inside("local-command-stderr");
         let launched = fork.map(|Fork { agent_id, description }| TaskStart {
             task: TaskRef { id: TaskId(agent_id), kind: TaskKind::Agent },
             summary: description,
@@ -57,7 +59,7 @@ impl Transcript {
     pub(in crate::dialects::claude::tui) fn command_began(&mut self, effects: &mut Effects) {
         if self.expects_command() && self.turn.is_none() {
             let built_in = self.expected.as_ref().map(|expected| expected.text.clone());
-            self.accept(Turn { ends_on_output: true, built_in, ..Turn::default() }, effects);
+            self.accept(TuiTurn { ends_on_output: true, built_in, ..TuiTurn::default() }, effects);
         }
     }
 
@@ -73,7 +75,9 @@ impl Transcript {
     /// Returns whether it is a command's dialog.
     pub(in crate::dialects::claude::tui) fn dialog_opened(&mut self, effects: &mut Effects) -> bool {
         self.command_began(effects);
-        self.turn.iter_mut().for_each(|turn| turn.met_dialog = true);
+        if let Some(turn) = &mut self.turn {
+            turn.met_dialog = true;
+        }
         self.is_command_in_dialog()
     }
 
@@ -97,7 +101,7 @@ impl Transcript {
     }
 
     pub(in crate::dialects::claude::tui) fn api_failed(&mut self, kind: String, text: String) {
-        self.api_error = Some(ApiError { kind, text });
+        self.api_error = Some(ReportedApiError { kind, text });
     }
 
     fn failure_in(&self, output: &str) -> Option<Ending> {
@@ -117,7 +121,11 @@ impl Transcript {
         if output == "Turned on plan mode" {
             effects.observe(Observation::PermissionMode(PLAN.to_owned()));
         }
-        launched.into_iter().for_each(|task| effects.observe(Observation::TaskStarted(task)));
+        if let Some(start) = launched {
+            let id = start.task.id.clone();
+            effects.observe(Observation::TaskStarted(start));
+            self.subagent_went_on(&id, None, effects);
+        }
         effects.end_moment();
         let Some(turn) = self.turn.as_mut().filter(|turn| turn.ends_on_output && !turn.has_output) else {
             return;

@@ -1,6 +1,6 @@
 //! How a turn of the model's ends, and on what evidence.
 
-use super::{Transcript, Turn};
+use super::{Transcript, TuiTurn};
 use crate::{
     dialects::{
         Effects,
@@ -39,7 +39,7 @@ fn what_cut_short(stop_reason: &str) -> Option<String> {
     Some(format!("{meaning} (stop reason \"{stop_reason}\")"))
 }
 
-impl Turn {
+impl TuiTurn {
     /// Its ending when Claude marks it as over. Claude does that for some turns that did not reach an answer.
     fn ending_at_marker(&self) -> Ending {
         if let Some(halt) = &self.halt {
@@ -48,7 +48,7 @@ impl Turn {
         if let Some(message) = self.stop_reason.as_deref().and_then(what_cut_short) {
             return Ending::failed(MARKER, Failure::Api, message);
         }
-        match self.open_calls.values().next().filter(|_| !self.answered) {
+        match self.open_calls.first().filter(|_| !self.answered) {
             Some(call) => {
                 Ending::failed(MARKER, Failure::Halted, format!("the turn ended before {} had returned", call.tool))
             }
@@ -59,15 +59,16 @@ impl Turn {
 
 impl Transcript {
     pub(in crate::dialects::claude::tui) fn end(&mut self, ending: Ending, effects: &mut Effects) {
-        if self.turn.take().is_some() {
-            effects.observe(Observation::TurnEnded(ending));
+        if let Some(turn) = self.turn.take() {
+            self.leave_foreground_subagents(effects);
+            effects.observe(Observation::TurnEnded(turn.answer.complete(ending)));
         }
     }
 
     /// Ends a turn that is over by other evidence. It is a success only if its answer was complete.
     pub(in crate::dialects::claude::tui) fn end_without_marker(&mut self, basis: Basis, effects: &mut Effects) {
         let ending = match &self.turn {
-            Some(Turn { halt: Some(halt), .. }) => halt.clone(),
+            Some(TuiTurn { halt: Some(halt), .. }) => halt.clone(),
             Some(turn) if turn.answered => Ending::success(basis),
             Some(turn) if turn.interrupted => Ending::cancelled(RESTORED),
             Some(turn) if turn.awaits_entry => unrecorded(basis),

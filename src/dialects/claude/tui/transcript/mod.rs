@@ -2,31 +2,36 @@
 
 mod commands;
 mod endings;
+mod messages;
+mod prompts;
+mod subagents;
 mod tasks;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    time::Duration,
+    collections::{BTreeSet, HashSet},
+    time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
 
-pub(super) use self::endings::unrecorded;
+use self::subagents::SubagentFiles;
+pub(super) use self::{endings::unrecorded, prompts::TypedPrompt};
 use super::{
     deltas::Deltas,
     entry::{Attachment, Entry, EntryKind, FailedServer},
-    goal, prompt,
+    goal,
 };
 use crate::{
     dialects::{
         Effects,
         claude::{
-            content::{COMMAND, Meter, StopReason, halted, note_continuation},
-            notification::Origin,
+            answer::Answer,
+            content::{COMMAND, UsageCounter, halted},
             schedule::{Schedule, WakeSource},
+            tools::{TodoList, Tools},
         },
     },
-    messages::{Basis, Content, Ending, Failure, NoticeKind, Observation, Resolution, TaskId, Ticket, ToolUse, json},
+    messages::{Basis, Ending, Failure, NoticeKind, Observation, TaskId, ToolUse, json},
 };
 
 /// Our reason for blocking a withdrawn prompt, which Claude records.
@@ -44,10 +49,10 @@ pub(super) struct Transcript {
     newest: Option<Timestamp>,
     /// Whether text also comes in pieces.
     pub(super) streams: bool,
-    pub(super) expected: Option<Expected>,
+    pub(super) expected: Option<TypedPrompt>,
     /// Prompts that were typed, and whose turns were ended before Claude took them.
     withdrawn: Vec<String>,
-    pub(super) turn: Option<Turn>,
+    pub(super) turn: Option<TuiTurn>,
     /// The id of a prompt of Claude's own that a hook has told of, and the transcript has not yet.
     /// [`WITHDRAWN`] stands for one that we have blocked.
     pub(super) announced: Option<String>,
@@ -55,8 +60,10 @@ pub(super) struct Transcript {
     last_prompt_id: Option<String>,
     drops_stragglers: bool,
     pub(super) schedule: Schedule,
-    /// The latest that a hook has told of. A forked skill prints it as if it were its result.
-    api_error: Option<commands::ApiError>,
+    pub(super) tools: Tools,
+    pub(super) subagents: SubagentFiles,
+    /// The latest API error that a hook has told of. A forked skill prints it as if it were its result.
+    api_error: Option<commands::ReportedApiError>,
     has_open_goal: bool,
     /// The tasks that have been launched and have not ended.
     live_tasks: BTreeSet<TaskId>,
@@ -72,23 +79,11 @@ pub(super) struct Transcript {
     failed_servers: HashSet<String>,
 }
 
-/// A prompt that has been typed, and whose turn has not begun.
-#[derive(Debug)]
-pub(super) struct Expected {
-    pub(super) ticket: Ticket,
-    pub(super) text: String,
-    prompt_id: Option<String>,
-    /// What Claude said about it, if it is going nowhere.
-    pub(super) complaint: Option<String>,
-    /// It has left the composer, so Claude may be acting on it.
-    pub(super) is_taken: bool,
-}
-
 #[derive(Debug, Default)]
-pub(super) struct Turn {
-    /// Begun by its hook. Until its own entry comes, what is read belongs to earlier turns.
+pub(super) struct TuiTurn {
+    /// A hook has begun it. Until its own entry comes, what is read belongs to earlier turns.
     awaits_entry: bool,
-    /// A local command.
+    /// It is a local command, which has no end marker.
     ends_on_output: bool,
     /// The text of a command that is built into Claude, and so is no skill.
     built_in: Option<String>,
@@ -109,45 +104,27 @@ pub(super) struct Turn {
     halt: Option<Ending>,
     /// It was begun by a prompt that we delivered.
     is_ours: bool,
-    meter: Meter,
-    pub(super) open_calls: HashMap<String, ToolUse>,
-    /// Those that have passed their checks, until they return or are tied to a request.
+    usage_counter: UsageCounter,
+    answer: Answer,
+    /// The calls that have not returned, oldest first.
+    pub(super) open_calls: Vec<ToolUse>,
+    /// The calls that have passed their checks, until they return or are tied to a request.
     pub(super) running_calls: Vec<ToolUse>,
-    /// Those whose approval a hook has decided, until they are tied to a request.
+    /// The calls whose approval a hook has decided, until they are tied to a request.
     pub(super) decided_calls: Vec<ToolUse>,
 }
 
 impl Transcript {
-    pub(super) fn expect(&mut self, ticket: Ticket, text: String) {
-        self.expected = Some(Expected { ticket, text, prompt_id: None, complaint: None, is_taken: false });
-    }
-
     /// The next file may begin with a copy of what has been read.
     pub(super) fn leave_history_behind(&mut self) {
         let after_newest = self.newest.and_then(|time| time.checked_add(Duration::from_nanos(1)).ok());
         self.not_before = self.not_before.max(after_newest);
         self.has_open_goal = false;
-    }
-
-    /// Gives up on the typed prompt. Returns whether its turn has begun meanwhile.
-    pub(super) fn withdraw(&mut self) -> bool {
-        self.withdrawn.extend(self.expected.take().map(|expected| expected.text));
-        self.turn.as_ref().is_some_and(|turn| turn.is_ours)
-    }
-
-    /// A client may send the same text again, and one of the two should run.
-    pub(super) fn is_withdrawn(&self, text: &str) -> bool {
-        self.withdrawn.iter().any(|withdrawn| prompt::is_same(withdrawn, text)) && !self.is_expected(text)
-    }
-
-    /// Claude appends a blocked prompt to the composer, where the next may be waiting. Gives that one back if so.
-    pub(super) fn take_spoiled(&mut self, text: &str) -> Option<Expected> {
-        let has_tail = |rest: &str| self.withdrawn.iter().any(|withdrawn| rest.ends_with(withdrawn));
-        self.expected.take_if(|expected| text.strip_prefix(&expected.text).is_some_and(has_tail))
+        self.tools.todo_list = TodoList::default();
     }
 
     /// The running turn, if it is this prompt's.
-    pub(super) fn turn_of(&mut self, prompt_id: &str) -> Option<&mut Turn> {
+    pub(super) fn turn_of(&mut self, prompt_id: &str) -> Option<&mut TuiTurn> {
         self.turn.as_mut().filter(|_| self.last_prompt_id.as_deref() == Some(prompt_id))
     }
 
@@ -156,44 +133,19 @@ impl Transcript {
         self.turn.is_some() || self.announced.is_some()
     }
 
-    /// Takes a hook's word that Claude has accepted a prompt, which comes well before the entry.
-    pub(super) fn receipt(&mut self, prompt_id: String, text: &str, effects: &mut Effects) {
-        let is_busy = self.is_busy();
-        match self.expected.as_mut().filter(|expected| prompt::is_same(&expected.text, text)) {
-            Some(expected) => {
-                if expected.text.trim() != text.trim() {
-                    effects.notice(
-                        NoticeKind::Warning,
-                        "Claude changed whitespace, escapes or invisible characters in the prompt",
-                    );
-                }
-                expected.prompt_id = Some(prompt_id.clone());
-                if !is_busy {
-                    self.accept(Turn { awaits_entry: true, ..Turn::default() }, effects);
-                    self.last_prompt_id = Some(prompt_id);
-                }
+    /// Takes a line of the transcript, or of a subagent's file.
+    pub(super) fn read(&mut self, line: &[u8], now: Instant, effects: &mut Effects) {
+        parse(line, effects, |entry, effects| {
+            if entry.is_sidechain {
+                self.subagent_line(entry, line, now, effects);
+            } else if !self.is_history(&entry) && !self.hold(&entry, line, now, effects) {
+                self.entry(entry, effects);
             }
-            None if self.last_prompt_id.as_ref() != Some(&prompt_id) => self.announced = Some(prompt_id),
-            None => {}
-        }
+        });
     }
 
-    pub(super) fn refuse(&mut self, ending: Ending, effects: &mut Effects) {
-        if let Some(expected) = self.expected.take() {
-            effects.observe(Observation::PromptRefused(expected.ticket, ending));
-        }
-    }
-
-    /// Ends the typed prompt, and keeps Claude from starting on it later.
-    pub(super) fn abandon(&mut self, ending: Ending, effects: &mut Effects) {
-        self.withdrawn.extend(self.expected.as_ref().map(|expected| expected.text.clone()));
-        self.refuse(ending, effects);
-    }
-
-    pub(super) fn read(&mut self, line: &[u8], effects: &mut Effects) {
-        if let Err(error) = json::read(line, |line| Entry::parse(line).map(|entry| self.entry(entry, effects))) {
-            effects.notice(NoticeKind::UnreadableLine, format!("a transcript line: {error}"));
-        }
+    fn is_history(&self, entry: &Entry<'_>) -> bool {
+        entry.time().is_some_and(|time| Some(time) < self.not_before)
     }
 
     fn entry(&mut self, mut entry: Entry<'_>, effects: &mut Effects) {
@@ -201,8 +153,8 @@ impl Transcript {
             entry.infer_origin();
         }
         let time = entry.time();
-        if entry.is_sidechain || self.not_before.zip(time).is_some_and(|(start, time)| time < start) {
-            return;
+        if let Some(cwd) = entry.cwd.take() {
+            self.tools.folders.cwd = cwd;
         }
         self.newest = self.newest.max(time);
         if entry.permission_mode.as_ref().is_some_and(|mode| mode != PLAN) {
@@ -213,16 +165,23 @@ impl Transcript {
             _ if entry.is_prompt() => {
                 let fired = time.filter(|_| entry.wakeup_source == Some(WakeSource::Schedule));
                 self.prompt(entry, time, effects);
-                fired.into_iter().for_each(|time| self.schedule.fired(time, effects));
+                if let Some(time) = fired {
+                    self.schedule.fired(time, effects);
+                }
             }
             EntryKind::QueueOperation => self.queue_operation(&entry, effects),
             EntryKind::System if entry.subtype == "informational" => self.informational(&entry, effects),
             // A command that passed the prompt hook, and then forked or failed.
             EntryKind::User if awaits_entry && entry.prompt_id == self.last_prompt_id && entry.is_command_caveat() => {
-                self.turn.iter_mut().for_each(|turn| (turn.awaits_entry, turn.ends_on_output) = (false, true));
+                if let Some(turn) = &mut self.turn {
+                    turn.awaits_entry = false;
+                    turn.ends_on_output = true;
+                }
             }
             EntryKind::CallStarted => {
-                self.turn.iter_mut().for_each(|turn| turn.running_calls.extend(entry.started_call()))
+                if let Some(turn) = &mut self.turn {
+                    turn.running_calls.extend(entry.started_call());
+                }
             }
             // `/goal` records its goal ahead of its prompt.
             EntryKind::Attachment if awaits_entry => {
@@ -242,7 +201,9 @@ impl Transcript {
     fn attachment(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
         match entry.attachment() {
             Some(Attachment::Absorbed(prompt)) if self.is_expected(prompt.first_text()) => {
-                self.turn.take().into_iter().for_each(|turn| self.accept(turn, effects));
+                if let Some(turn) = self.turn.take() {
+                    self.accept(turn, effects);
+                }
             }
             Some(Attachment::PlanEntered) => effects.observe(Observation::PermissionMode(PLAN.to_owned())),
             Some(Attachment::PlanLeft) => {
@@ -265,7 +226,7 @@ impl Transcript {
             }
             Some(Attachment::ApprovalDecided(id)) => {
                 if let Some(turn) = &mut self.turn {
-                    turn.decided_calls.extend(turn.open_calls.get(&id).cloned());
+                    turn.decided_calls.extend(turn.open_calls.iter().find(|call| call.tool_use_id == id).cloned());
                 }
             }
             Some(Attachment::FailedServers(servers)) => self.report_failed_servers(servers, effects),
@@ -278,65 +239,6 @@ impl Transcript {
             if self.failed_servers.insert(name.clone()) {
                 effects.notice(NoticeKind::Warning, format!("the MCP server '{name}' failed to start"));
             }
-        }
-    }
-
-    pub(super) fn is_expected(&self, text: &str) -> bool {
-        self.expected.as_ref().is_some_and(|expected| prompt::is_same(&expected.text, text))
-    }
-
-    fn accept(&mut self, turn: Turn, effects: &mut Effects) {
-        if let Some(expected) = self.expected.take() {
-            // Claude takes prompts in order, so only a copy of this one can still come.
-            self.withdrawn.retain(|withdrawn| prompt::is_same(withdrawn, &expected.text));
-            self.turn = Some(Turn { is_ours: true, ..turn });
-            effects.observe(Observation::PromptAccepted(expected.ticket));
-        }
-    }
-
-    fn prompt(&mut self, entry: Entry<'_>, began: Option<Timestamp>, effects: &mut Effects) {
-        let text = entry.message.content.first_text();
-        let id = entry.turn_prompt_id.clone().or_else(|| entry.prompt_id.clone());
-        let is_typed = matches!(entry.origin, None | Some(Origin::Human));
-        let notification = self.notification(text).filter(|_| matches!(entry.origin, Some(Origin::TaskNotification)));
-        if let Some(ended) = notification.as_ref().and_then(|notification| notification.ending(false)) {
-            effects.observe(ended);
-        }
-        self.announced.take_if(|announced| id.as_ref() == Some(announced));
-        if entry.queue_transcript_only {
-            return;
-        }
-
-        if id.is_some() && id == self.last_prompt_id {
-            if let Some(turn) = self.turn.as_mut().filter(|turn| turn.awaits_entry) {
-                (turn.awaits_entry, turn.began) = (false, began);
-            }
-            return;
-        }
-        // Without hooks there is no id to go by, and a command's entry has only its expansion.
-        let is_ours = is_typed
-            && self.expected.as_ref().is_some_and(|expected| match &expected.prompt_id {
-                Some(known) => id.as_ref() == Some(known) || self.is_expected(text),
-                None => self.is_expected(text) || self.expects_command(),
-            });
-        match &self.turn {
-            Some(turn) if turn.awaits_entry && is_typed => return,
-            // Several queued prompts can open one turn together.
-            Some(turn) if !(turn.has_output || turn.interrupted || turn.awaits_entry || is_typed) => return,
-            Some(turn) if !turn.has_output && is_ours => {}
-            Some(_) => self.end_without_marker(Basis("fallback:superseded"), effects),
-            None => {}
-        }
-        (self.last_prompt_id, self.drops_stragglers) = (id, false);
-        // A skill that forks leaves only its own name, and then its output.
-        let is_fork = entry.turn_prompt_id.is_none() && is_typed && prompt::is_command(text);
-        let turn = Turn { began, ends_on_output: is_fork, ..Turn::default() };
-        if is_ours {
-            self.accept(turn, effects);
-        } else {
-            // With hooks off nothing has blocked it, so the safety net for a cancel presses Esc.
-            self.turn = Some(Turn { interrupted: is_typed && self.is_withdrawn(text), ..turn });
-            effects.observe(Observation::TurnOpened { caused_by: notification.map(|notification| notification.task) });
         }
     }
 
@@ -365,82 +267,14 @@ impl Transcript {
         }
     }
 
-    fn user(&mut self, entry: Entry<'_>, effects: &mut Effects) {
-        let text = entry.message.content.first_text();
-        if text.starts_with("[Request interrupted by user") && !entry.is_meta {
-            return self.end_at_interruption(effects);
-        }
-        if entry.is_meta {
-            note_continuation(text, effects);
-        }
-        // A Stop hook has sent the model back to work.
-        if let Some(turn) = self.turn.as_mut().filter(|_| text.starts_with("Stop hook feedback")) {
-            turn.answered = false;
-        }
-        self.command_output(text, effects);
-        let mut outcome = Some(entry.tool_outcome());
-        let was_denied = entry.tool_denial_kind.is_some();
-        for content in entry.message.content.into_content() {
-            let Content::ToolResult(result) = &content else {
-                continue;
-            };
-            let call = self.turn.as_mut().and_then(|turn| {
-                turn.running_calls.retain(|call| call.tool_use_id != result.tool_use_id);
-                turn.open_calls.remove(&result.tool_use_id)
-            });
-            let (tool, input) = call.map(|call| (call.tool, call.input)).unwrap_or_default();
-            self.schedule.tool_returned(&tool, result, entry.tool_use_result, effects);
-            let outcome = outcome.take().filter(|_| !result.is_error).unwrap_or_default();
-            self.task_in_result(&tool, &input, result, &outcome, effects);
-            if was_denied && self.turn.as_ref().is_some_and(|turn| !turn.interrupted) {
-                effects.observe(Observation::Denied(tool));
-            }
-            // A question is known by its call, and its result is the proof that the answer arrived.
-            let reason = if result.is_error { Resolution::Error } else { Resolution::Answered };
-            effects.observe(Observation::InputClosed { key: result.tool_use_id.clone(), reason });
-            effects.observe(Observation::Content(content));
-        }
-    }
-
-    fn assistant(&mut self, entry: Entry<'_>, effects: &mut Effects) {
-        if entry.is_api_error_message {
-            return self.end_at_api_error(&entry, effects);
-        }
-        let message = entry.message;
-        if message.is_synthetic() || (self.turn.is_none() && self.drops_stragglers) {
-            return;
-        }
-        let turn = self.turn.get_or_insert_with(|| {
-            effects.observe(Observation::TurnOpened { caused_by: None });
-            Turn::default()
-        });
-        self.resets_at = None;
-        turn.has_output = true;
-        turn.halt = None;
-        turn.stop_reason.clone_from(&message.stop_reason);
-        turn.answered = match message.stop_reason.as_deref() {
-            Some(reason) => matches!(reason.parse(), Ok(StopReason::EndTurn | StopReason::StopSequence)),
-            // An older Claude records a block before it knows why the reply stops. Text that nothing follows is the answer.
-            None => self.is_recording && !entry.is_aborted_mid_stream && message.content.ends_with_text(),
-        };
-        effects.observe(Observation::Used(turn.meter.read(&message)));
-        message.model.into_iter().for_each(|model| effects.observe(Observation::Model(model)));
-        for content in message.content.into_content() {
-            match &content {
-                Content::ToolUse(call) => _ = turn.open_calls.insert(call.tool_use_id.clone(), ToolUse::clone(call)),
-                Content::Text(block) if self.streams => turn.deltas.complete(block, effects),
-                _ => {}
-            }
-            effects.observe(Observation::Content(content));
-        }
-    }
-
     fn system(&mut self, entry: &Entry<'_>, effects: &mut Effects) {
         match entry.subtype.as_ref() {
             "turn_duration" => self.end_at_marker(entry, effects),
             "compact_boundary" if entry.compact_metadata.as_ref().is_some_and(|it| it.trigger == "manual") => {
                 self.command_began(effects);
-                self.turn.iter_mut().for_each(|turn| turn.compacted = true);
+                if let Some(turn) = &mut self.turn {
+                    turn.compacted = true;
+                }
             }
             "compact_boundary" => effects.notice(NoticeKind::Compacted, "Claude compacted the conversation"),
             "model_fallback" | "model_refusal_fallback" => {
@@ -449,5 +283,12 @@ impl Transcript {
             "local_command" => self.command_output(entry.content.first_text(), effects),
             _ => effects.observe(Observation::Activity),
         }
+    }
+}
+
+/// Gives a line's entry to `take`, or tells the client that it cannot be read.
+fn parse(line: &[u8], effects: &mut Effects, mut take: impl FnMut(Entry<'_>, &mut Effects)) {
+    if let Err(error) = json::read(line, |line| Entry::parse(line).map(|entry| take(entry, effects))) {
+        effects.notice(NoticeKind::UnreadableLine, format!("a transcript line: {error}"));
     }
 }

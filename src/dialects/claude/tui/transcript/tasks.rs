@@ -83,7 +83,8 @@ impl Transcript {
                 effects.notice(NoticeKind::Warning, format!("task '{task}' ended with the unknown status \"{word}\""));
             }
             // The tracker ignores this if the launch was seen.
-            let task = TaskRef { id: notification.task, kind: TaskKind::Unknown };
+            let kind = if self.subagents.knows(&notification.task) { TaskKind::Agent } else { TaskKind::Unknown };
+            let task = TaskRef { id: notification.task, kind };
             effects.observe(Observation::TaskStarted(TaskStart { task, summary: None, command: None }));
         }
         effects.observe(ended);

@@ -8,7 +8,7 @@ use std::{collections::HashSet, time::Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Mood {
+pub(super) enum RunState {
     Resting,
     Working,
     /// A dialog that Esc closes.
@@ -19,15 +19,15 @@ pub(super) enum Mood {
 
 /// An OSC 7501 report.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Report {
-    Mood(Mood),
+pub(super) enum TerminalReport {
+    RunState(RunState),
     /// Claude is exiting or restarting.
     Leaving,
     TaskListed(String),
     TaskCleared(String),
 }
 
-impl Report {
+impl TerminalReport {
     pub(super) fn parse(report: &str) -> Option<Self> {
         let field = |name| report.split(':').find_map(|field| field.strip_prefix(name));
         let state = field("state=")?;
@@ -35,52 +35,52 @@ impl Report {
             return Some(if state == "clear" { Self::TaskCleared(id) } else { Self::TaskListed(id) });
         }
         let message = field("msg=").and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default();
-        let mood = match (state, field("kind=")) {
+        let state = match (state, field("kind=")) {
             ("clear", _) => return Some(Self::Leaving),
-            ("idle" | "done" | "error", _) | ("blocked", Some("auth")) => Mood::Resting,
+            ("idle" | "done" | "error", _) | ("blocked", Some("auth")) => RunState::Resting,
             // As in "1 shell still running", which it says between turns.
             ("working", _)
                 if message.first().is_some_and(u8::is_ascii_digit) && message.ends_with(b" still running") =>
             {
-                Mood::Resting
+                RunState::Resting
             }
-            ("working", _) => Mood::Working,
-            ("blocked", None) if message == b"dialog open" => Mood::Dialog,
-            ("blocked", _) => Mood::Blocked,
+            ("working", _) => RunState::Working,
+            ("blocked", None) if message == b"dialog open" => RunState::Dialog,
+            ("blocked", _) => RunState::Blocked,
             _ => return None,
         };
-        Some(Self::Mood(mood))
+        Some(Self::RunState(state))
     }
 }
 
-/// What one source last said, and since when. Sources repeat themselves, so only changes count.
+/// What one source last reading, and since when. Sources repeat themselves, so only changes count.
 #[derive(Debug, Default)]
-pub(super) struct Source(Option<Said>);
+pub(super) struct Source(Option<Reading>);
 
 #[derive(Clone, Copy, Debug)]
-struct Said {
-    mood: Mood,
+struct Reading {
+    state: RunState,
     since: Instant,
 }
 
 impl Source {
-    pub(super) fn note(&mut self, mood: Option<Mood>, now: Instant) {
-        if self.mood() != mood {
-            self.0 = mood.map(|mood| Said { mood, since: now });
+    pub(super) fn note(&mut self, state: Option<RunState>, now: Instant) {
+        if self.state() != state {
+            self.0 = state.map(|state| Reading { state, since: now });
         }
     }
 
-    pub(super) fn mood(&self) -> Option<Mood> {
-        self.0.map(|said| said.mood)
+    pub(super) fn state(&self) -> Option<RunState> {
+        self.0.map(|reading| reading.state)
     }
 
-    fn since(&self, wanted: Mood) -> Option<Instant> {
-        self.0.filter(|said| said.mood == wanted).map(|said| said.since)
+    fn since(&self, wanted: RunState) -> Option<Instant> {
+        self.0.filter(|reading| reading.state == wanted).map(|reading| reading.since)
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Moods {
+pub(super) struct RunStates {
     pub(super) terminal: Source,
     pub(super) status_file: Source,
     /// It tells only of a command's dialog, and only when the other two have not.
@@ -89,22 +89,23 @@ pub(super) struct Moods {
     pub(super) tasks: HashSet<String>,
 }
 
-impl Moods {
-    /// Since when any source has said this.
-    pub(super) fn since(&self, wanted: Mood) -> Option<Instant> {
+impl RunStates {
+    /// Since when any source has reading this.
+    pub(super) fn since(&self, wanted: RunState) -> Option<Instant> {
         [&self.terminal, &self.status_file, &self.screen].into_iter().filter_map(|source| source.since(wanted)).min()
     }
 
     /// Where the terminal reports, the status file can deny that Claude rests, but it cannot claim it.
     pub(super) fn resting_since(&self) -> Option<Instant> {
-        let witness = if self.terminal.mood().is_some() { &self.terminal } else { &self.status_file };
-        let since = witness.since(Mood::Resting)?;
-        let is_denied = self.status_file.0.is_some_and(|said| said.mood != Mood::Resting && said.since >= since);
-        (!is_denied && self.since(Mood::Dialog).is_none()).then_some(since)
+        let witness = if self.terminal.state().is_some() { &self.terminal } else { &self.status_file };
+        let since = witness.since(RunState::Resting)?;
+        let is_denied =
+            self.status_file.0.is_some_and(|reading| reading.state != RunState::Resting && reading.since >= since);
+        (!is_denied && self.since(RunState::Dialog).is_none()).then_some(since)
     }
 
     /// Whether Claude says that it works, with no background task to account for that.
     pub(super) fn works_alone(&self) -> bool {
-        self.terminal.mood() == Some(Mood::Working) && self.tasks.is_empty()
+        self.terminal.state() == Some(RunState::Working) && self.tasks.is_empty()
     }
 }

@@ -17,7 +17,7 @@ pub(super) const SUBMIT: &[u8] = b"\x18\r";
 const EDITOR_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
-pub(super) struct Typist {
+pub(super) struct Submission {
     pub(super) ticket: Ticket,
     pub(super) text: String,
     pub(super) stage: Stage,
@@ -38,7 +38,7 @@ pub(super) enum Stage {
     },
 }
 
-impl Typist {
+impl Submission {
     pub(super) fn new(ticket: Ticket, text: String) -> Self {
         Self { ticket, text, stage: Stage::Waiting }
     }
