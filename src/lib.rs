@@ -18,8 +18,8 @@ pub mod tracker;
 
 pub use actors::Runtime;
 pub use dialects::{
-    McpServer, Replay, Sandbox, Subagent, Trust,
-    claude::Claude,
+    McpServer, Options, Replay, Sandbox, Subagent, Trust,
+    claude::{Claude, ClaudeTui},
     codex::{Codex, CodexExec},
 };
 pub use driver::{
@@ -30,8 +30,9 @@ pub use env::Isolated;
 #[cfg(feature = "cli")]
 pub use fronts::{proxy, stdio};
 pub use messages::{
-    Approval, ErrorCode, Event, EventKind, Failure, Fault, Feature, Features, Image, Outcome, Prompt, Reply, Timeouts,
-    ToolAction, ToolStatus, TurnEnd, TurnId,
+    Answer, Approval, ContextUse, Counts, ErrorCode, Event, EventKind, Failure, Fault, Feature, Features, FileChange,
+    FileDiff, Image, InputRequest, Outcome, PlanItem, PlanStatus, Prompt, Reply, RequestId, TaskContent, TaskEvent,
+    TaskId, Timeouts, ToolAction, ToolResult, ToolStatus, ToolUse, TurnEnd, TurnId, Usage,
 };
 pub use pool::{Pool, PoolOptions, PoolStats, PooledSession, Subscription, Update};
 pub use sys::keeper::Containment;

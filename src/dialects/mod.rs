@@ -2,7 +2,7 @@
 //!
 //! A [`Provider`] turns a caller's [`Options`] into a command line and a [`Dialect`]. It may read the agent's
 //! files to do so, and writes none. The dialect is a pure state machine that the generic dialect actor hosts.
-//! A third party adds an agent through these two traits alone.
+//! A third party adds an agent through these two traits alone; `docs/dialects.md` has a whole example.
 
 mod binary;
 mod capabilities;

@@ -205,12 +205,12 @@ impl fmt::Debug for Subagent {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum History {
-    /// None.
+    /// A new conversation.
     #[default]
     New,
-    /// The one with this id.
+    /// The conversation with this id.
     Resume(String),
-    /// The newest of the working directory, or none if it has none.
+    /// The working directory's newest conversation, or a new one if it has none.
     Latest,
 }
 
@@ -219,12 +219,12 @@ pub enum History {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Trust {
-    /// They do not.
+    /// They never run.
     #[default]
     No,
-    /// They do if the user has trusted the folder in the agent itself.
+    /// They run if the user has trusted the folder in the agent itself.
     AsSaved,
-    /// They do.
+    /// They run.
     Yes,
 }
 

@@ -18,7 +18,9 @@ use crate::{
 ///     let now = Instant::now();
 ///     let mut replay = Replay::new(dialect, Config::default(), now);
 ///     replay.input(Input::Started { pid: 1 }, now);
-///     recorded.lines().for_each(|line| replay.input(Input::Line(line.as_bytes()), now));
+///     for line in recorded.lines() {
+///         replay.input(Input::Line(line.as_bytes()), now);
+///     }
 ///     replay.take_events()
 /// }
 /// ```
@@ -33,7 +35,7 @@ impl Replay {
         Self { translator: Translator::new(dialect), tracker: Tracker::new(config, now, SystemTime::UNIX_EPOCH) }
     }
 
-    /// Something that the agent did.
+    /// Plays something that the agent did.
     pub fn input(&mut self, input: Input<'_>, now: Instant) {
         self.translator.handle_input(input, now);
         self.settle(now);
@@ -49,13 +51,13 @@ impl Replay {
         is_due
     }
 
-    /// A fact from a source other than the dialect.
+    /// Plays a fact from a source other than the dialect.
     pub fn observe(&mut self, fact: Observation, now: Instant) {
         self.translator.observe(fact);
         self.settle(now);
     }
 
-    /// Something that the client asks.
+    /// Plays a command of the client's.
     pub fn command(&mut self, command: impl Into<Envelope>, now: Instant) -> Result<Accepted, Fault> {
         let accepted = self.tracker.handle_command(command.into(), now);
         self.settle(now);
@@ -83,6 +85,7 @@ impl Replay {
         self.translator.take_effects()
     }
 
+    /// Passes observations and actions back and forth until neither side has more.
     fn settle(&mut self, now: Instant) {
         loop {
             self.tracker.handle_observations(self.translator.take_observations(), now);
@@ -91,7 +94,9 @@ impl Replay {
             if actions.is_empty() {
                 return;
             }
-            actions.into_iter().for_each(|action| self.translator.handle_action(action, now));
+            for action in actions {
+                self.translator.handle_action(action, now);
+            }
         }
     }
 }

@@ -26,7 +26,7 @@ pub trait Switchboard: Send {
     fn leave(&mut self, guest: GuestId, routes: &mut Vec<Route>);
 }
 
-/// One stay of one session on a server.
+/// Names a session on a server. A session that is parked and comes back gets a new id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(clippy::exhaustive_structs, reason = "an id is only its value")]
 pub struct GuestId(pub u64);

@@ -10,7 +10,7 @@ use crate::messages::{Action, ErrorCode, Fault, Observation, Observations};
 
 /// Runs a dialect: one group of observations for each input, no stale interrupts, and no panic beyond it.
 pub(crate) struct Translator {
-    /// Gone once it has panicked.
+    /// It is `None` once the dialect has panicked.
     dialect: Option<Box<dyn Dialect>>,
     effects: Effects,
 }
@@ -28,7 +28,9 @@ impl Translator {
 
     /// Passes on something that the tracker wants.
     pub(crate) fn handle_action(&mut self, action: Action, now: Instant) {
-        if !matches!(action, Action::Interrupt { ends_seen } if ends_seen != self.effects.turn_ends) {
+        // An interrupt for a turn that has ended meanwhile would hit the next turn.
+        let is_stale = matches!(action, Action::Interrupt { ends_seen } if ends_seen != self.effects.turn_ends);
+        if !is_stale {
             self.step(|dialect, effects| dialect.handle_action(action, now, effects));
         }
     }

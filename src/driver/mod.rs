@@ -45,6 +45,7 @@ pub struct Driver {
     program: PathBuf,
     env: Environment,
     credential: Option<Credential>,
+    /// Keeps an isolated agent's temporary home for as long as a clone of this driver lives.
     _home: Option<Arc<TemporaryHome>>,
     runtime: Runtime,
     helper_program: Option<PathBuf>,
@@ -64,7 +65,7 @@ impl Driver {
         Self::with_environment(provider, Environment::ambient())
     }
 
-    /// The same, with this environment in place of the host's. Its `PATH` finds the program.
+    /// Runs this provider's agent with this environment in place of the host's. Its `PATH` finds the program.
     pub fn with_environment(provider: impl Provider, env: Environment) -> Result<Self, Fault> {
         let program = find_program(&provider, provider.program(), &env)?;
         Ok(Self {
@@ -81,6 +82,13 @@ impl Driver {
     }
 
     /// Runs agents on this credential alone, apart from the user's logins, settings and variables.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver, key: &str) -> Result<(), Box<dyn std::error::Error>> {
+    /// let tenant = driver.isolated(turnwise::Isolated::api_key(key))?;
+    /// tenant.run("Say hello.").await?;
+    /// # Ok(()) }
+    /// ```
     pub fn isolated(mut self, isolated: Isolated) -> Result<Self, Fault> {
         let refusal = |message| Fault::new(ErrorCode::BadOptions, message);
         dialects::require(self.provider(), Feature::Isolation)?;
@@ -107,7 +115,7 @@ impl Driver {
         Ok(self)
     }
 
-    /// Runs sessions there, and not on the library's own thread.
+    /// Runs sessions on this runtime, and not on the library's own thread.
     pub fn runtime(mut self, runtime: Runtime) -> Self {
         self.runtime = runtime;
         self
@@ -122,6 +130,12 @@ impl Driver {
     }
 
     /// The provider, to ask what it can do.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// let can_resume = driver.provider().features().contains(turnwise::Feature::Resume);
+    /// # Ok(()) }
+    /// ```
     pub fn provider(&self) -> &dyn Provider {
         &*self.provider
     }
@@ -146,7 +160,7 @@ impl Driver {
         self.credential.as_ref()
     }
 
-    /// Whether one is a clone of the other, on the same credential.
+    /// Whether one driver is a clone of the other, on the same credential.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         let secret = |driver: &Self| driver.credential().map(|credential| credential.expose().to_owned());
         Arc::ptr_eq(&self.provider, &other.provider) && self.env == other.env && secret(self) == secret(other)

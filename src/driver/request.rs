@@ -40,11 +40,27 @@ pub struct ForRun<T = Value> {
 
 impl Driver {
     /// Begins to describe a session.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// let (session, _) = driver.session().cwd("repo").open().await?;
+    /// let end = session.submit("Run the tests.").await?.await?;
+    /// println!("{:?}", end.outcome);
+    /// session.finish().await?;
+    /// # Ok(()) }
+    /// ```
     pub fn session(&self) -> Request<ForSession> {
         Request { driver: self.clone(), options: Options::default(), has_lost_options: false, kind: ForSession }
     }
 
     /// Begins to describe a run: one prompt, to its verdict. Await it, or [`stream`](Request::stream) it.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// let verdict = driver.run("What does this repo do?").cwd("repo").await?;
+    /// println!("{}", verdict.text);
+    /// # Ok(()) }
+    /// ```
     pub fn run(&self, prompt: impl Into<Prompt>) -> Request<ForRun> {
         let kind = ForRun { prompt: prompt.into(), read: |answer| Ok(answer.clone()) };
         Request { driver: self.clone(), options: Options::default(), has_lost_options: false, kind }
@@ -90,25 +106,46 @@ impl<T> Request<ForRun<T>> {
     }
 
     /// Asks for the answer as a `U`, in [`Verdict::structured`].
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// let verdict = driver.run("List the crates that this repo uses.").typed::<Vec<String>>().await?;
+    /// println!("{:?}", verdict.structured);
+    /// # Ok(()) }
+    /// ```
     pub fn typed<U: JsonSchema + DeserializeOwned>(self) -> Request<ForRun<U>> {
         let Self { driver, options, has_lost_options, kind } = self.schema(schema::of::<U>());
         Request { driver, options, has_lost_options, kind: ForRun { prompt: kind.prompt, read: schema::read } }
     }
 
     /// Starts the run. The stream ends with the verdict that awaiting it would return.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// use turnwise::Progress;
+    ///
+    /// let mut run = driver.run("Fix the build.").stream().await?;
+    /// while let Some(progress) = run.next().await {
+    ///     match progress {
+    ///         Progress::Event(event) => println!("{:?}", event.kind),
+    ///         Progress::Done(result) => println!("{}", result?.text),
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub async fn stream(self) -> Result<RunStream<T>, RunError> {
         let (driver, options, run) = self.into_run()?;
         let handles = driver.start(options, Some(run.prompt.clone())).await?;
         Ok(RunStream::new(handles, run))
     }
 
-    /// For a run that is only awaited. Nobody would see a request, so nobody could answer it.
+    /// Turns requests off for a run that is only awaited, since nobody would see one to answer it.
     pub(crate) fn without_input(mut self) -> Self {
         self.options.takes_input = false;
         self
     }
 
-    /// The session that it needs, and what to do in it.
+    /// Checks the prompt, and gives the driver and options of the session that the run needs.
     pub(crate) fn into_run(self) -> Result<(Driver, Options, ForRun<T>), Fault> {
         let (driver, mut options, kind) = self.into_parts()?;
         dialects::prepare(driver.provider(), kind.prompt.clone())?;
@@ -179,6 +216,13 @@ impl<Kind> Request<Kind> {
     }
 
     /// Defines a subagent.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// let reviewer = turnwise::Subagent::new("Reviews a diff.", "Report bugs only.");
+    /// driver.run("Have the last commit reviewed.").subagent("reviewer", reviewer).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn subagent(mut self, name: impl Into<String>, subagent: Subagent) -> Self {
         self.options.subagents.insert(name.into(), subagent);
         self
@@ -202,7 +246,7 @@ impl<Kind> Request<Kind> {
         self
     }
 
-    /// The most that it may cost, by the agent's own estimate, which is checked after each reply.
+    /// The most that the session may cost, by the agent's own estimate, which is checked after each reply.
     pub fn max_budget_usd(mut self, dollars: f64) -> Self {
         self.options.max_budget_usd = Some(dollars);
         self
@@ -294,6 +338,13 @@ impl<Kind> Request<Kind> {
     }
 
     /// Adds settings in the agent's own vocabulary, over those that it has saved. A name that is given again is replaced.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// let settings = [("language", serde_json::json!("french"))];
+    /// driver.run("Say hello.").settings(settings).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn settings<N: Into<String>>(mut self, settings: impl IntoIterator<Item = (N, Value)>) -> Self {
         self.options.settings.extend(settings.into_iter().map(|(name, value)| (name.into(), value)));
         self
@@ -312,6 +363,13 @@ impl<Kind> Request<Kind> {
     }
 
     /// Changes the safety nets.
+    ///
+    /// ```no_run
+    /// # async fn example(driver: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// let patience = std::time::Duration::from_secs(300);
+    /// driver.run("Say hello.").timeouts(|timeouts| timeouts.startup = patience).await?;
+    /// # Ok(()) }
+    /// ```
     pub fn timeouts(mut self, change: impl FnOnce(&mut Timeouts)) -> Self {
         change(&mut self.options.timeouts);
         self
