@@ -2,10 +2,15 @@
 
 use std::{fs, path::PathBuf, process::Command, time::Duration};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::StreamExt;
 use serde_json::{Value, json};
-use turnwise::testkit::{Step, Testbed, script};
+use turnwise::{
+    Claude, Event, EventKind, Progress,
+    testkit::{Step, Testbed, script},
+};
 
-use crate::harness::*;
+use crate::{harness::*, replay::replayed};
 
 at_both_speeds!(
     a_background_subagent_and_its_own_are_shown_before_the_task_ends,
@@ -44,13 +49,6 @@ fn assert_each(events: &[&Value], patterns: Value) {
 fn work_of<'a>(stream: &'a Stream, launch: &Value) -> Vec<&'a Value> {
     let events = stream.all("task_event").into_iter().filter(|event| event["tool_use_id"] == launch["tool_use_id"]);
     events.map(|event| &event["event"]).collect()
-}
-
-fn replayed(bed: &Testbed, session_id: &str) -> Stream {
-    let project = fs::read_dir(bed.home().join(".claude/projects")).unwrap().next().unwrap().unwrap().path();
-    let mut command = bed.command(env!("CARGO_BIN_EXE_turnwise"));
-    let output = command.arg("replay").arg(project.join(format!("{session_id}.jsonl"))).output().unwrap();
-    Stream(serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect())
 }
 
 #[test]
@@ -164,7 +162,6 @@ fn a_command_has_diffs_where_claude_compares_files() {
 
 #[test]
 fn an_image_is_no_part_of_the_output() {
-    use base64::prelude::{BASE64_STANDARD, Engine};
     let pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
     for agent in CLAUDES {
         let bed = claude_bed(INSTANT);
@@ -301,14 +298,18 @@ fn a_subagent_that_is_sent_back_to_work_repeats_nothing() {
     for agent in CLAUDES {
         let bed = claude_bed(INSTANT);
         let mut proxy = Proxy::start(&mut claude(&bed, agent));
-        proxy.run(&script([launch([Step::say("first")], true)]));
+        proxy.run(&script([launch([Step::say("first").held("first")], true)]));
+        bed.model().release("first");
         let task = proxy.wait_for(json!({"type": "task_end"}))["task"].clone();
-        let message = json!({"to": task["id"], "summary": "more", "message": script([Step::say("second")])});
+        proxy.turn("t-2");
+        let message =
+            json!({"to": task["id"], "summary": "more", "message": script([Step::say("second").held("second")])});
         proxy.run(&script([Step::tool("SendMessage", message)]));
+        bed.model().release("second");
+        proxy.wait_for(json!({"type": "turn_end", "turn": {"id": "t-4"}, "outstanding": {"agent": 0}}));
         let stream = proxy.finish_cleanly();
         let said = Vec::from_iter(stream.all("task_event").into_iter().map(|event| &event["event"]));
-        assert_each(&said, json!([{"text": "first"}, {"type": "text"}]));
-        assert_ne!(said[1]["text"], "first");
+        assert_each(&said, json!([{"text": "first"}, {"text": "second"}]));
     }
 }
 
@@ -357,5 +358,26 @@ fn an_unknown_conversation_has_a_code_of_its_own() {
         let mut proxy = Proxy::spawn(claude(&bed, agent).args(["--resume", "7e570000-0000-4000-8000-000000000000"]));
         assert_has(&proxy.wait_for(json!({"type": "error"})), json!({"code": "unknown_conversation"}));
         proxy.wait_for_exit();
+    }
+}
+
+/// `agent-proxy` leaves the answer out, so this goes through the library.
+#[tokio::test]
+async fn the_ending_has_the_whole_answer() {
+    let bed = claude_bed(INSTANT);
+    let cut = |text| Step::say(text).stop_reason("max_tokens");
+    for driver in [bed.driver(Claude::on_path()).unwrap(), bed.driver(Claude::on_path().tui()).unwrap()] {
+        let continued = script([cut("Let me look"), bash("true"), cut("One, "), cut("two, "), Step::say("three.")]);
+        let before_silence =
+            script([Step::say("Found it.").and_tool("Bash", json!({"command": "true"})), Step::say(""), Step::say("")]);
+        for (prompt, whole) in [(continued, "One, two, three."), (before_silence, "Found it.")] {
+            let run = driver.run(prompt).cwd(bed.project()).allow("Bash").stream().await.unwrap();
+            let events: Vec<_> = run.collect().await;
+            let answer = events.into_iter().find_map(|progress| match progress {
+                Progress::Event(Event { kind: EventKind::TurnEnd(end), .. }) => end.answer,
+                _ => None,
+            });
+            assert_eq!(answer.as_deref(), Some(whole));
+        }
     }
 }

@@ -28,6 +28,11 @@ fn transcript(bed: &Testbed, session_id: &str) -> PathBuf {
     files.find(|file| file.exists()).unwrap()
 }
 
+/// The events that a replay of this conversation makes.
+pub fn replayed(bed: &Testbed, session_id: &str) -> Stream {
+    stream(&replay(bed, &transcript(bed, session_id), &[]))
+}
+
 #[test]
 fn a_replay_tells_what_the_live_session_told() {
     let (bed, gate) = (claude_bed(INSTANT), Fifo::new());
