@@ -19,6 +19,12 @@ pub struct Runtime(Option<ArbiterHandle>);
 
 impl Runtime {
     /// Runs sessions on an arbiter of the host's. They end if it stops.
+    ///
+    /// ```no_run
+    /// # fn example(driver: turnwise::Driver) {
+    /// let driver = driver.runtime(turnwise::Runtime::on(actix::Arbiter::current()));
+    /// # }
+    /// ```
     pub fn on(arbiter: ArbiterHandle) -> Self {
         Self(Some(arbiter))
     }

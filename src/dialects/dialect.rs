@@ -57,10 +57,12 @@ pub enum Input<'a> {
 
 /// Names a [`Call`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(clippy::exhaustive_structs, reason = "an id is only its value")]
 pub struct CallId(pub u64);
 
 /// How an agent ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Exit {
     /// Its exit status.
     pub status: ExitStatus,

@@ -1,8 +1,10 @@
 //! How a run ends: a verdict, good or bad, or an error when there is none.
 
+use std::{error::Error, fmt};
+
 use serde_json::Value;
 
-use crate::messages::{ErrorCode, Failure, Fault, Process, TaskStart, Usage};
+use crate::messages::{ErrorCode, Failure, Fault, Process, Source, TaskStart, Usage};
 
 /// The agent's own account of a run. A failure that the agent stated is a verdict too.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +47,7 @@ impl<T> Verdict<T> {
 }
 
 impl Verdict {
+    /// Reads the structured answer as a `T`. One that does not fit makes the verdict a failure.
     pub(super) fn read<T>(self, read: fn(&Value) -> serde_json::Result<T>) -> Verdict<T> {
         let Self {
             text,
@@ -60,8 +63,8 @@ impl Verdict {
             stopped_processes,
         } = self;
         let structured = structured.as_ref().map(read).transpose().unwrap_or_else(|misfit| {
-            (failure, error) =
-                (Some(Failure::SchemaUnmet), Some(format!("the answer does not fit its type: {misfit}")));
+            failure = Some(Failure::SchemaUnmet);
+            error = Some(format!("the answer does not fit its type: {misfit}"));
             None
         });
         Verdict {
@@ -81,18 +84,43 @@ impl Verdict {
 }
 
 /// A run that has no verdict: it was refused, cancelled, or met an outage.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{message}")]
+///
+/// ```no_run
+/// use turnwise::{Driver, RunError, RunErrorKind, Verdict};
+///
+/// async fn resume_or_begin(driver: &Driver, id: &str) -> Result<Verdict, RunError> {
+///     match driver.run("Go on.").resume(id).await {
+///         Err(error) if error.kind == RunErrorKind::UnknownConversation => driver.run("Begin.").await,
+///         result => result,
+///     }
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RunError {
     /// What kind of cause it had.
     pub kind: RunErrorKind,
+    /// The cause more exactly, as the wire would state it.
+    pub code: ErrorCode,
     /// The cause, and the cure where there is one.
     pub message: String,
     /// The id to resume by, if the agent got that far.
     pub session_id: Option<String>,
     /// What had been used by then.
     pub usage: Box<Usage>,
+    source: Source,
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for RunError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.source.get()
+    }
 }
 
 /// Why a run has no verdict.
@@ -103,8 +131,10 @@ pub enum RunErrorKind {
     Refused,
     /// The agent's program is missing or cannot be run.
     NotInstalled,
-    /// Its pool had no room for it.
+    /// Its pool had no room for it, or another session writes to its conversation.
     Busy,
+    /// The agent has no conversation with the id to resume.
+    UnknownConversation,
     /// The agent did not become ready.
     Startup,
     /// The prompt did not reach the model.
@@ -120,7 +150,7 @@ pub enum RunErrorKind {
 }
 
 impl From<Fault> for RunError {
-    fn from(Fault { message, code, .. }: Fault) -> Self {
+    fn from(Fault { message, code, source, .. }: Fault) -> Self {
         let kind = match code {
             ErrorCode::BadOptions | ErrorCode::BadPrompt | ErrorCode::TooLarge | ErrorCode::Unsupported => {
                 RunErrorKind::Refused
@@ -128,10 +158,20 @@ impl From<Fault> for RunError {
             ErrorCode::NotInstalled => RunErrorKind::NotInstalled,
             ErrorCode::Startup | ErrorCode::Dialog => RunErrorKind::Startup,
             ErrorCode::Busy => RunErrorKind::Busy,
+            ErrorCode::UnknownConversation => RunErrorKind::UnknownConversation,
             ErrorCode::Timeout => RunErrorKind::Timeout,
             ErrorCode::Closed => RunErrorKind::Cancelled,
             _ => RunErrorKind::Session,
         };
-        Self { kind, message, session_id: None, usage: Box::default() }
+        Self { kind, code, message, session_id: None, usage: Box::default(), source }
+    }
+}
+
+/// Keeps the code, the message and the source.
+impl From<RunError> for Fault {
+    fn from(error: RunError) -> Self {
+        let mut fault = Self::new(error.code, error.message);
+        fault.source = error.source;
+        fault
     }
 }

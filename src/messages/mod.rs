@@ -23,6 +23,7 @@ pub use self::image::Image;
 pub(crate) use self::image::ImageSource;
 pub use command::{Command, Envelope};
 pub use content::{Content, PlanItem, PlanStatus, TaskContent, TaskEvent};
+pub(crate) use error::Source;
 pub use error::{ErrorCode, Fault};
 pub(crate) use event::unix_milliseconds;
 pub use event::{

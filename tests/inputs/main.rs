@@ -1,5 +1,6 @@
 //! What users hand in, on the real CLIs: each part of it is honoured, or refused by name.
 
+mod errors;
 mod features;
 #[allow(dead_code, unused_imports, reason = "the proxy's tests use the rest")]
 #[path = "../proxy/harness/mod.rs"]

@@ -114,7 +114,7 @@ fn a_stated_mode_takes_the_place_of_bypassing() {
 #[test]
 fn continuing_in_a_worktree_needs_an_id() {
     let error = Proxy::startup_error(Faked::idle().proxy().args(["--worktree", "w", "--continue"]));
-    assert!(error.contains("--resume"), "{error}");
+    assert!(error.contains("resume one by its id"), "{error}");
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub enum Exit {
 impl From<&RunError> for Exit {
     fn from(error: &RunError) -> Self {
         match error.kind {
-            RunErrorKind::Refused => Self::Refused,
+            RunErrorKind::Refused | RunErrorKind::UnknownConversation => Self::Refused,
             RunErrorKind::Cancelled => Self::Interrupted,
             _ => Self::Outage,
         }

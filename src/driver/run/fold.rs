@@ -128,45 +128,53 @@ impl VerdictFold {
 
     /// The verdict, once the stream has ended.
     pub fn finish(mut self) -> Result<Verdict, RunError> {
-        let cut_short = || Fault::new(ErrorCode::Closed, "the session ended before the run did");
-        let why_ended = self.fatal_error.take().unwrap_or_else(cut_short);
-        let Self { session_id, answer, usage, denied, last_end, is_decided, stopped_tasks, stopped_processes, .. } =
-            self;
-        let outage = |kind, message: Option<String>| {
-            let message = message.unwrap_or_else(|| "the run was cancelled".to_owned());
-            let session_id = session_id.clone();
-            Err(RunError { kind, message, session_id, usage: Box::new(usage) })
+        let is_final = |end: &TurnEnd| self.is_decided || end.failure == Some(Failure::Stalled);
+        let Some(end) = self.last_end.take().filter(|end| is_final(end)) else {
+            let cut_short = || Fault::new(ErrorCode::Closed, "the session ended before the run did");
+            let error = self.fatal_error.take().unwrap_or_else(cut_short).into();
+            return Err(self.with_progress(error));
         };
-        let Some(end) = last_end.filter(|end| is_decided || end.failure == Some(Failure::Stalled)) else {
-            let RunError { kind, message, .. } = why_ended.into();
-            return outage(
-                if kind == RunErrorKind::Startup && session_id.is_some() { RunErrorKind::Session } else { kind },
-                Some(message),
-            );
-        };
-        let TurnEnd { outcome, failure, error, resets_at, model, structured, .. } = *end;
-        match (outcome, failure) {
-            (Outcome::Cancelled, _) => outage(RunErrorKind::Cancelled, error),
-            (_, Some(Failure::Undelivered)) => outage(RunErrorKind::Undelivered, error),
-            (_, Some(Failure::Stalled)) => outage(RunErrorKind::Stalled, error),
-            (_, Some(Failure::Timeout)) => outage(RunErrorKind::Timeout, error),
-            (_, Some(Failure::Session)) => outage(RunErrorKind::Session, error),
-            _ => {
-                let session_id = session_id.unwrap_or_default();
-                Ok(Verdict {
-                    text: answer,
-                    structured,
-                    failure,
-                    error,
-                    resets_at,
-                    session_id,
-                    model,
-                    usage,
-                    denied,
-                    stopped_tasks,
-                    stopped_processes,
-                })
-            }
+        if let Some(error) = outage(&end) {
+            return Err(self.with_progress(error));
         }
+        Ok(Verdict {
+            text: self.answer,
+            structured: end.structured,
+            failure: end.failure,
+            error: end.error,
+            resets_at: end.resets_at,
+            session_id: self.session_id.unwrap_or_default(),
+            model: end.model,
+            usage: self.usage,
+            denied: self.denied,
+            stopped_tasks: self.stopped_tasks,
+            stopped_processes: self.stopped_processes,
+        })
     }
+
+    /// Adds how far the run had got.
+    fn with_progress(self, mut error: RunError) -> RunError {
+        if error.kind == RunErrorKind::Startup && self.session_id.is_some() {
+            error.kind = RunErrorKind::Session;
+        }
+        // An id that the agent does not know is none to resume by.
+        error.session_id = self.session_id.filter(|_| error.kind != RunErrorKind::UnknownConversation);
+        *error.usage = self.usage;
+        error
+    }
+}
+
+/// The error for an ending that is not the agent's own account of the work.
+fn outage(end: &TurnEnd) -> Option<RunError> {
+    let (kind, code) = match (end.outcome, end.failure) {
+        (Outcome::Cancelled, _) => (RunErrorKind::Cancelled, ErrorCode::Closed),
+        (_, Some(Failure::Undelivered)) => (RunErrorKind::Undelivered, ErrorCode::BadPrompt),
+        (_, Some(Failure::Stalled)) => (RunErrorKind::Stalled, ErrorCode::Unresponsive),
+        (_, Some(Failure::Timeout)) => (RunErrorKind::Timeout, ErrorCode::Timeout),
+        (_, Some(Failure::Session)) => (RunErrorKind::Session, ErrorCode::AgentExited),
+        _ => return None,
+    };
+    let mut error = RunError::from(Fault::new(code, end.error.as_deref().unwrap_or("the run was cancelled")));
+    error.kind = kind;
+    Some(error)
 }

@@ -73,5 +73,5 @@ async fn a_block_of_text_that_outlasts_the_stall_limit_is_no_stall() {
     let mut options = Options::default();
     options.timeouts.stall = std::time::Duration::from_secs(3);
     let slow = Step::say("word ").repeated(40, std::time::Duration::from_millis(100));
-    succeed(bed.run(script([slow])).options(options).cwd(bed.project())).await;
+    succeed(bed.codex().run(script([slow])).options(options).cwd(bed.project())).await;
 }

@@ -211,9 +211,7 @@ async fn no_session_hears_of_anothers_folder() {
 async fn a_session_that_ignores_the_lock_does_not_take_it_from_the_next() {
     let (bed, pool) = shared();
     bed.log_in(FAR_FUTURE);
-    let mut unlimited = turnwise::dialects::Options::default();
-    unlimited.ignore_concurrency_limit = true;
-    pool.open(bed.codex().session().options(unlimited).cwd(bed.project())).await.unwrap();
+    pool.open(bed.codex().session().ignore_concurrency_limit().cwd(bed.project())).await.unwrap();
     tokio::time::timeout(PATIENCE, succeed(&open(&bed, &pool).await, "hi")).await.unwrap();
     pool.shutdown(PATIENCE).await;
 }

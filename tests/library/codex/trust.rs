@@ -28,6 +28,7 @@ async fn a_repository_runs_only_when_trusted(bed: Bed) {
     fs::write(bed.project().join("AGENTS.md"), INSTRUCTIONS).unwrap();
 
     let run = bed
+        .codex()
         .run("hi")
         .options(bed.with_hooks_reviewed())
         .cwd(bed.project())

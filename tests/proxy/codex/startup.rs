@@ -152,12 +152,10 @@ async fn the_library_takes_an_api_key() {
 async fn the_library_refuses_the_options_that_codex_would_ignore() {
     let bed = codex_bed(INSTANT);
     let session = bed.driver(turnwise::Codex::on_path()).unwrap().session().cwd(bed.project());
-    let mut overridden = turnwise::dialects::Options::default();
-    overridden.settings.insert("sandbox_mode".into(), "read-only".into());
     for (session, named) in [
         (session.clone().session_id("mine"), "session_id"),
         (session.clone().permission_mode("plan"), "permission_mode"),
-        (session.options(overridden), "sandbox_mode"),
+        (session.settings([("sandbox_mode", "read-only".into())]), "sandbox_mode"),
     ] {
         assert!(session.start().await.err().unwrap().message.contains(named));
     }

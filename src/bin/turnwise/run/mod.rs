@@ -13,8 +13,7 @@ use std::{
 
 use futures::executor::block_on;
 use turnwise::{
-    Event, EventKind, Fault, Progress, RunError, RunErrorKind, Verdict,
-    messages::ErrorCode,
+    Event, EventKind, Fault, Progress, RunError, Verdict,
     stdio::{Signals, Stdout},
 };
 
@@ -61,7 +60,7 @@ impl<'a> Run<'a> {
         options.takes_input = person.is_some();
 
         let signals = Signals::listen()?;
-        let stream = block_on(driver.run(prompt).options(options).stream()).map_err(as_fault)?;
+        let stream = block_on(driver.run(prompt).options(options).stream())?;
         signals.close_session(stream.session().clone(), Exit::Interrupted as u8);
         if args.json {
             Stdout::end_with_reader(stream.session());
@@ -141,14 +140,4 @@ impl<'a> Run<'a> {
             _ => exit,
         }
     }
-}
-
-/// Why a run did not start, in the wire's terms.
-fn as_fault(error: RunError) -> Fault {
-    let code = match error.kind {
-        RunErrorKind::Refused => ErrorCode::BadOptions,
-        RunErrorKind::NotInstalled => ErrorCode::NotInstalled,
-        _ => ErrorCode::Startup,
-    };
-    Fault::new(code, error.message)
 }
