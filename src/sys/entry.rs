@@ -52,8 +52,8 @@ fn enter() {
         keeper::ROLE => keeper::main(),
         helper::HOOK_ROLE => helper::hook_main(&argument),
         helper::EDITOR_ROLE => helper::editor_main(&argument),
-        INSTRUCTIONS_ROLE => crate::dialects::claude::instructions_hook_main(&argument),
         // A registered role has an entry of its own, which the loader may run after this one.
+        INSTRUCTIONS_ROLE => return,
         FAKE_AGENT_ROLE if cfg!(feature = "testkit") => return,
         // A role that this build lacks must not fall through to the host's `main`.
         _ => 2,

@@ -28,7 +28,6 @@ use std::path::PathBuf;
 #[cfg(feature = "cli")]
 pub(crate) use self::settings::anchor_paths;
 pub use self::tui::{replay_transcript, replay_transcript_file};
-pub(crate) use self::untrusted::instructions_hook_main;
 use super::binary::Binary;
 
 /// Claude Code, headless: JSON lines on its stdio.

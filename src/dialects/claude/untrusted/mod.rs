@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use self::instructions::{Reader, Scope};
-pub(crate) use self::subfolders::instructions_hook_main;
 use super::{
     launch::CommonLaunch,
     profile::read_json,

@@ -16,7 +16,11 @@ use super::{
     HOOK_CONTEXT_BYTES,
     instructions::{Reader, Scope, Section},
 };
-use crate::{dialects::folder::LeftOut, messages::json};
+use crate::{
+    dialects::folder::LeftOut,
+    messages::json,
+    sys::entry::{INSTRUCTIONS_ROLE, register_role},
+};
 
 /// The name of the private file that holds the [`Scope`].
 pub(super) const SCOPE_FILE: &str = "instruction-scope";
@@ -57,8 +61,10 @@ struct ToolInput {
     command: String,
 }
 
+register_role!(INSTRUCTIONS_ROLE, instructions_hook_main);
+
 /// The hook's whole `main`, given the session's private folder.
-pub(crate) fn instructions_hook_main(scratch: &str) -> i32 {
+fn instructions_hook_main(scratch: &str) -> i32 {
     match run(scratch.as_ref()) {
         Ok(()) => 0,
         Err(error) => {
