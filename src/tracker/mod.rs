@@ -153,7 +153,7 @@ impl Tracker {
                 }
                 Phase::Open | Phase::Finishing => self.apply(fact),
                 Phase::Closing(_) => self.apply_while_closing(fact),
-                Phase::Closed(_) => return,
+                Phase::Closed(_) => break,
             }
             if group_ends.next_if_eq(&(index + 1)).is_some() {
                 self.out.stamp(self.counts(), at);
