@@ -15,7 +15,7 @@
  * @typedef {{id: string, summary: string | null, command: string | null}} Task
  * @typedef {{turns: {id: string, state: string}[], tasks: Task[], input_requests?: InputRequest[]}} State
  *
- * No event repeats a prompt or an answer, so each is sent as its command's `ref`, which the `ack` does repeat.
+ * The words to show for a prompt or an answer are sent as its command's `ref`, which the `ack` repeats.
  * @typedef {{prompt?: string, answer?: string}} Ref
  * @typedef {(command: {type: string, ref?: Ref, [field: string]: unknown}) => Promise<boolean>} Send
  *
