@@ -33,7 +33,7 @@ fn png(width: u32) -> Vec<u8> {
 
 #[test]
 fn a_turn_has_its_prompt_and_its_answer_and_nothing_is_bypassed() {
-    for (cli, agent) in AGENTS.into_iter().chain([(Cli::Claude, "claude-tui")]) {
+    for (cli, agent) in MAIN_AGENTS.into_iter().chain([(Cli::Claude, "claude-tui")]) {
         let bed = testbed(cli, SLOW);
         let mut client = Proxy::spawn(&mut session(&bed, agent));
         let turn = client.run(&echo("PONG"));
@@ -178,6 +178,7 @@ fn a_flag_that_cannot_be_honoured_is_a_lone_fatal_error() {
         ("--image", "a.png", "--image"),
         ("--timeout", "nan", "--timeout"),
         ("--home", "here", "--api-key-env"),
+        ("--agent", "codex-exec", "codex exec"),
         ("--allow", "Edit", "`allow`"),
         ("--permission-mode", "plan", "`permission_mode`"),
     ] {

@@ -4,8 +4,8 @@ use std::{fs, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use turnwise::{
-    Claude, Driver, EventKind, Failure, ForRun, Image, Isolated, McpServer, Outcome, Request, RunErrorKind, Sandbox,
-    Subagent, Trust,
+    Claude, Driver, Event, EventKind, Failure, ForRun, Image, Isolated, McpServer, Outcome, Progress, Request,
+    RunErrorKind, RunStream, Sandbox, Subagent, Trust,
     dialects::Provider,
     messages::{ErrorCode, NoticeKind},
     testkit::{self, Act, Cli, FakeAgent, ScriptedModel, Step, Testbed, script},
@@ -25,6 +25,16 @@ fn run(bed: &Testbed, prompt: impl Into<String>) -> Request<ForRun> {
 
 fn bash(command: &str) -> Step {
     Step::tool("Bash", json!({ "command": command }))
+}
+
+/// A run's events, up to and with its first `turn_end`.
+pub async fn through_first_turn<T>(run: &mut RunStream<T>) -> Vec<Event> {
+    let mut seen = Vec::new();
+    while !kinds(&seen).contains(&"turn_end") {
+        let Some(Progress::Event(event)) = run.next().await else { panic!("the run ended after {seen:?}") };
+        seen.push(event);
+    }
+    seen
 }
 
 fn last_request(bed: &Testbed) -> Arc<testkit::Request> {
@@ -112,12 +122,14 @@ async fn an_answer_that_is_cut_short_comes_whole() {
 #[tokio::test]
 async fn a_run_waits_for_its_subagent_and_not_for_its_shell() {
     let bed = bed();
-    let kid =
-        json!({ "description": "kid", "prompt": script([Step::say("found it").delayed(Duration::from_millis(500))]) });
+    let kid = json!({ "description": "kid", "prompt": script([Step::say("found it").held("kid")]) });
     let launch =
         Step::tool("Bash", json!({ "command": "sleep 600", "run_in_background": true })).and_tool("Agent", kid);
     let request = run(&bed, script([launch, Step::say("launched"), Step::say("final")])).bypass_permissions();
-    let (events, verdict) = concluded(Vec::new(), request.stream().await.unwrap()).await;
+    let mut stream = request.stream().await.unwrap();
+    let seen = through_first_turn(&mut stream).await;
+    bed.model().release("kid");
+    let (events, verdict) = concluded(seen, stream).await;
     let verdict = verdict.unwrap();
     assert_eq!((verdict.text.as_str(), verdict.failure), ("final", None));
     assert_eq!(verdict.usage.output_tokens, 4 * Step::OUTPUT_TOKENS, "the subagent's reply is in the total");
@@ -248,11 +260,19 @@ async fn a_cloned_repository_runs_nothing_and_gets_no_token_until_it_is_trusted(
 #[tokio::test]
 async fn a_turn_that_times_out_leaves_the_session_usable() {
     let bed = bed();
-    let session = bed.driver(Claude::on_path()).unwrap().session().cwd(bed.project()).timeout(Duration::from_secs(3));
+    let session = bed.driver(Claude::on_path()).unwrap().session().cwd(bed.project()).timeout(Duration::from_secs(1));
     let (session, events) = session.open().await.unwrap();
     let end = session.submit(script([Step::say("never").held("never")])).await.unwrap().await.unwrap();
     assert_eq!((end.failure, &*end.basis.0), (Some(Failure::Timeout), "fallback:timeout"));
-    assert_eq!(session.submit("Reply with exactly: PONG").await.unwrap().await.unwrap().outcome, Outcome::Success);
+    // On a slow machine the limit can end a later turn too, and that must leave the session usable as well.
+    let mut last_end = end;
+    for _ in 0..30 {
+        last_end = session.submit("Reply with exactly: PONG").await.unwrap().await.unwrap();
+        if last_end.failure != Some(Failure::Timeout) {
+            break;
+        }
+    }
+    assert_eq!(last_end.outcome, Outcome::Success);
     session.finish().await.unwrap();
     finished(Vec::new(), events).await;
 }

@@ -146,15 +146,20 @@ async fn a_conversation_has_one_writer_and_one_credential() {
 #[tokio::test]
 async fn a_shutdown_lets_a_run_wait_for_its_subagent() {
     let ((bed, driver), pool) = (claude(), pool(|_| {}));
-    let helper = json!({"description": "helping", "prompt": script([Step::say("helped").held("helper").delayed(Duration::from_secs(1))])});
+    let helper = json!({"description": "helping", "prompt": script([Step::say("helped").held("helper")])});
     let steps = [Step::tool("Agent", helper), Step::say("launched").held("launch"), Step::say("all done")];
-    let run = pool.run(driver.run(script(steps)).cwd(bed.project()));
+    let run = async {
+        let mut stream = pool.stream(driver.run(script(steps)).cwd(bed.project())).await.unwrap();
+        crate::claude::through_first_turn(&mut stream).await;
+        bed.model().release("helper");
+        stream.verdict().await
+    };
     let shut_down = async {
         stats_when(&pool, |stats| stats.busy == 1).await;
         let release = async {
             // The pool has heard of the shutdown when it answers this.
             pool.stats().await;
-            ["launch", "helper"].into_iter().for_each(|gate| bed.model().release(gate));
+            bed.model().release("launch");
         };
         futures::join!(pool.shutdown(PATIENCE), release);
     };
