@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 /// Numbers our requests from 1, and remembers what each is for until its response comes.
+#[derive(Debug)]
 pub(crate) struct PendingRequests<Purpose> {
     last_id: u64,
     purposes: HashMap<u64, Purpose>,

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::TaskId;
+use super::{TaskId, ToolAction};
 
 /// Names a task on an event.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -39,14 +39,23 @@ pub struct TaskStart {
     pub task: TaskRef,
     /// The agent's description of it.
     pub summary: Option<String>,
-    /// The command that it runs.
+    /// The command that it runs, as the agent reports it.
     pub command: Option<String>,
+    /// The same command as a `run` action, without the agent's shell wrapper.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<ToolAction>,
 }
 
 impl TaskStart {
     /// The start of this task, with nothing else known of it.
     pub fn new(task: TaskRef) -> Self {
-        Self { task, summary: None, command: None }
+        Self { task, summary: None, command: None, action: None }
+    }
+
+    /// Adds the command, for an agent that reports it as the model wrote it.
+    pub fn with_command(self, command: Option<String>) -> Self {
+        let action = command.clone().map(|command| ToolAction::Run { command });
+        Self { command, action, ..self }
     }
 }
 
@@ -59,8 +68,23 @@ pub struct OpenTask {
     pub task: TaskRef,
     /// The agent's description of it.
     pub summary: Option<String>,
-    /// The command that it runs.
+    /// The command that it runs, as the agent reports it.
     pub command: Option<String>,
+    /// The same command as a `run` action, without the agent's shell wrapper.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<ToolAction>,
+}
+
+impl From<TaskStart> for OpenTask {
+    fn from(TaskStart { task, summary, command, action }: TaskStart) -> Self {
+        Self { task, summary, command, action }
+    }
+}
+
+impl From<OpenTask> for TaskStart {
+    fn from(OpenTask { task, summary, command, action }: OpenTask) -> Self {
+        Self { task, summary, command, action }
+    }
 }
 
 /// A task ended.

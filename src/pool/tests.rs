@@ -180,7 +180,7 @@ impl World {
                         Observation::TaskEnded { id, status, exit_code: None, output: None, wakes: false }
                     }
                     _ if session.events.is_empty() => return session.has_task = false,
-                    _ => Observation::TaskStarted(TaskStart { task, summary: None, command: None }),
+                    _ => Observation::TaskStarted(TaskStart::new(task)),
                 };
                 session.observe(fact, now);
             }

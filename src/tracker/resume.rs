@@ -40,7 +40,7 @@ impl Tracker {
             self.restore_turn(turn);
         }
         for task in tasks {
-            self.task_started(TaskStart { task: task.task, summary: task.summary, command: task.command });
+            self.task_started(TaskStart::from(task));
         }
         for request in input_requests.unwrap_or_default() {
             self.requests.restore(request);

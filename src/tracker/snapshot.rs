@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::keys::PromptKeys;
 use crate::messages::{
     Ack, Counts, Event, EventKind, OpenRequest, OpenTask, OpenTurn, Outcome, Process, RequestId, RequestState, State,
-    TaskId, TaskStart, TurnId, TurnRef, TurnState,
+    TaskId, TurnId, TurnRef, TurnState,
 };
 
 /// A fold of a session's events: what is open after them, and how far the numbering has come.
@@ -60,8 +60,7 @@ impl Snapshot {
                 self.is_saved |= end.outcome == Outcome::Success;
             }
             (EventKind::TaskStart(start), _) => {
-                let TaskStart { task, summary, command } = start.clone();
-                self.tasks.insert(task.id.clone(), OpenTask { task, summary, command });
+                self.tasks.insert(start.task.id.clone(), start.clone().into());
             }
             (EventKind::TaskEnd(end), _) => _ = self.tasks.remove(&end.task.id),
             (EventKind::InputRequest { request, task }, turn) => {

@@ -82,9 +82,9 @@ fn last_chars(text: &str) -> String {
 impl Tracker {
     pub(super) fn task_started(&mut self, start: TaskStart) {
         if !self.tasks.live.contains_key(&start.task.id) {
-            let TaskStart { task, summary, command } = start.clone();
+            let task = &start.task;
             self.tasks.sizes[task.kind as usize] += 1;
-            self.tasks.live.insert(task.id.clone(), OpenTask { task, summary, command });
+            self.tasks.live.insert(task.id.clone(), start.clone().into());
             self.out.emit(None, EventKind::TaskStart(start));
         }
     }

@@ -32,3 +32,16 @@ async fn a_refused_tool_is_denied_and_the_turn_goes_on() {
     let run = run_with_hook(&bed, "PreToolUse", "echo no tools >&2; exit 2", &script([command("true")]));
     assert_eq!(succeed(run).await.denied, ["unknown"]);
 }
+
+#[tokio::test]
+async fn a_hook_that_refuses_an_approval_denies_the_call() {
+    let bed = Bed::new(Interface::AppServer);
+    let input = json!({"cmd": "touch made", "sandbox_permissions": "require_escalated", "justification": "why not"});
+    let prompt = script([Step::tool("exec_command", input)]);
+    let (_, events) = observe(run_with_hook(&bed, "PermissionRequest", "echo no >&2; exit 2", &prompt)).await;
+    let statuses = events.iter().filter_map(|event| match &event.kind {
+        EventKind::ToolResult(result) => Some(result.status),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(statuses), [turnwise::ToolStatus::Denied], "{events:#?}");
+}

@@ -9,6 +9,7 @@ use super::*;
 
 on_both!(
     a_command_is_what_the_model_wrote,
+    a_command_that_becomes_a_task_keeps_its_action,
     a_patch_names_every_file,
     an_mcp_result_is_plain_text,
     an_mcp_call_that_nobody_can_approve_is_denied,
@@ -69,6 +70,12 @@ async fn a_command_is_what_the_model_wrote(bed: Bed) {
     assert_eq!(actions, written.map(|command| ToolAction::Run { command: command.to_owned() }));
     let outputs = Vec::from_iter(results(&events).iter().map(|result| result.output()));
     assert_eq!(outputs, ["", "it's $HOME !^ \\ é\ntwo\n"]);
+}
+
+async fn a_command_that_becomes_a_task_keeps_its_action(bed: Bed) {
+    let leave = Step::tool("exec_command", json!({"cmd": "sleep 600", "yield_time_ms": 250}));
+    let (verdict, _) = observe(bed.run(script([leave]))).await;
+    assert_eq!(verdict.stopped_tasks[0].action, Some(ToolAction::Run { command: "sleep 600".to_owned() }));
 }
 
 /// Whatever program Codex starts, a host that allows `true` must not run the model's own.

@@ -53,11 +53,8 @@ fn reply(request_id: &str, response: Value, effects: &mut Effects) {
 
 impl Headless {
     pub(super) fn request(&mut self, request: Value, effects: &mut Effects) {
-        self.last_request_id += 1;
-        send(
-            &json!({ "type": "control_request", "request_id": self.last_request_id.to_string(), "request": request }),
-            effects,
-        );
+        let id = self.pending_requests.add(()).to_string();
+        send(&json!({ "type": "control_request", "request_id": id, "request": request }), effects);
     }
 
     pub(super) fn interrupt(&mut self, effects: &mut Effects) {
@@ -123,6 +120,8 @@ impl Headless {
     }
 
     pub(super) fn answered(&mut self, Response { request_id, error, response }: Response, effects: &mut Effects) {
+        // Our own replies are echoed too, under Claude's ids.
+        let is_ours = request_id.parse().is_ok_and(|id| self.pending_requests.take(id).is_some());
         match (request_id.as_str(), error) {
             (INITIALIZE, Some(error)) => {
                 effects.observe(Observation::Failed(Fault::new(
@@ -146,8 +145,7 @@ impl Headless {
                 });
             }
             (LISTING, _) => self.hooks.listed(&response.unwrap_or_default().hooks),
-            // Our own replies are echoed too, under Claude's ids.
-            (ours, Some(error)) if ours.parse::<u64>().is_ok() => {
+            (_, Some(error)) if is_ours => {
                 effects.observe(Observation::Error(Fault::new(
                     ErrorCode::Unsupported,
                     format!("claude refused: {error}"),

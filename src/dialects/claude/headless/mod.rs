@@ -43,7 +43,7 @@ use self::{
 };
 use super::{launch::startup_failure, schedule::Schedule, tools::Tools};
 use crate::{
-    dialects::{Dialect, Effects, Exit, Input},
+    dialects::{Dialect, Effects, Exit, Input, pending_requests::PendingRequests},
     messages::{Action, Content, ErrorCode, Fault, NoticeKind, Observation, Resolution, TaskId, json},
 };
 
@@ -79,7 +79,8 @@ struct Headless {
     /// Each turn lists them again, and the client is told once.
     failed_servers: HashSet<String>,
     total_cost: Option<f64>,
-    last_request_id: u64,
+    /// Our control requests that Claude has yet to answer.
+    pending_requests: PendingRequests<()>,
 }
 
 impl Dialect for Headless {

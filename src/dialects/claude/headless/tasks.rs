@@ -163,7 +163,7 @@ impl Tasks {
             is_awaited: call.is_awaited && is_one_call && line.parent_task_id.is_none(),
             parent: line.parent_task_id,
             tool_use_id: line.tool_use_id,
-            ..Task::new(TaskStart { task: reference, summary: line.description, command: call.command })
+            ..Task::new(TaskStart { summary: line.description, ..TaskStart::new(reference).with_command(call.command) })
         };
         task.announce(effects);
         self.live.insert(line.task_id, task);
@@ -184,7 +184,7 @@ impl Tasks {
     /// Counts a hook that runs in the background.
     pub(super) fn hook_started(&mut self, id: &str, name: &str, is_awaited: bool, effects: &mut Effects) {
         let reference = TaskRef { id: id.into(), kind: TaskKind::Shell };
-        let start = TaskStart { task: reference, summary: Some(format!("the {name} hook")), command: None };
+        let start = TaskStart { summary: Some(format!("the {name} hook")), ..TaskStart::new(reference) };
         let mut task = Task { is_in_background: true, is_awaited, ..Task::new(start) };
         task.announce(effects);
         self.live.insert(id.to_owned(), task);

@@ -90,7 +90,8 @@ impl OpenCall {
         self.author = None;
         let task = TaskRef { id: TaskId(id.to_owned()), kind: TaskKind::Shell };
         let command = self.item["command"].as_str().map(str::to_owned);
-        effects.observe(Observation::TaskStarted(TaskStart { task, summary: None, command }));
+        let action = command.as_deref().map(command_action);
+        effects.observe(Observation::TaskStarted(TaskStart { command, action, ..TaskStart::new(task) }));
     }
 
     fn is_in_turn_of(&self, thread: &str) -> bool {

@@ -40,9 +40,8 @@ impl Printed {
         let stdout = inside("local-command-stdout");
         let stderr = inside("local-command-stderr");
         let launched = fork.map(|Fork { agent_id, description }| TaskStart {
-            task: TaskRef { id: TaskId(agent_id), kind: TaskKind::Agent },
             summary: description,
-            command: None,
+            ..TaskStart::new(TaskRef { id: TaskId(agent_id), kind: TaskKind::Agent })
         });
         Some(Self { text: strip_ansi_escapes::strip_str(stdout.or(stderr)?), is_error: stderr.is_some(), launched })
     }

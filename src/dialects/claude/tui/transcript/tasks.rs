@@ -33,7 +33,8 @@ impl Transcript {
             let awaited = (moved_call.is_some() || outcome.has_timed_out()).then(|| task.id.clone());
             self.live_tasks.insert(task.id.clone());
             let field = |name| input.get(name).and_then(Value::as_str).map(str::to_owned);
-            let start = TaskStart { task, summary: field("description"), command: field("command") };
+            let start =
+                TaskStart { summary: field("description"), ..TaskStart::new(task).with_command(field("command")) };
             effects.observe(Observation::TaskStarted(start));
             if let Some(id) = awaited {
                 effects.observe(Observation::TaskAwaited(id));
@@ -85,7 +86,7 @@ impl Transcript {
             // The tracker ignores this if the launch was seen.
             let kind = if self.subagents.knows(&notification.task) { TaskKind::Agent } else { TaskKind::Unknown };
             let task = TaskRef { id: notification.task, kind };
-            effects.observe(Observation::TaskStarted(TaskStart { task, summary: None, command: None }));
+            effects.observe(Observation::TaskStarted(TaskStart::new(task)));
         }
         effects.observe(ended);
     }

@@ -55,7 +55,7 @@ impl Threads {
     pub(super) fn count_subagent(&mut self, thread: &str, effects: &mut Effects) {
         let summary = self.subagents.entry(thread.to_owned()).or_default().path.clone();
         let task = TaskRef { id: TaskId(thread.to_owned()), kind: TaskKind::Agent };
-        effects.observe(Observation::TaskStarted(TaskStart { task, summary, command: None }));
+        effects.observe(Observation::TaskStarted(TaskStart { summary, ..TaskStart::new(task) }));
     }
 
     pub(super) fn subagent_as_author(&self, thread: &str) -> Author {
