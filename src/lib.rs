@@ -40,6 +40,7 @@ pub use tracker::Shutdown;
 
 #[cfg(all(doctest, feature = "schema", feature = "testkit"))]
 #[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/vocabulary.md")]
 #[doc = include_str!("../docs/pool.md")]
 #[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/dialects.md")]

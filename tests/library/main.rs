@@ -13,6 +13,7 @@ mod planning;
 mod pool;
 mod runs;
 mod schema;
+mod vocabulary;
 
 use turnwise::{Event, Events, Progress, RunError, RunStream, Verdict, testkit};
 
