@@ -7,7 +7,7 @@ on_both!(a_refused_prompt_is_undelivered);
 fn run_with_hook(bed: &Bed, event: &str, command: &str, prompt: &str) -> Request<ForRun> {
     let hooks = json!({"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}});
     fs::write(bed.profile("hooks.json"), hooks.to_string()).unwrap();
-    bed.run(prompt).options(bed.with_hooks_reviewed()).cwd(bed.project())
+    bed.codex().run(prompt).options(bed.with_hooks_reviewed()).cwd(bed.project())
 }
 
 async fn a_refused_prompt_is_undelivered(bed: Bed) {
