@@ -48,7 +48,7 @@ impl ScratchGuard {
             if let Err(error) = this.restore()
                 && error.kind() == io::ErrorKind::AlreadyExists
             {
-                let fault = Fault::new(ErrorCode::Internal, error.to_string());
+                let fault = Fault::new(ErrorCode::Internal, error.to_string()).with_source(error);
                 return this.dialect.do_send(FromAgent::Fact(Observation::Failed(fault)));
             }
             Self::look_after(LOOK_EVERY.min(2 * wait), ctx);

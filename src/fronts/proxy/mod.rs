@@ -76,7 +76,7 @@ fn request(invocation: Invocation) -> Result<Request<ForSession>, Fault> {
 }
 
 fn naming_variable(fault: Fault, variable: &str) -> Fault {
-    Fault::new(fault.code, format!("{fault} in {variable}"))
+    Fault { message: format!("{fault} in {variable}"), ..fault }
 }
 
 struct Proxy;
