@@ -221,7 +221,10 @@ proptest! {
 
     #[test]
     fn no_prompt_is_delivered_without_the_permit_and_an_idle_session_wants_none(steps in steps(), grants in vec(any::<bool>(), 81)) {
-        let (mut session, mut is_held) = (Session::with(|config| config.turns_need_permit = true), false);
+        let mut session = Session::with(|config| config.turns_need_permit = true);
+        // The agent needs the permit to start, so it is held until `ready`, which is the first event.
+        let mut is_held = true;
+        session.step(Step::Permit(is_held));
         let deliveries = |session: &Session| session.actions.iter().filter(|action| matches!(action, Action::Deliver(..))).count();
         for (step, is_free) in steps.into_iter().zip(grants) {
             let before = deliveries(&session);
@@ -231,7 +234,8 @@ proptest! {
                 is_held = !is_held;
                 session.step(Step::Permit(is_held));
             }
-            prop_assert!(!(is_held && session.tracker.counts().is_idle() && !session.tracker.is_stopping()));
+            let is_idle = !session.events.is_empty() && session.tracker.counts().is_idle() && !session.tracker.is_stopping();
+            prop_assert!(!(is_held && is_idle));
         }
         session.step(Step::Facts(vec![Observation::Gone]));
         session.assert_invariants();
@@ -259,7 +263,9 @@ proptest! {
     }
 
     #[test]
-    fn read_boundaries_change_nothing(lines in vec(vec(fact(), 1..3), 0..40), size in 1..10_usize) {
+    fn read_boundaries_change_nothing(mut lines in vec(vec(fact(), 1..3), 0..40), size in 1..10_usize) {
+        // A finishing session closes at the end of a read on purpose, since the rest of the read may begin another turn.
+        lines.retain(|line| !line.contains(&Observation::Finished));
         let play = |size| {
             let mut session = Session::new(true);
             session.step(Session::ready());
