@@ -37,14 +37,16 @@ impl Framer {
     pub(crate) fn push(&mut self, mut bytes: &[u8], mut yield_frame: impl FnMut(Frame)) {
         let first_end = memchr::memchr(b'\n', bytes);
         if !self.skipping && self.partial.len() + first_end.unwrap_or(bytes.len()) > self.limit {
-            (self.partial, self.skipping) = (Vec::new(), true);
+            self.partial = Vec::new();
+            self.skipping = true;
             yield_frame(Frame::TooLong);
         }
         if self.skipping {
             let Some(end) = first_end else {
                 return;
             };
-            (bytes, self.skipping) = (&bytes[end + 1..], false);
+            bytes = &bytes[end + 1..];
+            self.skipping = false;
         }
         if let Some(last_end) = memchr::memrchr(b'\n', bytes) {
             self.partial.extend_from_slice(&bytes[..=last_end]);
@@ -62,7 +64,8 @@ impl Framer {
 
 /// The non-blank lines of a [`Frame::Lines`].
 pub(crate) fn split(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let (mut start, lines) = (0, lines.strip_prefix("\u{feff}".as_bytes()).unwrap_or(lines));
+    let lines = lines.strip_prefix("\u{feff}".as_bytes()).unwrap_or(lines);
+    let mut start = 0;
     let ends = memchr::memchr_iter(b'\n', lines).chain([lines.len()]);
     ends.map(move |end| lines[std::mem::replace(&mut start, end + 1)..end].trim_ascii()).filter(|line| !line.is_empty())
 }
@@ -76,23 +79,26 @@ mod tests {
     const LIMIT: usize = 8;
 
     proptest! {
-        #[test]
-        fn chunk_boundaries_change_nothing(text in "[aé\r\n]{0,80}", sizes in prop::collection::vec(1..=LIMIT, 1..9)) {
-            let mut seen = Vec::new();
-            let mut record = |frame| match frame {
-                Frame::Lines(lines) => seen.extend(split(&lines).map(|line| Some(line.to_vec()))),
-                Frame::TooLong => seen.push(None),
-            };
-            let (mut framer, mut rest) = (Framer::new(LIMIT), text.as_bytes());
-            for size in sizes.iter().cycle().take(text.len()) {
-                let (read, later) = rest.split_at(rest.len().min(*size));
-                framer.push(read, &mut record);
-                rest = later;
-            }
-            framer.finish().into_iter().for_each(record);
-
-            let lines = text.split('\n').map(|line| (line.len() <= LIMIT).then(|| line.trim().as_bytes().to_vec()));
-            prop_assert_eq!(seen, lines.filter(|line| line != &Some(Vec::new())).collect::<Vec<_>>());
-        }
+            #[test]
+            fn chunk_boundaries_change_nothing(text in "[aé\r\n]{0,80}", sizes in prop::collection::vec(1..=LIMIT, 1..9)) {
+                let mut seen = Vec::new();
+                let mut record = |frame| match frame {
+                    Frame::Lines(lines) => seen.extend(split(&lines).map(|line| Some(line.to_vec()))),
+                    Frame::TooLong => seen.push(None),
+                };
+                let mut framer = Framer::new(LIMIT);
+    let mut rest = text.as_bytes();
+                for size in sizes.iter().cycle().take(text.len()) {
+                    let (read, later) = rest.split_at(rest.len().min(*size));
+                    framer.push(read, &mut record);
+                    rest = later;
+                }
+                if let Some(frame) = framer.finish() {
+    record(frame);
     }
+
+                let lines = text.split('\n').map(|line| (line.len() <= LIMIT).then(|| line.trim().as_bytes().to_vec()));
+                prop_assert_eq!(seen, lines.filter(|line| line != &Some(Vec::new())).collect::<Vec<_>>());
+            }
+        }
 }

@@ -13,9 +13,9 @@ use std::{
 use tokio::sync::oneshot;
 
 pub(crate) enum Attempt {
-    /// Dropping the file releases it.
+    /// Dropping the file releases the lock.
     Held(File),
-    /// Dropping the receiver gives up: the lock is then released as soon as it comes.
+    /// Dropping the receiver gives up the wait: the lock is then released as soon as it comes.
     Waiting(oneshot::Receiver<io::Result<File>>),
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn acquire(path: &Path) -> io::Result<Attempt> {
         Ok(()) => Ok(Attempt::Held(file)),
         Err(TryLockError::Error(error)) => Err(error),
         Err(TryLockError::WouldBlock) => {
-            // A thread of its own, since this wait cannot be interrupted and would hold up a runtime's shutdown.
+            // The wait has a thread of its own, since it cannot be interrupted and would hold up a runtime's shutdown.
             let (locked, waiting) = oneshot::channel();
             std::thread::Builder::new()
                 .name("turnwise-lock".to_owned())
@@ -36,7 +36,7 @@ pub(crate) fn acquire(path: &Path) -> io::Result<Attempt> {
     }
 }
 
-/// Any number of separate locks in one empty file, so that none leaves a file behind. Dropping it releases its own.
+/// Any number of separate locks in one empty file, so that none leaves a file behind. Dropping a handle releases its locks.
 pub(crate) struct ByteLocks(File);
 
 impl ByteLocks {
@@ -48,7 +48,7 @@ impl ByteLocks {
         File::options().append(true).create(true).mode(0o600).open(path).map(Self)
     }
 
-    /// Returns false if another holds it, in this process or any other.
+    /// Returns false if someone else holds the lock, in this process or any other.
     pub(crate) fn try_lock(&self, byte: u64) -> io::Result<bool> {
         match self.set(libc::F_WRLCK as _, byte, 1) {
             Ok(()) => Ok(true),

@@ -13,7 +13,9 @@ const LONGEST_PARENT: usize = 50;
 /// How long a deleted folder stays away while its session lasts.
 pub(crate) const RESTORED_WITHIN: Duration = Duration::from_secs(4);
 
-/// Named at once, made on first use, removed on drop. If the host is killed, the keeper removes it.
+/// A session's private folder. It is named at once, made on first use and removed on drop.
+///
+/// If the host is killed, the keeper removes it.
 pub(crate) struct Scratch {
     path: PathBuf,
     /// The user who owns the folder, once it is made.

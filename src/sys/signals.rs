@@ -1,6 +1,6 @@
 //! How this process was told to treat a signal.
 
-/// Whether it is ignored, as `nohup` arranges for SIGHUP.
+/// Whether the signal is ignored, as `nohup` arranges for SIGHUP.
 pub(crate) fn is_ignored(signal: libc::c_int) -> bool {
     // SAFETY: the struct is plain data, and without a new action the call changes nothing.
     unsafe {

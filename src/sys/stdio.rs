@@ -18,13 +18,15 @@ pub(crate) struct Stdio {
     pub(crate) agent: [OwnedFd; 3],
     pub(crate) input: OwnedFd,
     pub(crate) output: OwnedFd,
-    /// A terminal has no separate one.
+    /// The host's end of stderr. A terminal has no separate stderr.
     pub(crate) errors: Option<OwnedFd>,
 }
 
 impl Stdio {
     pub(crate) fn pipes() -> io::Result<Self> {
-        let ((stdin, input), (output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let (stdin, input) = io::pipe()?;
+        let (output, stdout) = io::pipe()?;
+        let (errors, stderr) = io::pipe()?;
         Ok(Self {
             agent: [stdin.into(), stdout.into(), stderr.into()],
             input: non_blocking(input.into())?,
@@ -37,10 +39,11 @@ impl Stdio {
     /// types a newline, which would approve an open dialog.
     pub(crate) fn terminal(rows: u16, cols: u16) -> io::Result<Self> {
         let pair = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() });
-        // Its error has the cause only as text.
+        // The error of portable-pty has the cause only as text.
         let pair = pair.map_err(|_| io::Error::last_os_error())?;
-        let (master, name) = (pair.master.as_raw_fd(), pair.master.tty_name());
-        let (master, name) = master.zip(name).ok_or_else(|| io::Error::other("the pty has no device"))?;
+        let no_device = || io::Error::other("the pty has no device");
+        let master = pair.master.as_raw_fd().ok_or_else(no_device)?;
+        let name = pair.master.tty_name().ok_or_else(no_device)?;
         // SAFETY: `pair` keeps the descriptor open until after the copy is made.
         let output = non_blocking(unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?)?;
         let slave = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;

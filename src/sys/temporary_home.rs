@@ -59,7 +59,7 @@ pub(super) struct HomeInUse {
 }
 
 impl HomeInUse {
-    /// There is none unless this is a temporary home.
+    /// Gives no hold unless the folder is a temporary home.
     pub(super) fn hold(path: &Path) -> Option<Self> {
         let lock = open_home(path)?;
         lock.try_lock_shared().ok()?;
@@ -74,7 +74,7 @@ impl Drop for HomeInUse {
     }
 }
 
-/// It runs once, on a thread of its own, since the temporary folder can be large.
+/// The sweep runs once, on a thread of its own, since the temporary folder can be large.
 fn remove_abandoned_homes() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 
 /// For each watched directory, the files below it that someone follows.
 static ROUTES: LazyLock<DashMap<PathBuf, Vec<Arc<Route>>>> = LazyLock::new(DashMap::new);
-/// Also keeps `ROUTES` and the kernel's watches in step. The watcher's thread never takes it.
+/// This lock also keeps `ROUTES` and the kernel's watches in step. The watcher's thread never takes it.
 static WATCHER: Mutex<Option<RecommendedWatcher>> = Mutex::new(None);
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ fn nearest_directory(file: &Path) -> Option<&Path> {
 }
 
 impl Watch {
-    /// `None` if no watch can be had, in which case the caller polls.
+    /// Returns `None` if no watch can be had, in which case the caller polls.
     pub(crate) fn new(file: &Path, changed: Arc<Notify>) -> Option<Self> {
         let named = nearest_directory(file)?;
         // One directory under two names would be one watch to the kernel and two to us.

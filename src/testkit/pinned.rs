@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::{
-    Claude, Codex,
+    dialects::{claude::Claude, codex::Codex},
     install::{InstallError, Pinner, Progress, Release, Source, Vendored, Version, default_root},
 };
 

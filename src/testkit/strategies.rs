@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::{Breach, check};
 use crate::{
-    Replay,
-    dialects::{Dialect, Exit, Input},
+    dialects::{Dialect, Exit, Input, Replay},
     messages::{Answer, Command, ErrorCode, Fault, Feature, Observation, Prompt, Reply, RequestId, TaskId, TurnId},
     tracker::Config,
 };

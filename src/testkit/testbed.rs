@@ -11,7 +11,7 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::{Cli, ScriptedModel, executable};
-use crate::{Driver, Fault, dialects::Provider, env::Environment, install::InstallError};
+use crate::{dialects::Provider, driver::Driver, env::Environment, install::InstallError, messages::Fault};
 
 /// A user who has signed in to both CLIs and has never opened the (empty) project folder.
 ///

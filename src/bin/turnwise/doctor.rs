@@ -103,7 +103,7 @@ fn claude_login(program: &Path) -> Finding {
 }
 
 fn codex_login(program: &Path) -> Finding {
-    // Its own words would show a part of an API key.
+    // Codex's own words would show a part of an API key.
     match ask(program, &["login", "status"]) {
         Ok(said) if said.contains("ChatGPT") => Good("signed in (ChatGPT)".to_owned()),
         Ok(_) => Good("signed in (API key, which agent-proxy refuses)".to_owned()),
@@ -140,7 +140,8 @@ fn last_line(said: &str) -> &str {
 /// What the program printed; an error if it failed. It runs outside the current folder, whose settings it would read.
 fn ask(program: &Path, args: &[&str]) -> Result<String, String> {
     let run = || {
-        let (mut output, folder) = (tempfile::tempfile()?, tempfile::tempdir()?);
+        let mut output = tempfile::tempfile()?;
+        let folder = tempfile::tempdir()?;
         let mut command = Command::new(program);
         command
             .args(args)

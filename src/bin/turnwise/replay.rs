@@ -1,3 +1,5 @@
+//! `turnwise replay`: the events of a recorded transcript.
+
 use std::{
     io::{self, BufWriter, Write},
     path::PathBuf,
@@ -21,7 +23,8 @@ pub struct Args {
 
 pub fn main(args: &Args) -> ExitCode {
     let mut stdout = BufWriter::new(io::stdout().lock());
-    let (mut turns, mut unreadable) = (0, 0);
+    let mut turns = 0;
+    let mut unreadable = 0;
     let print = |events: Vec<Event>| {
         for event in events {
             turns += usize::from(matches!(event.kind, EventKind::TurnEnd(_)));

@@ -53,7 +53,7 @@ impl Descendants {
         found.iter().filter(|entry| !pids.contains(&entry.parent)).map(|entry| entry.pid).collect()
     }
 
-    /// Sends SIGTERM to all of them, and SIGKILL after the grace. It blocks, and returns those that survive.
+    /// Sends SIGTERM to every descendant, and SIGKILL after the grace. It blocks, and returns the survivors.
     pub(crate) fn stop(mut self, grace: Duration) -> Vec<u32> {
         for entry in self.find() {
             process_table::signal(entry.pid, Signal::TERM);

@@ -11,7 +11,7 @@ pub(super) const NO_SUBREAPER: &str = "TURNWISE_TEST_NO_SUBREAPER";
 
 /// Returns whether this process is now a subreaper.
 pub(super) fn detach() -> io::Result<bool> {
-    // The host's Ctrl-C must miss us.
+    // A Ctrl-C in the host's terminal must not reach the keeper.
     rustix::process::setsid()?;
     release_descriptors()?;
     unblock_signals();

@@ -60,7 +60,7 @@ impl Keeper {
         }
     }
 
-    /// For a keeper that has closed its socket, or that no longer answers. Either way the wait is instant.
+    /// Reaps a keeper that has closed its socket, or that no longer answers. Either way the wait is instant.
     pub(crate) fn reap(&mut self) {
         if let Some(mut child) = self.0.take() {
             _ = child.kill();
@@ -71,7 +71,7 @@ impl Keeper {
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        // It is still stopping the tree, so it must be neither killed nor waited for here.
+        // The keeper is still stopping the tree, so it must be neither killed nor waited for here.
         if let Some(mut child) = self.0.take() {
             _ = std::thread::Builder::new().spawn(move || child.wait());
         }

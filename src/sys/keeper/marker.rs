@@ -33,7 +33,7 @@ impl Marker {
         list
     }
 
-    /// Whether it is among these variables, which have a NUL after each.
+    /// Whether the marker is among these variables, which have a NUL after each.
     pub(super) fn is_in(&self, environment: &[u8]) -> bool {
         let variables = environment.split(|byte| *byte == 0);
         let lists = variables.filter_map(|variable| variable.strip_prefix(self.name.as_bytes())?.strip_prefix(b"="));

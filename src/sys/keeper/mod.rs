@@ -24,7 +24,7 @@ use super::process_table::Identity;
 use crate::messages::{OrphanEnd, Process};
 
 pub(super) const ROLE: &str = "keeper";
-/// Between SIGTERM and SIGKILL when the host or the agent has died. Both agents exit well within it.
+/// The time between SIGTERM and SIGKILL when the host or the agent has died. Both agents exit well within it.
 pub(crate) const SHORT_GRACE: Duration = Duration::from_millis(200);
 const STOPPING_TICK: Duration = Duration::from_millis(10);
 
@@ -52,11 +52,11 @@ pub(crate) struct AgentCommand {
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) cwd: OsString,
     pub(crate) terminal: bool,
-    /// Removed when the keeper ends, since a killed host cannot.
+    /// The keeper removes this folder as it ends, since a killed host cannot.
     pub(crate) scratch: OsString,
     /// Where to make a link that runs the keeper's own program.
     pub(crate) helper_link: Option<OsString>,
-    /// Added to the environment.
+    /// The keeper adds this marker to the agent's environment.
     pub(crate) marker: Marker,
 }
 
@@ -69,7 +69,7 @@ pub(crate) enum Order {
     Scan,
     /// Processes with this marker are the agent's too.
     Mark(Marker),
-    /// What the agent drops as it ends in good order may use the grace, before it is told to stop.
+    /// Let the children that the agent leaves at an orderly end use the grace, before they are told to stop.
     AwaitChildren,
     /// Look after these paths, which are given with their names in the registry.
     RemovePlaceholders { registry: OsString, paths: Vec<(OsString, OsString)> },

@@ -25,7 +25,7 @@ const ATTEMPTS: u32 = 10;
 pub(super) struct Placeholders {
     /// The paths that we look after, by registry and then by the name of their folder in it.
     watched: HashMap<PathBuf, HashMap<OsString, PathBuf>>,
-    /// The folders of those that a dead sandbox has made. The next sandbox erases its record, so we remember it.
+    /// The folders of the placeholders that a dead sandbox has made. The next sandbox erases that record, so we keep it.
     abandoned: HashSet<PathBuf>,
 }
 
@@ -76,7 +76,7 @@ impl Placeholders {
 
     fn remove_abandoned(&mut self) {
         for (registry, paths) in &self.watched {
-            // While we hold this, no sandbox can begin to use a path.
+            // While we hold this lock, no sandbox can begin to use a path.
             let Some(_lock) = File::open(registry.join(LOCK_FILE)).ok().filter(|lock| lock.try_lock().is_ok()) else {
                 continue;
             };

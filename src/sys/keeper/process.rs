@@ -35,7 +35,7 @@ const FIRST_TICK: Duration = Duration::from_millis(100);
 const SLOWEST_TICK: Duration = Duration::from_secs(20);
 /// Without a subreaper an orphan's end raises no signal either, and only a look records who descends from whom.
 const SLOWEST_TICK_WITHOUT_SUBREAPER: Duration = Duration::from_secs(2);
-/// What outlasts both this much SIGKILL and this many rounds of it may not be signalled, such as a child of `sudo`.
+/// A process that survives SIGKILL for this long and this many rounds is not ours to signal, like a child of `sudo`.
 const KILL_PATIENCE: Duration = Duration::from_secs(1);
 const LEAST_KILL_ROUNDS: u32 = 20;
 /// The time for the awaited children of an agent that has ended by itself, without an error.
@@ -179,7 +179,7 @@ fn serve(
     }
 }
 
-/// The host is still heard, since it or its client may die before the agent has stopped.
+/// The keeper still reads the host's orders, since the host or its client may die before the agent has stopped.
 fn stop(tree: &mut Tree, mut terms: Terms, orders: &mut Orders, signals: &Signals) {
     let mut host_is_alive = true;
     let mut kill_rounds = 0;

@@ -19,9 +19,9 @@ pub(super) struct Tree<'a> {
     orphans: HashMap<u32, Process>,
     /// The last signal that each process was sent.
     signalled: HashMap<u32, Signal>,
-    /// Present if we are no subreaper.
+    /// The process table's view of the tree, for a keeper that is no subreaper.
     descendants: Option<Descendants>,
-    /// Whether what the agent drops as it ends gets time to finish.
+    /// Whether the children that the agent leaves as it ends get time to finish.
     pub(super) awaits_children: bool,
     host: &'a UnixStream,
 }
@@ -57,7 +57,7 @@ impl<'a> Tree<'a> {
         _ = { self.host }.write_all(&super::line(report));
     }
 
-    /// Reports the orphans that have come and gone. What a dead agent drops is debris, and is not reported.
+    /// Reports the orphans that have come and gone. Those that a dead agent leaves behind are not reported.
     pub(super) fn scan(&mut self) {
         self.reap(true);
         if self.agent_status.is_none() {
@@ -117,7 +117,8 @@ impl<'a> Tree<'a> {
             }
             let unseen = (announce && self.agent_status.is_none()).then_some(Process { pid, command: None });
             if let Some(process) = self.orphans.remove(&pid).or(unseen) {
-                let (exit_code, signal) = (status.exit_status(), status.terminating_signal());
+                let exit_code = status.exit_status();
+                let signal = status.terminating_signal();
                 let status = if signal.is_some() { OrphanStatus::Killed } else { OrphanStatus::Exited };
                 self.report(&Report::OrphanEnded(OrphanEnd { process, status, exit_code, signal }));
             }

@@ -45,17 +45,17 @@ pub(crate) fn children() -> Vec<u32> {
     listed.into_iter().filter_map(Listed::pid).collect()
 }
 
-/// With a NUL after each. Empty if they cannot be read.
+/// A process's arguments, with a NUL after each. The result is empty if they cannot be read.
 pub(crate) fn arguments(pid: u32) -> Vec<u8> {
     Listed::of(pid).and_then(|listed| listed.read("cmdline")).unwrap_or_default()
 }
 
-/// The variables that it started with, with a NUL after each. Empty if they cannot be read.
+/// The variables that a process started with, with a NUL after each. The result is empty if they cannot be read.
 pub(crate) fn environment(pid: u32) -> Vec<u8> {
     Listed::of(pid).and_then(|listed| listed.read("environ")).unwrap_or_default()
 }
 
-/// For kernels that are built without the list of children.
+/// Finds the children by their parent, on a kernel that is built without the list of children.
 fn children_by_parent() -> Vec<Listed> {
     let own = Listed::of(std::process::id());
     Listed::all().filter(|listed| listed.stat().is_some_and(|stat| Some(stat.parent) == own)).collect()
@@ -76,7 +76,7 @@ impl Listed {
         info.lines().find_map(|line| line.strip_prefix("Pid:"))?.trim().parse().ok().map(Self)
     }
 
-    /// Its id in our namespace. It is right only for a process in that namespace or below, as a child is.
+    /// The process's id in our namespace. The id is right only for a process in that namespace or below, as a child is.
     fn pid(self) -> Option<u32> {
         match *DEPTH {
             0 => Some(self.0),
@@ -84,7 +84,7 @@ impl Listed {
         }
     }
 
-    /// The same for any process. One in a namespace beside ours has none.
+    /// The id in our namespace of any process. A process in a namespace beside ours has none.
     fn checked_pid(self) -> Option<u32> {
         self.pid().filter(|pid| Self::of(*pid) == Some(self))
     }

@@ -24,12 +24,12 @@ pub(crate) fn children() -> Vec<u32> {
     all().into_iter().filter(|entry| entry.parent == std::process::id()).map(|entry| entry.pid).collect()
 }
 
-/// With a NUL after each. Empty if they cannot be read.
+/// A process's arguments, with a NUL after each. The result is empty if they cannot be read.
 pub(crate) fn arguments(pid: u32) -> Vec<u8> {
     read_procargs(pid).unwrap_or_default().arguments
 }
 
-/// The variables that it started with, with a NUL after each. Empty if they cannot be read.
+/// The variables that a process started with, with a NUL after each. The result is empty if they cannot be read.
 pub(crate) fn environment(pid: u32) -> Vec<u8> {
     read_procargs(pid).unwrap_or_default().environment
 }

@@ -15,7 +15,7 @@ pub(crate) use self::platform::{all, arguments, children, environment, identify}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(crate) pid: u32,
-    /// In the platform's own unit. A later process has a value that is no smaller.
+    /// When the process started, in the platform's own unit. A later process has a value that is no smaller.
     pub(crate) started: u64,
 }
 
@@ -24,7 +24,7 @@ pub(crate) struct Identity {
 pub(crate) struct Entry {
     pub(crate) pid: u32,
     pub(crate) started: u64,
-    /// Zero if we cannot see it.
+    /// The id of its parent, or zero if we cannot see the parent.
     pub(crate) parent: u32,
     /// The id of its session's leader, or zero if we cannot see it.
     pub(crate) session: u32,

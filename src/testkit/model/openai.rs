@@ -57,7 +57,8 @@ fn tool_call(call: &Call) -> Vec<Part> {
         Value::String(text) => ("custom_tool_call", "input", text.clone()),
         arguments => ("function_call", "arguments", arguments.to_string()),
     };
-    let (id, call_id) = (new_id("fc"), new_id("call"));
+    let id = new_id("fc");
+    let call_id = new_id("call");
     vec![item(
         "done",
         json!({"type": kind, "id": id, "call_id": call_id, "name": call.tool, "namespace": call.namespace, field: input}),
