@@ -168,7 +168,7 @@ impl Setup {
                 if reply == Reply::Deny {
                     view.refused.push(approval.clone());
                 }
-                run.session().answer(request.id.clone(), reply).await.unwrap();
+                run.session().answer(request.id, reply).await.unwrap();
             }
             view.note(&event);
             events.push(event);

@@ -34,14 +34,13 @@ async fn a_refused_tool_is_denied_and_the_turn_goes_on() {
 }
 
 #[tokio::test]
-async fn a_hook_that_refuses_an_approval_denies_the_call() {
+async fn a_hook_that_refuses_an_approval_denies_the_patch() {
     let bed = Bed::new(Interface::AppServer);
-    let input = json!({"cmd": "touch made", "sandbox_permissions": "require_escalated", "justification": "why not"});
-    let prompt = script([Step::tool("exec_command", input)]);
+    let prompt = script([Step::tool("apply_patch", json!("*** Begin Patch\n*** Add File: a\n+new\n*** End Patch\n"))]);
     let (_, events) = observe(run_with_hook(&bed, "PermissionRequest", "echo no >&2; exit 2", &prompt)).await;
     let statuses = events.iter().filter_map(|event| match &event.kind {
         EventKind::ToolResult(result) => Some(result.status),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(statuses), [turnwise::ToolStatus::Denied], "{events:#?}");
+    assert_eq!(Vec::from_iter(statuses), [turnwise::ToolStatus::Denied]);
 }

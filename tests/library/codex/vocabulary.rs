@@ -205,7 +205,7 @@ async fn an_approval_names_its_call_and_a_refusal_changes_no_file() {
         let event = stream.next().await.unwrap();
         if let EventKind::InputRequest { request, .. } = &event.kind {
             approvals.extend(request.approval().cloned());
-            session.answer(request.id.clone(), Reply::Deny).await.unwrap();
+            session.answer(request.id, Reply::Deny).await.unwrap();
         }
         events.push(event);
     }
