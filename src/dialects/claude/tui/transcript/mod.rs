@@ -4,6 +4,7 @@ mod commands;
 mod endings;
 mod messages;
 mod prompts;
+mod subagent_files;
 mod subagents;
 mod tasks;
 
@@ -14,7 +15,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use self::subagents::SubagentFiles;
+use self::subagent_files::SubagentFiles;
 pub(super) use self::{endings::unrecorded, prompts::TypedPrompt};
 use super::{
     deltas::Deltas,
