@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use proptest::{collection::vec, option, prelude::*, sample::select};
 use serde_json::json;
 use turnwise::{
-    EventKind, Failure, Fault, Shutdown,
+    EventKind, Failure, Fault, Feature, Shutdown,
     messages::{
         Action, Approval, Ask, Asked, Basis, Choice, Command, Content, ContextUse, Ending, ErrorCode, FileChange,
         FileDiff, Notice, NoticeKind, Observation, OrphanEnd, OrphanStatus, Permissions, PlanItem, PlanStatus, Process,
@@ -96,6 +96,7 @@ fn remark() -> impl Strategy<Value = Observation> {
         Observation::Used(usage),
         Observation::Model("m".to_owned()),
         Observation::Denied("T".to_owned()),
+        Observation::Lacks(Feature::StopTask),
         Observation::Activity,
         Observation::Busy(true),
         Observation::Busy(false),
