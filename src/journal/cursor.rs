@@ -8,7 +8,7 @@ use std::{
 use super::{
     SharedMemory,
     credits::Credit,
-    memory::{Found, Retention},
+    memory::{Found, Retention, SharedEvents},
 };
 use crate::messages::Event;
 
@@ -30,7 +30,7 @@ impl Reader {
             let Some(batch) = ready!(self.memory.lock().poll_take(cx.waker())) else {
                 return Poll::Ready(None);
             };
-            self.unread = Arc::unwrap_or_clone(batch.events).into_iter();
+            self.unread = batch.events.into_iter();
             self.credit = batch.credit;
         }
         Poll::Ready(self.unread.next())
@@ -67,12 +67,12 @@ pub(crate) struct Cursor {
     memory: SharedMemory,
     number: u64,
     next_seq: u64,
-    batch: Arc<Vec<Event>>,
+    batch: SharedEvents,
 }
 
 impl Cursor {
     /// Gives the next event. If that is no longer kept, it gives as `Err` a `state` event to go on from.
-    pub(crate) fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Option<Result<Event, Box<Event>>>> {
+    pub(crate) fn poll_next(&mut self, cx: &Context<'_>) -> Poll<Option<Result<Arc<Event>, Arc<Event>>>> {
         loop {
             let index = self.batch.first().and_then(|first| self.next_seq.checked_sub(first.seq));
             if let Some(event) = index.and_then(|index| self.batch.get(index as usize)) {

@@ -9,12 +9,18 @@ use std::{
 use super::credits::Credit;
 use crate::{messages::Event, tracker::Snapshot};
 
-/// The events of one cause.
+/// The events of one cause, for the one reader.
 pub(super) struct Batch {
-    pub(super) events: Arc<Vec<Event>>,
-    /// Held until the one reader has taken the events.
+    pub(super) events: Vec<Event>,
+    /// Held until the reader has taken the events.
     pub(super) credit: Option<Credit>,
-    /// Known only in a window.
+}
+
+/// The events of one cause in a window. An event can be many megabytes, so all readers get the same copy.
+pub(super) type SharedEvents = Arc<[Arc<Event>]>;
+
+struct WindowBatch {
+    events: SharedEvents,
     bytes: usize,
 }
 
@@ -32,15 +38,16 @@ pub(super) enum Retention {
 /// What a cursor on a window finds.
 pub(super) enum Found {
     /// The batch that holds the wanted event.
-    Batch(Arc<Vec<Event>>),
+    Batch(SharedEvents),
     /// The wanted event is not kept. This `state` event stands for all that came before those that are.
-    Missed(Box<Event>),
+    Missed(Arc<Event>),
 }
 
 pub(super) struct Memory {
-    batches: VecDeque<Batch>,
     retention: Retention,
-    bytes: usize,
+    unread: VecDeque<Batch>,
+    window: VecDeque<WindowBatch>,
+    window_bytes: usize,
     /// What the events that have left the window came to.
     before_window: Snapshot,
     pub(super) first_seq: u64,
@@ -52,9 +59,10 @@ pub(super) struct Memory {
 impl Memory {
     pub(super) fn new(start: Snapshot) -> Self {
         Self {
-            batches: VecDeque::new(),
             retention: Retention::UntilRead,
-            bytes: 0,
+            unread: VecDeque::new(),
+            window: VecDeque::new(),
+            window_bytes: 0,
             first_seq: start.seq() + 1,
             before_window: start,
             is_closed: false,
@@ -65,28 +73,26 @@ impl Memory {
 
     /// Gives the readers to wake.
     pub(super) fn append(&mut self, events: Vec<Event>, credit: Option<Credit>) -> impl Iterator<Item = Waker> + use<> {
-        let batch = Batch { events: Arc::new(events), credit, bytes: 0 };
         match self.retention {
-            _ if batch.events.is_empty() => {}
-            Retention::UntilRead => self.batches.push_back(batch),
-            Retention::Window { bytes } => self.add_to_window(batch, bytes),
+            _ if events.is_empty() => {}
+            Retention::UntilRead => self.unread.push_back(Batch { events, credit }),
+            Retention::Window { bytes } => self.add_to_window(events, bytes),
             Retention::Never => {}
         }
         self.take_waiting()
     }
 
     /// Room is made first, so that a reader who keeps up gets even a batch that is larger than the window.
-    fn add_to_window(&mut self, mut batch: Batch, limit: usize) {
-        while let Some(oldest) = self.batches.pop_front_if(|_| self.bytes > limit) {
-            self.bytes -= oldest.bytes;
+    fn add_to_window(&mut self, events: Vec<Event>, limit: usize) {
+        while let Some(oldest) = self.window.pop_front_if(|_| self.window_bytes > limit) {
+            self.window_bytes -= oldest.bytes;
             for event in oldest.events.iter() {
                 self.before_window.note(event);
             }
         }
-        batch.credit = None;
-        batch.bytes = batch.events.iter().map(Event::weight).sum();
-        self.bytes += batch.bytes;
-        self.batches.push_back(batch);
+        let bytes = events.iter().map(Event::weight).sum();
+        self.window_bytes += bytes;
+        self.window.push_back(WindowBatch { events: events.into_iter().map(Arc::new).collect(), bytes });
     }
 
     /// Gives the readers to wake.
@@ -101,9 +107,9 @@ impl Memory {
             return;
         }
         self.retention = retention;
-        for batch in std::mem::take(&mut self.batches) {
+        for batch in std::mem::take(&mut self.unread) {
             if let Retention::Window { bytes } = retention {
-                self.add_to_window(batch, bytes);
+                self.add_to_window(batch.events, bytes);
             }
         }
     }
@@ -120,19 +126,19 @@ impl Memory {
 
     /// Hands the oldest batch over to the one reader.
     pub(super) fn poll_take(&mut self, waker: &Waker) -> Poll<Option<Batch>> {
-        match self.batches.pop_front() {
+        match self.unread.pop_front() {
             Some(batch) => Poll::Ready(Some(batch)),
             None => self.wait(0, waker),
         }
     }
 
     pub(super) fn poll_find(&mut self, seq: u64, cursor: u64, waker: &Waker) -> Poll<Option<Found>> {
-        let last_seq_of = |batch: &Batch| batch.events.last().map_or(0, |event| event.seq);
-        let last_seq = self.batches.back().map_or(self.before_window.seq(), last_seq_of);
+        let last_seq_of = |batch: &WindowBatch| batch.events.last().map_or(0, |event| event.seq);
+        let last_seq = self.window.back().map_or(self.before_window.seq(), last_seq_of);
         if seq <= self.before_window.seq() || seq > last_seq + 1 {
-            return Poll::Ready(Some(Found::Missed(Box::new(self.before_window.as_event()))));
+            return Poll::Ready(Some(Found::Missed(Arc::new(self.before_window.as_event()))));
         }
-        match self.batches.get(self.batches.partition_point(|batch| last_seq_of(batch) < seq)) {
+        match self.window.get(self.window.partition_point(|batch| last_seq_of(batch) < seq)) {
             Some(batch) => Poll::Ready(Some(Found::Batch(batch.events.clone()))),
             None => self.wait(cursor, waker),
         }

@@ -47,8 +47,8 @@ impl Stream for Subscription {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Update>> {
         Poll::Ready(ready!(self.0.poll_next(cx)).map(|next| match next {
-            Ok(event) => Update::Event(event.into()),
-            Err(state) => Update::Missed(state.into()),
+            Ok(event) => Update::Event(event),
+            Err(state) => Update::Missed(state),
         }))
     }
 }

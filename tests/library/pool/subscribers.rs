@@ -30,6 +30,15 @@ async fn a_reader_who_fell_out_of_the_window_is_told_what_is_open_and_slowed_nob
 }
 
 #[tokio::test]
+async fn readers_share_one_copy_of_an_event() {
+    let (bed, pool) = (Testbed::new().unwrap(), pool(|_| {}));
+    let session = pool.open(parrot(&bed).session()).await.unwrap();
+    let Some(Update::Event(first)) = session.subscribe(1).next().await else { panic!("no event") };
+    let Some(Update::Event(second)) = session.subscribe(1).next().await else { panic!("no event") };
+    assert!(std::sync::Arc::ptr_eq(&first, &second));
+}
+
+#[tokio::test]
 async fn an_open_request_survives_a_reconnect_and_is_answered_once() {
     let (bed, driver) = claude();
     let pool = pool(|options| options.window_bytes = 0);
