@@ -110,11 +110,16 @@ impl PoolActor {
     pub(super) fn admit(&mut self, request: PlannedRequest, ctx: &Context<Self>) -> Result<(Session, Events), Fault> {
         self.check_room(&request)?;
         let is_run = request.is_run();
+        let description = request.description();
         let (number, handles) = match self.adopt_spare(&request) {
             Some(spare) => spare,
             None => self.start_session(request, false, ctx)?,
         };
-        self.members.entry(number).and_modify(|member| member.is_run = is_run);
+        if let Some(member) = self.members.get_mut(&number) {
+            member.is_run = is_run;
+            // A spare was started without this request's time limit.
+            member.description = description;
+        }
         Ok(handles)
     }
 

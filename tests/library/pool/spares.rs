@@ -40,6 +40,18 @@ async fn a_spare_gives_way_to_a_session_and_takes_a_runs_time_limit() {
 }
 
 #[tokio::test]
+async fn a_session_that_was_a_spare_is_reopened_with_the_options_that_it_was_asked_for() {
+    let bed = Testbed::new().unwrap();
+    let (driver, pool) = (parrot(&bed), pool(|_| {}));
+    pool.keep_warm(driver.session(), 1).await.unwrap();
+    let limited = driver.session().timeouts(|timeouts| timeouts.session = Some(PATIENCE));
+    let session = pool.open(limited.clone()).await.unwrap();
+    let id = session.id().unwrap();
+    assert_eq!(pool.open(limited.resume(&id)).await.unwrap().key(), session.key());
+    assert_eq!(pool.open(driver.session().resume(&id)).await.unwrap_err().code, ErrorCode::BadOptions);
+}
+
+#[tokio::test]
 async fn a_spare_that_cannot_start_is_an_error_and_is_not_tried_for_ever() {
     let bed = Testbed::new().unwrap();
     bed.add_script("claude", "echo broken >&2; exit 1").unwrap();
