@@ -82,9 +82,10 @@ pub(crate) struct TrackerActor {
 }
 
 impl TrackerActor {
-    /// The time to give the tracker, which is first told of any pause that has just ended.
+    /// The time to give the tracker, which is first told the date, and of any pause that has just ended.
     fn now(&mut self) -> Instant {
         let now = Instant::now();
+        self.tracker.set_wall_clock(now, SystemTime::now());
         if let Some(pause) = self.pauses.look(now) {
             self.tracker.excuse_pause(pause, now);
         }
@@ -224,7 +225,6 @@ impl Handler<Observed> for TrackerActor {
     fn handle(&mut self, Observed(mut observations, credit): Observed, ctx: &mut Context<Self>) {
         self.follow_conversation(&mut observations);
         let now = self.now();
-        self.tracker.set_wall_clock(now, SystemTime::now());
         self.tracker.handle_observations(observations, now);
         self.flush(credit, ctx);
     }
