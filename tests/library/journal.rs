@@ -4,7 +4,7 @@ use std::time::{Instant, SystemTime};
 
 use turnwise::{
     ErrorCode, Event, EventKind, Failure, Fault, Outcome, Prompt, VerdictFold,
-    messages::Command,
+    messages::{Action, Basis, Command, Ending, Observation},
     testkit::Testbed,
     tracker::{Config, Snapshot, Tracker},
 };
@@ -77,7 +77,13 @@ async fn a_tracker_ends_what_a_journal_left_open_and_goes_on() {
     for prompt in [Prompt::from("again").key("first"), Prompt::from("new")] {
         successor.handle_command(Command::Submit(prompt).into(), now).unwrap();
     }
-    successor.handle_command(Command::Cancel { turn: "t-3".parse().unwrap() }.into(), now).unwrap();
+    let [Action::Deliver(ticket, _)] = successor.take_actions()[..] else { panic!("not one prompt") };
+    let next_agent = [
+        Observation::Ready { session_id: session.ready().await.unwrap().session_id, project_trusted: false },
+        Observation::PromptAccepted(ticket),
+        Observation::TurnEnded(Ending::success(Basis("marker:end"))),
+    ];
+    successor.handle_observations(next_agent.into_iter().collect(), now);
     stream.extend(successor.take_events());
 
     let ending = |event: &Event| match &event.kind {
@@ -85,6 +91,6 @@ async fn a_tracker_ends_what_a_journal_left_open_and_goes_on() {
         _ => None,
     };
     let lost = Some(Failure::Session);
-    let expected = [(1, Outcome::Error, lost), (2, Outcome::Error, lost), (3, Outcome::Cancelled, None)];
+    let expected = [(1, Outcome::Error, lost), (2, Outcome::Error, lost), (3, Outcome::Success, None)];
     assert_eq!(Vec::from_iter(checked(stream).iter().filter_map(ending)), expected);
 }
