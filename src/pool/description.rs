@@ -2,9 +2,9 @@
 
 use super::digest::Digest;
 use crate::{
-    Driver,
     actors::agent::process::ProcessSpec,
     dialects::{History, Options},
+    driver::Driver,
     messages::{ErrorCode, Fault},
 };
 

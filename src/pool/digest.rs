@@ -4,7 +4,7 @@ use std::{ffi::OsStr, path::Path};
 
 use sha2::{Digest as _, Sha256};
 
-use crate::{Driver, actors::agent::process::ProcessSpec, dialects::Connection};
+use crate::{actors::agent::process::ProcessSpec, dialects::Connection, driver::Driver};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Digest(pub(super) [u8; 32]);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::Runtime;
+use crate::actors::Runtime;
 
 /// A pool's limits. Name the ones that you change, and end with `..PoolOptions::default()`.
 #[derive(Clone, Debug)]

@@ -8,6 +8,7 @@ mod faults;
 mod helpers;
 mod hosts;
 mod journal;
+mod layout;
 mod pipes;
 mod planning;
 mod pool;

@@ -181,6 +181,28 @@ proptest! {
     }
 
     #[test]
+    fn a_tracker_goes_on_from_the_events_of_another(before in steps(), after in steps(), takes_input: bool, is_fatal: bool) {
+        let mut session = Session::new(takes_input);
+        let mut ahead = Session::new(takes_input);
+        // A session that has closed is not resumed, so the cut comes before that.
+        for step in before {
+            ahead.step(step.clone());
+            if ahead.tracker.closed().is_some() {
+                break;
+            }
+            session.step(step);
+        }
+        let mut reason = Fault::new(ErrorCode::AgentExited, "lost");
+        reason.fatal = is_fatal;
+        session.resume(reason);
+        for step in after {
+            session.step(step);
+        }
+        session.step(Step::Facts(vec![Observation::Gone]));
+        session.assert_invariants();
+    }
+
+    #[test]
     fn a_key_names_one_turn(steps in steps()) {
         let mut session = Session::new(true);
         for step in steps {

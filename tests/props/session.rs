@@ -7,12 +7,12 @@ use std::{
 
 use serde_json::Value;
 use turnwise::{
-    Event, EventKind, Outcome, Shutdown,
+    Event, EventKind, Fault, Outcome, Shutdown,
     messages::{
         Action, Command, Counts, Decision, Observation, Observations, Reply, RequestId, TaskKind, TurnKind, TurnState,
     },
     testkit,
-    tracker::{Accepted, Config, Tracker},
+    tracker::{Accepted, Config, Snapshot, Tracker},
 };
 
 #[derive(Clone, Debug)]
@@ -27,6 +27,7 @@ pub enum Step {
 
 pub struct Session {
     pub tracker: Tracker,
+    config: Config,
     pub events: Vec<Event>,
     pub actions: Vec<Action>,
     /// How many replies the tracker has accepted from the client that could allow an operation.
@@ -45,8 +46,8 @@ impl Session {
         config.features = [turnwise::Feature::StopTask].into();
         change(&mut config);
         let now = Instant::now();
-        let tracker = Tracker::new(config, now, SystemTime::UNIX_EPOCH);
-        Self { tracker, events: Vec::new(), actions: Vec::new(), consents: 0, now }
+        let tracker = Tracker::new(config.clone(), now, SystemTime::UNIX_EPOCH);
+        Self { tracker, config, events: Vec::new(), actions: Vec::new(), consents: 0, now }
     }
 
     pub fn ready() -> Step {
@@ -70,6 +71,15 @@ impl Session {
             Step::Permit(is_held) => self.tracker.handle_permit(is_held, self.now),
             Step::Shutdown(how) => self.tracker.handle_shutdown(how, self.now),
         }
+        self.collect();
+    }
+
+    /// Replaces the tracker with one that knows only the events so far.
+    pub fn resume(&mut self, reason: Fault) {
+        let snapshot = Snapshot::from_iter(&self.events);
+        self.tracker = Tracker::resume(self.config.clone(), &snapshot, reason, self.now, SystemTime::UNIX_EPOCH);
+        // The new tracker has a new agent, whose tickets begin again.
+        self.actions.clear();
         self.collect();
     }
 

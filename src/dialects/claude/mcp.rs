@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::profile::Profile;
 use crate::{
     dialects::{
-        Launch, McpEntry, McpProtocol, McpTransport, Options, Site,
+        Launch, McpEntry, McpProtocol, McpTransport, Options, Site, Trust,
         mcp::{self, plain_name, variables},
     },
     env::Environment,
@@ -45,7 +45,7 @@ pub(super) fn add_servers(launch: &mut Launch, options: &Options, site: &Site<'_
 /// The environment with the variables that Claude's settings add to it.
 fn with_settings(env: &Environment, options: &Options, site: &Site<'_>) -> Environment {
     let mut files = vec![Profile::locate(env, site.cwd).user_settings()];
-    if options.trust != crate::Trust::No {
+    if options.trust != Trust::No {
         files.extend(["settings.json", "settings.local.json"].map(|name| site.cwd.join(".claude").join(name)));
     }
     let saved = files.iter().filter_map(|file| json::parse::<Value>(&fs::read(file).ok()?).ok());

@@ -14,7 +14,7 @@ mod prompts;
 mod result_line;
 mod results;
 #[cfg(all(test, feature = "testkit"))]
-mod sdk_types;
+mod sdk_types_tests;
 mod system;
 mod tasks;
 mod turn;

@@ -12,7 +12,7 @@ mod outgoing;
 mod report;
 mod requests;
 #[cfg(all(test, feature = "testkit"))]
-mod schema;
+mod schema_tests;
 mod switchboard;
 mod threads;
 
