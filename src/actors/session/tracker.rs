@@ -107,12 +107,18 @@ impl TrackerActor {
         }
     }
 
-    pub(super) fn flush(&mut self, credit: Option<Credit>, ctx: &Context<Self>) {
+    pub(super) fn flush(&mut self, credit: Option<Credit>, ctx: &mut Context<Self>) {
         let events = self.tracker.take_events();
         self.publish(events, credit, ctx);
     }
 
-    fn publish(&mut self, events: Vec<Event>, credit: Option<Credit>, ctx: &Context<Self>) {
+    fn publish(&mut self, events: Vec<Event>, credit: Option<Credit>, ctx: &mut Context<Self>) {
+        if let Some(planner) = self.planner.take_if(|_| self.tracker.closed().is_some()) {
+            // Dropping the planner may remove a temporary home of any size, so another thread does it.
+            // Nobody hears of the end before that, since a host that then exits would leave the home behind.
+            let dropped = tokio::task::spawn_blocking(move || drop(planner));
+            return ctx.wait(dropped.into_actor(self).map(|_, this, ctx| this.publish(events, credit, ctx)));
+        }
         self.direct_agent(ctx);
         if let Some(pool_link) = &self.pool_link {
             pool_link.register_ids(&events);
@@ -122,8 +128,6 @@ impl TrackerActor {
             (Some(pool_link), None) => pool_link.report(self.tracker.status()),
             (pool_link, _) => *pool_link = None,
         }
-        // Let go before the client hears of the end. A host that then exits would leave a temporary home behind.
-        self.planner.take_if(|_| self.tracker.closed().is_some());
         if !events.is_empty() {
             self.output.do_send(Publish::Events(events, credit));
         }
@@ -167,7 +171,7 @@ impl TrackerActor {
         &mut self,
         mut envelope: Envelope,
         ended: Option<TurnEndSender>,
-        ctx: &Context<Self>,
+        ctx: &mut Context<Self>,
     ) -> Result<Accepted, Fault> {
         envelope.command = match envelope.command {
             Ok(Command::Submit(prompt)) => dialects::prepare(&*self.provider, prompt).map(Command::Submit),
