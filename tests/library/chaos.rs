@@ -153,8 +153,10 @@ impl Chaos {
 
     async fn open(&mut self, record: &mut Record) -> (Session, Events) {
         let mut options = Options::default();
-        (options.cwd, options.takes_input) = (Some(self.bed.project()), self.agent != Agent::CodexExec);
-        options.deltas = options.takes_input && self.random.r#gen();
+        let features = self.driver.provider().features();
+        options.cwd = Some(self.bed.project());
+        options.takes_input = features.contains(turnwise::Feature::InputRequests);
+        options.deltas = features.contains(turnwise::Feature::Deltas) && self.random.r#gen();
         // Long enough for a busy machine, and short enough to wait out for a frozen agent.
         let (timeouts, patience) = (&mut options.timeouts, Duration::from_secs(10));
         (timeouts.stall, timeouts.unmatched, timeouts.confirmation) = (patience, patience, patience);

@@ -154,7 +154,7 @@ async fn resumes_and_forks(case: &Case) {
     }
 
     let unknown = case.run("hi").resume("7e570000-0000-4000-8000-000000000000").await.unwrap_err();
-    assert_eq!((unknown.kind, unknown.session_id), (RunErrorKind::Startup, None));
+    assert_eq!((unknown.kind, unknown.session_id), (RunErrorKind::UnknownConversation, None));
 }
 
 async fn takes_the_prompt_literally(case: &Case) {
