@@ -84,7 +84,8 @@ fn a_background_shell_wakes_a_turn(agent: &str, delay: Duration) {
         json!({"turn": null, "task": {"kind": "shell"}, "summary": "in the background", "command": command}),
     );
     assert!(start["seq"].as_u64() < first.only("tool_result")["seq"].as_u64());
-    let listed = json!({"id": task["id"], "kind": "shell", "summary": "in the background", "command": command});
+    let mut listed = json!({"id": task["id"], "kind": "shell", "summary": "in the background", "command": command});
+    listed["action"] = json!({"kind": "run", "command": command});
     assert_has(&proxy.status(), json!({"turns": [], "tasks": [listed]}));
 
     gate.release();

@@ -60,9 +60,11 @@ async fn a_wait_has_a_deadline_and_the_sessions_a_limit() {
     let pool = pool(|it| (it.max_agents, it.max_sessions, it.wait_timeout) = (1, 2, Duration::from_millis(300)));
     let driver = parrot(&bed);
     pool.open(driver.session()).await.unwrap().submit("HOLD").await.unwrap();
-    let (late, one_too_many) = tokio::join!(pool.open(driver.session()), pool.open(driver.session()));
-    assert!(late.unwrap_err().message.contains("no agent was free in 300ms"));
-    assert!(one_too_many.unwrap_err().message.contains("holds 2 sessions"));
+    // Both are planned at once, so either can get the last place.
+    let (first, second) = tokio::join!(pool.open(driver.session()), pool.open(driver.session()));
+    let errors = [first.unwrap_err().message, second.unwrap_err().message];
+    assert!(errors.iter().any(|error| error.contains("no agent was free in 300ms")), "{errors:?}");
+    assert!(errors.iter().any(|error| error.contains("holds 2 sessions")), "{errors:?}");
 }
 
 #[tokio::test]
