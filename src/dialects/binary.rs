@@ -1,6 +1,8 @@
 //! The program that a built-in provider runs: the user's own, or a vendored copy.
 
 use std::path::PathBuf;
+#[cfg(feature = "install")]
+use std::{fmt::Debug, sync::Arc};
 
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner, Release, Vendored, default_root};
@@ -12,7 +14,21 @@ pub(super) struct Binary {
     /// A copy that updated itself would no longer be the one that was verified.
     pub(super) may_update: bool,
     #[cfg(feature = "install")]
-    pub(super) vendored: Option<Vendored>,
+    vendored: Option<Arc<dyn VendoredCopy>>,
+}
+
+/// A [`Vendored`] behind a trait object, so that a host which never asks for one links no TLS and no OpenPGP.
+/// Each keeper is a copy of the host, and would pay for their tables in memory.
+#[cfg(feature = "install")]
+trait VendoredCopy: Pinner + Debug + Send + Sync {
+    fn installer(&self) -> Option<&dyn Installer>;
+}
+
+#[cfg(feature = "install")]
+impl VendoredCopy for Vendored {
+    fn installer(&self) -> Option<&dyn Installer> {
+        Self::installer(self)
+    }
 }
 
 impl Binary {
@@ -32,7 +48,7 @@ impl Binary {
             program: vendored.program().to_owned(),
             install_hint: format!("install it with `{}`, or through the provider's `pinner()`", vendored.command()),
             may_update: false,
-            vendored: Some(vendored),
+            vendored: Some(Arc::new(vendored)),
         }
     }
 
@@ -47,7 +63,7 @@ impl Binary {
 
     #[cfg(feature = "install")]
     pub(super) fn pinner(&self) -> Option<&dyn Pinner> {
-        Some(self.vendored.as_ref()?)
+        Some(self.vendored.as_deref()?)
     }
 
     #[cfg(feature = "install")]
