@@ -11,6 +11,9 @@ use tokio::sync::oneshot;
 use super::agent::process::cannot_start;
 use crate::messages::{ErrorCode, Fault};
 
+/// Enough that a few long reads delay no other start. A burst of sessions would otherwise start hundreds.
+const BLOCKING_THREADS: usize = 16;
+
 /// Where sessions run. By default that is one thread of the library's own, shared by all sessions.
 ///
 /// The current arbiter is never adopted by itself: an actix-web worker would take its sessions with it.
@@ -53,7 +56,8 @@ fn own_arbiter() -> io::Result<ArbiterHandle> {
     if let Some(arbiter) = &*own {
         return Ok(arbiter.clone());
     }
-    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let tokio =
+        tokio::runtime::Builder::new_current_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
     let (started, arbiter) = mpsc::channel();
     std::thread::Builder::new().name("turnwise".to_owned()).spawn(move || {
         let tokio = std::cell::Cell::new(Some(tokio));
