@@ -2,8 +2,8 @@
 
 use std::{
     io,
-    sync::{Mutex, PoisonError, Weak},
-    time::Duration,
+    sync::{LazyLock, Mutex, PoisonError, Weak},
+    time::{Duration, Instant},
 };
 
 use actix::prelude::*;
@@ -21,6 +21,8 @@ use crate::{
 const LOOK_EVERY: Duration = RESTORED_WITHIN.checked_div(2).unwrap();
 /// The first looks come sooner, since the keeper's link can be put back only once it has been seen.
 const FIRST_LOOK: Duration = Duration::from_millis(50);
+/// The looks of all sessions fall on one beat, since waking the thread costs more than a look does.
+const BEAT: Duration = Duration::from_millis(250);
 
 pub(crate) struct ScratchGuard {
     /// Weak, so that a folder that the session has removed at its end stays away.
@@ -43,7 +45,7 @@ impl ScratchGuard {
     }
 
     fn look_after(wait: Duration, ctx: &mut Context<Self>) {
-        ctx.run_later(wait, move |this, ctx| {
+        ctx.run_later(on_the_beat(wait), move |this, ctx| {
             // Any other failure may pass, as when the deletion is still going on.
             if let Err(error) = this.restore()
                 && error.kind() == io::ErrorKind::AlreadyExists
@@ -54,6 +56,16 @@ impl ScratchGuard {
             Self::look_after(LOOK_EVERY.min(2 * wait), ctx);
         });
     }
+}
+
+/// Shortens a long wait so that it ends on a beat.
+fn on_the_beat(wait: Duration) -> Duration {
+    static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
+    if wait <= BEAT {
+        return wait;
+    }
+    let overshoot = (FIRST_BEAT.elapsed() + wait).as_micros() % BEAT.as_micros();
+    wait - Duration::from_micros(overshoot as u64)
 }
 
 impl Actor for ScratchGuard {
