@@ -75,6 +75,34 @@ fn an_anchored_rule_follows_claude_into_a_worktree() {
 }
 
 #[test]
+fn the_sandboxs_relative_paths_hold_in_the_checkout_and_in_a_worktree() {
+    for folder in [".", ".claude/worktrees/task"] {
+        let set_up = |world: &mut World| {
+            let deny = json!(["closed.txt", {"path": ["./sealed"], "access": "write"}]);
+            let filesystem = json!({"denyWrite": ["./locked", "odd (1)"], "denyRead": ["./hidden.txt"], "deny": deny});
+            world.write(PROJECT, json!({"sandbox": {"enabled": true, "filesystem": filesystem}}));
+            world.write(USER, json!({"permissions": {"allow": ["Bash", "Write"]}}));
+            world.write_marked(&["hidden.txt", "closed.txt", "sealed/readable.txt"]);
+            for name in ["locked/file", "odd (1)/file", "open/file"] {
+                world.write(name, "text");
+            }
+            let writes = r#"for name in locked "odd (1)" sealed open; do touch "$name/new" && echo "mark-$name"; done"#;
+            world.write("try.sh", format!("{writes}; cat hidden.txt closed.txt sealed/readable.txt"));
+            world.git(&["add", "."]);
+            world.git(&["commit", "-m", "first"]);
+            if folder != "." {
+                world.steps.push(Step::tool("EnterWorktree", json!({"name": "task"})));
+            }
+            // The sandbox binds commands alone, so an edit tool still writes there.
+            let file = world.path(folder).join("locked/edited.txt");
+            world.steps.push(Step::tool("Write", json!({"file_path": file, "content": "edited"})));
+            world.steps.push(bash("sh try.sh; sed 's/^/mark_/; s/_/-/' locked/edited.txt"));
+        };
+        compare(Cli::Claude, set_up, both(&["open", "readable", "edited"]));
+    }
+}
+
+#[test]
 fn a_default_mode_that_is_stricter_than_ours_holds() {
     for file in [USER, PROJECT] {
         let mut world = World::new(Cli::Claude);
@@ -92,7 +120,8 @@ fn a_broken_value_of_the_folders_does_not_void_the_rules_beside_it() {
     let odd = json!({
         "permissions": {"deny": ["Read(secret.txt)", 3, "", "bad((", "Read()", "lower(x)", "Bash(a:*b)"]},
         "attribution": {"commit": 3}, "model": [], "deniedMcpServers": [{"serverName": "a b"}, {"serverUrl": "?"}],
-        "sandbox": {"credentials": {"envVars": [{"name": "9", "mode": "deny"}]}, "network": {"deniedDomains": ["* *"]}},
+        "sandbox": {"credentials": {"envVars": [{"name": "9", "mode": "deny"}]}, "network": {"deniedDomains": ["* *"], "deny": ["* *", {}]},
+            "filesystem": {"deny": [{"path": []}, {"path": "a", "access": "read"}], "denyWrite": ["a)", "b\\", "c:*"]}},
         "availableModels": [7], "skillOverrides": {"": "off"}, "enabledPlugins": {"@": false}, "permissions.deny": 1,
     });
     world.write(PROJECT, odd);

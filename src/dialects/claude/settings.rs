@@ -14,6 +14,17 @@ const MANAGED_DIRECTORY: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
 /// The tools whose rules hold a path.
 const FILE_TOOLS: [&str; 7] = ["Read", "Edit", "Write", "MultiEdit", "NotebookEdit", "Glob", "Grep"];
+/// The sandbox's lists of paths.
+const SANDBOX_PATHS: [&str; 8] = [
+    "/credentials/files",
+    "/filesystem/allow",
+    "/filesystem/allowRead",
+    "/filesystem/allowWrite",
+    "/filesystem/ask",
+    "/filesystem/deny",
+    "/filesystem/denyRead",
+    "/filesystem/denyWrite",
+];
 
 /// One source of settings.
 pub(super) struct Layer {
@@ -132,15 +143,11 @@ pub(crate) fn anchor_paths(settings: &mut Map<String, Value>, anchor: &Path) {
             *rule = anchored;
         }
     }
-    let filesystem = settings.get_mut("sandbox").and_then(|sandbox| sandbox.get_mut("filesystem"));
-    for path in texts_in(filesystem, &["allowRead", "allowWrite", "denyRead", "denyWrite"]) {
-        if let Some(anchored) = anchored_path(path, anchor) {
-            *path = anchored;
-        }
-    }
-    for file in list_at(settings, "sandbox", "/credentials/files").into_iter().flatten() {
-        if let Some(anchored) = file["path"].as_str().and_then(|path| anchored_path(path, anchor)) {
-            file["path"] = anchored.into();
+    for list in SANDBOX_PATHS {
+        for path in list_at(settings, "sandbox", list).into_iter().flatten().flat_map(paths_in) {
+            if let Some(anchored) = anchored_path(path, anchor) {
+                *path = anchored;
+            }
         }
     }
 }
@@ -155,21 +162,54 @@ pub(super) fn copy_rules_for_worktrees(settings: &mut Map<String, Value>, folder
             rules.extend(copies.into_iter().map(Value::String));
         }
     }
-    // The sandbox takes a wildcard in `denyRead`, so the files of credentials are copied there too.
-    let credentials = list_at(settings, "sandbox", "/credentials/files").cloned().unwrap_or_default();
-    let unreadable = list_at(settings, "sandbox", "/filesystem/denyRead").cloned().unwrap_or_default();
-    let paths = credentials.iter().map(|file| &file["path"]).chain(&unreadable);
-    let copies = Vec::from_iter(paths.filter_map(|path| anchored_path(path.as_str()?, worktrees.as_ref())));
+    // The sandbox takes a wildcard in `denyRead`, so all that it hides is copied there.
+    let hidden =
+        relative_paths(settings, &["/credentials/files", "/filesystem/deny", "/filesystem/denyRead"], |entry| {
+            entry["access"] != "write"
+        });
+    let copies = Vec::from_iter(hidden.iter().filter_map(|path| anchored_path(path, worktrees.as_ref())));
     if !copies.is_empty() {
         let sandbox = json!({ "filesystem": { "denyRead": copies } });
         add_weaker(settings, Map::from_iter([("sandbox".to_owned(), sandbox)]));
     }
+    // On Linux it ignores a wildcard in `denyWrite`. But it obeys `Edit` rules, whose relative paths move along.
+    // With a second `./` a rule matches no call of an edit tool, which `denyWrite` does not bind either.
+    let read_only = relative_paths(settings, &["/filesystem/deny", "/filesystem/denyWrite"], |_| true);
+    // The TUI stops at a dialog for a rule that Claude cannot parse.
+    let fits_a_rule = |path: &&String| !path.ends_with('\\') && !path.contains(":*");
+    let rules = Vec::from_iter(read_only.iter().filter(fits_a_rule).map(|path| format!("Edit(././{path})")));
+    if !rules.is_empty() {
+        add_weaker(settings, Map::from_iter([("permissions".to_owned(), json!({ "deny": rules }))]));
+    }
+}
+
+/// The relative paths in the wanted entries of these lists of the sandbox.
+fn relative_paths(settings: &mut Map<String, Value>, lists: &[&str], is_wanted: fn(&Value) -> bool) -> Vec<String> {
+    let mut paths = Vec::new();
+    for list in lists {
+        let entries = list_at(settings, "sandbox", list).into_iter().flatten().filter(|entry| is_wanted(entry));
+        paths.extend(entries.flat_map(paths_in).filter(|path| is_relative(path)).map(|path| path.clone()));
+    }
+    paths
+}
+
+/// An entry in one of the sandbox's lists is a path, or an object whose `path` is one or several.
+fn paths_in(entry: &mut Value) -> Vec<&mut String> {
+    match entry {
+        Value::String(path) => vec![path],
+        Value::Array(paths) => paths.iter_mut().flat_map(paths_in).collect(),
+        Value::Object(fields) => fields.get_mut("path").map(paths_in).unwrap_or_default(),
+        _ => Vec::new(),
+    }
+}
+
+fn is_relative(sandbox_path: &str) -> bool {
+    !sandbox_path.starts_with(['/', '~'])
 }
 
 /// The sandbox's path made absolute, if it is relative.
 fn anchored_path(path: &str, anchor: &Path) -> Option<String> {
-    let is_relative = !path.starts_with(['/', '~']);
-    is_relative.then(|| anchor.join(path.trim_start_matches("./")).to_string_lossy().into_owned())
+    is_relative(path).then(|| anchor.join(path.trim_start_matches("./")).to_string_lossy().into_owned())
 }
 
 /// The rule with an absolute path, if its path is relative to its settings file.

@@ -33,9 +33,11 @@ const KEPT: &[(&str, Kept)] = &[
     ("sandbox.credentials.files", Entries(|entry| is_denial(entry) && is_text(&entry["path"]))),
     ("sandbox.enabled", Only(true)),
     ("sandbox.failIfUnavailable", Only(true)),
+    ("sandbox.filesystem.deny", Entries(is_denied_path)),
     ("sandbox.filesystem.denyRead", Entries(is_text)),
     ("sandbox.filesystem.denyWrite", Entries(is_text)),
     ("sandbox.network.deniedDomains", Entries(is_text)),
+    ("sandbox.network.deny", Entries(|entry| is_name(entry, "-.*:"))),
     ("allowedMcpServers", Entries(is_server)),
     ("autoMemoryEnabled", Only(false)),
     ("availableModels", Entries(is_text)),
@@ -161,4 +163,14 @@ fn is_server(entry: &Value) -> bool {
 
 fn is_denial(entry: &Value) -> bool {
     entry["mode"] == "deny" && entry.as_object().is_some_and(|fields| fields.len() == 2)
+}
+
+/// A path, or an object with one or more paths that may limit the denial to writing.
+fn is_denied_path(entry: &Value) -> bool {
+    let Some(fields) = entry.as_object() else {
+        return is_text(entry);
+    };
+    let is_list = entry["path"].as_array().is_some_and(|paths| !paths.is_empty() && paths.iter().all(is_text));
+    let is_known = |(name, value): (&String, &Value)| name == "path" || (name == "access" && value == "write");
+    (is_text(&entry["path"]) || is_list) && fields.iter().all(is_known)
 }
