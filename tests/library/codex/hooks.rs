@@ -2,7 +2,7 @@
 
 use super::*;
 
-on_both!(a_refused_prompt_is_undelivered);
+on_both!(a_refused_prompt_is_undelivered, a_stop_at_a_compaction_halts_the_turn);
 
 fn run_with_hook(bed: &Bed, event: &str, command: &str, prompt: &str) -> Request<ForRun> {
     let hooks = json!({"hooks": {event: [{"hooks": [{"type": "command", "command": command}]}]}});
@@ -24,6 +24,15 @@ async fn a_refused_prompt_is_undelivered(bed: Bed) {
         }
     }
     assert_eq!(bed.model().requests().len(), 1);
+}
+
+async fn a_stop_at_a_compaction_halts_the_turn(bed: Bed) {
+    bed.configure(|settings| format!("model_auto_compact_token_limit = 1\n{settings}"));
+    for event in ["PreCompact", "PostCompact"] {
+        let run = run_with_hook(&bed, event, r#"echo '{"continue":false}'"#, &script([command("true")]));
+        let outcome = run.await;
+        assert!(matches!(&outcome, Ok(verdict) if verdict.failure == Some(Failure::Halted)), "{outcome:?}");
+    }
 }
 
 #[tokio::test]

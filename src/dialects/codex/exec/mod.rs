@@ -15,7 +15,7 @@ use super::{
     launch::{self as common, config_override},
     leftovers::Leftovers,
     mcp::McpServers,
-    outcome::{self, AnswerDraft, COMPLETED, FAILED, Tokens},
+    outcome::{self, AnswerDraft, COMPLETED, FAILED, INTERRUPTED, Tokens},
     permissions::PermissionChoice,
     profile::Profile,
     project::Project,
@@ -85,6 +85,8 @@ struct Exec {
     /// A notice that the sandbox is an administrator's choice.
     overruled: Option<String>,
     is_ready: bool,
+    /// The turn has started and has not ended.
+    is_in_turn: bool,
     /// Codex names a model only when it reroutes.
     model: Option<String>,
     /// What the thread had used before. Without that the turn's own usage cannot be told.
@@ -148,11 +150,18 @@ fn refusal(stderr: &str) -> Option<Ending> {
     })
 }
 
+/// Codex writes no line for a turn that it aborts. It exits with 1, and names no error of its own.
+fn is_aborted(exit: &Exit) -> bool {
+    let stderr = strip_ansi_escapes::strip_str(&exit.stderr);
+    exit.status.code() == Some(1) && !stderr.lines().any(|line| line.starts_with("Error"))
+}
+
 impl Exec {
     fn line(&mut self, line: ExecLine, effects: &mut Effects) -> serde_json::Result<()> {
         match line {
             ExecLine::ThreadStarted { thread_id } => self.thread = Some(thread_id),
             ExecLine::TurnStarted {} => {
+                self.is_in_turn = true;
                 self.become_ready(effects);
                 if let Some(ticket) = self.ticket {
                     effects.observe(Observation::PromptAccepted(ticket));
@@ -217,6 +226,10 @@ impl Exec {
             self.become_ready(effects);
             effects.observe(Observation::PromptRefused(ticket, ending));
             return effects.observe(Observation::Finished);
+        }
+        if self.is_in_turn && is_aborted(exit) {
+            let why = "codex stopped the turn and gave no reason; a hook may have stopped it at a compaction";
+            return self.end(Ending::failed(INTERRUPTED, Failure::Halted, why), effects);
         }
         if self.thread.is_some() {
             self.become_ready(effects);
@@ -303,6 +316,7 @@ impl Exec {
     }
 
     fn end(&mut self, ending: Ending, effects: &mut Effects) {
+        self.is_in_turn = false;
         self.become_ready(effects);
         if self.has_unawaited_subagent {
             let notice = "codex exec ends with its turn, and stops the subagent that the model did not wait for";
