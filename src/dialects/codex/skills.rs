@@ -1,4 +1,6 @@
-//! Codex attaches the skill that a prompt names as `$name`, unless that skill is off. A literal prompt turns it off.
+//! Codex attaches the skill that a prompt names as `$name`, which a literal prompt must not make it do.
+//!
+//! A run turns those skills off. A session's skills are settled when its thread opens, so each turn hides the names.
 
 use std::{
     collections::{BTreeSet, VecDeque},
@@ -20,10 +22,34 @@ const FRONT_MATTER_BYTES: u64 = 8 << 10;
 
 /// The words in a run's literal prompt that Codex could take for the name of a skill.
 pub(super) fn mentioned<'a>(options: &Options, site: &Site<'a>) -> BTreeSet<&'a str> {
-    let literal = site.single_prompt.into_iter().filter(|_| !options.interpret_prompts);
-    let mentions = literal.flat_map(|prompt| prompt.text.split('$').skip(1));
+    let literal = site.single_prompt.filter(|_| !options.interpret_prompts);
+    literal.map(|prompt| mentioned_in(&prompt.text)).unwrap_or_default()
+}
+
+/// The words that follow a `$`.
+pub(super) fn mentioned_in(text: &str) -> BTreeSet<&str> {
+    text.split('$').skip(1).map(leading_name).filter(|name| !name.is_empty()).collect()
+}
+
+fn leading_name(text: &str) -> &str {
     let ends_name = |c: char| !c.is_ascii_alphanumeric() && !"_-:".contains(c);
-    mentions.filter_map(|rest| rest.split(ends_name).next()).filter(|name| !name.is_empty()).collect()
+    text.split(ends_name).next().unwrap_or_default()
+}
+
+/// Cuts the text after the bracket of each `[$name](path)`, a link that names a skill by its file.
+pub(super) fn cut_at_links(text: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for (bracket, opening) in text.match_indices("[$") {
+        let rest = &text[bracket + opening.len()..];
+        let after_label = rest[leading_name(rest).len()..].strip_prefix(']');
+        if after_label.is_some_and(|target| target.trim_start().starts_with('(')) {
+            parts.push(&text[start..=bracket]);
+            start = bracket + 1;
+        }
+    }
+    parts.push(&text[start..]);
+    parts
 }
 
 pub(super) fn turned_off(name: &str) -> Value {

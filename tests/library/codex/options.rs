@@ -111,10 +111,32 @@ async fn what_codex_lacks_is_refused(bed: Bed) {
 
 on_both!(a_run_attaches_the_skill_that_it_names_only_when_asked_to);
 
-async fn a_run_attaches_the_skill_that_it_names_only_when_asked_to(bed: Bed) {
+/// Makes the skill `demo`, and gives its file.
+fn demo_skill(bed: &Bed) -> PathBuf {
     let skill = bed.project().join(".agents/skills/demo");
     fs::create_dir_all(&skill).unwrap();
     fs::write(skill.join("SKILL.md"), "---\nname: demo\ndescription: A demo.\n---\nTHE SKILL").unwrap();
+    skill.join("SKILL.md")
+}
+
+#[tokio::test]
+async fn a_session_attaches_the_skill_that_a_prompt_names_only_when_asked_to() {
+    for is_link in [false, true] {
+        let bed = Bed::new(Interface::AppServer);
+        let file = demo_skill(&bed);
+        let mention = if is_link { format!("[$demo]({})", file.display()) } else { "$demo".to_owned() };
+        let request = bed.codex().session().cwd(bed.project());
+        for (request, is_attached) in [(request.clone(), false), (request.interpret_prompts(), true)] {
+            let (session, _events) = request.open().await.unwrap();
+            session.submit(format!("What does {mention}, or a[$5], mean?")).await.unwrap().await.unwrap();
+            assert!(bed.model_saw(", or a[$5], mean?"));
+            assert_eq!(bed.model_saw("THE SKILL"), is_attached, "{mention}");
+        }
+    }
+}
+
+async fn a_run_attaches_the_skill_that_it_names_only_when_asked_to(bed: Bed) {
+    demo_skill(&bed);
     let run = bed.run("What does $demo, or $5, mean?");
     for (run, is_attached) in [(run.clone(), false), (run.interpret_prompts(), true)] {
         succeed(run).await;

@@ -26,7 +26,7 @@ use self::{
         RpcMessage, StartedTurn, Terminal, TurnParams,
     },
     opening::Opening,
-    outgoing::{ClientRequest, OpeningStep, Purpose, Rpc},
+    outgoing::{ClientRequest, OpeningStep, Purpose, Rpc, UserInput},
     report::Evidence,
     requests::ServerRequests,
     threads::Threads,
@@ -66,6 +66,7 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
 #[derive(Default)]
 struct AppServer {
     deltas: bool,
+    interprets_prompts: bool,
     schema: Option<Value>,
     rpc: Rpc,
     /// The state of start-up, which is dropped once we are ready.
@@ -124,6 +125,7 @@ impl AppServer {
     fn new(options: &Options, opening: Opening) -> Box<Self> {
         let schema = options.schema.as_deref().cloned();
         let mut dialect = Self { opening: Some(opening), deltas: options.deltas, schema, ..Self::default() };
+        dialect.interprets_prompts = options.interpret_prompts;
         dialect.threads.answer = AnswerDraft::new(options.schema.is_some());
         dialect.threads.has_history = options.history != History::New;
         Box::new(dialect)
@@ -143,7 +145,9 @@ impl AppServer {
             && !self.threads.is_busy()
             && let Some((ticket, prompt)) = self.held.take()
         {
-            let request = ClientRequest::turn(&self.threads.root, &prompt, self.schema.as_ref());
+            let input = UserInput::of(&prompt, self.interprets_prompts);
+            let request =
+                ClientRequest::StartTurn { thread_id: &self.threads.root, input, output_schema: self.schema.as_ref() };
             self.rpc.send(request, Purpose::Prompt(ticket), effects);
             self.sent = Some(SentPrompt { ticket, turn: None, is_withdrawn: false });
         }

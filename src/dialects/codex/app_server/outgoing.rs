@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::incoming::Method;
 use crate::{
-    dialects::{Effects, pending_requests::PendingRequests},
+    dialects::{Effects, codex::skills, pending_requests::PendingRequests},
     messages::{Prompt, Ticket},
 };
 
@@ -94,6 +94,24 @@ pub(super) struct PastThread<'a> {
 pub(super) enum UserInput<'a> {
     Text { text: &'a str },
     Image { url: String },
+    Skill { name: &'a str, path: &'static str },
+}
+
+impl<'a> UserInput<'a> {
+    /// A prompt as Codex takes it. Unless it is to be interpreted, it attaches no skill.
+    pub(super) fn of(prompt: &'a Prompt, is_interpreted: bool) -> Vec<Self> {
+        let urls = prompt.images.iter().map(|image| format!("data:{};base64,{}", image.media_type(), image.base64()));
+        let mut input = Vec::from_iter(urls.map(|url| Self::Image { url }));
+        if is_interpreted {
+            input.push(Self::Text { text: &prompt.text });
+            return input;
+        }
+        input.extend(skills::cut_at_links(&prompt.text).into_iter().map(|text| Self::Text { text }));
+        // Codex does not look up a name that comes with a path, and this path is no skill's. The model sees neither.
+        input
+            .extend(skills::mentioned_in(&prompt.text).into_iter().map(|name| Self::Skill { name, path: "/dev/null" }));
+        input
+    }
 }
 
 #[derive(Serialize)]
@@ -113,12 +131,6 @@ impl<'a> ClientRequest<'a> {
 
     pub(super) fn latest_thread(cwd: &'a str) -> Self {
         Self::ListThreads { cwd, sort_key: "recency_at", sort_direction: "desc", limit: 1 }
-    }
-
-    pub(super) fn turn(thread_id: &'a str, prompt: &'a Prompt, output_schema: Option<&'a Value>) -> Self {
-        let urls = prompt.images.iter().map(|image| format!("data:{};base64,{}", image.media_type(), image.base64()));
-        let input = urls.map(|url| UserInput::Image { url }).chain([UserInput::Text { text: &prompt.text }]).collect();
-        Self::StartTurn { thread_id, input, output_schema }
     }
 
     pub(super) fn instruct(thread_id: &'a str, text: &str) -> Self {

@@ -6,7 +6,7 @@ use strum::{EnumCount, VariantArray, VariantNames};
 
 use super::{
     incoming::Method,
-    outgoing::{ClientRequest, LoginSecret, PastThread, ThreadSettings},
+    outgoing::{ClientRequest, LoginSecret, PastThread, ThreadSettings, UserInput},
     requests::{self, ApprovalReply, RequestMethod},
 };
 use crate::{
@@ -117,7 +117,7 @@ fn our_requests_fit() {
         ClientRequest::ResumeThread(past()),
         ClientRequest::ForkThread(past()),
         ClientRequest::instruct(thread_id, "text"),
-        ClientRequest::turn(thread_id, &prompt, Some(&answer)),
+        ClientRequest::StartTurn { thread_id, input: UserInput::of(&prompt, false), output_schema: Some(&answer) },
         ClientRequest::InterruptTurn { thread_id, turn_id: "turn" },
         ClientRequest::ListTerminals { thread_id },
         ClientRequest::Terminate { thread_id, process_id: "1" },
