@@ -219,29 +219,36 @@ impl FileDiff {
 
     /// A new file with this text.
     pub fn added(path: impl Into<PathBuf>, text: &str) -> Self {
-        let header = format!("@@ -0,0 +1,{} @@", text.lines().count());
-        Self::new(path, FileChange::Added, whole_file_hunk(header, '+', text))
+        Self::new(path, FileChange::Added, whole_file_hunk("", text))
     }
 
     /// The removal of a file that had this text.
     pub fn deleted(path: impl Into<PathBuf>, text: &str) -> Self {
-        let header = format!("@@ -1,{} +0,0 @@", text.lines().count());
-        Self::new(path, FileChange::Deleted, whole_file_hunk(header, '-', text))
+        Self::new(path, FileChange::Deleted, whole_file_hunk(text, ""))
+    }
+
+    /// A change that replaces all of one text with another.
+    pub(crate) fn replaced(path: impl Into<PathBuf>, old: &str, new: &str) -> Self {
+        Self::new(path, FileChange::Modified, whole_file_hunk(old, new))
     }
 }
 
-/// The hunk that puts `sign` before every line of a text. An empty text has no hunk.
-fn whole_file_hunk(header: String, sign: char, text: &str) -> String {
-    if text.is_empty() {
+/// The hunk that removes every line of `old` and adds every line of `new`. Equal texts have no hunk.
+fn whole_file_hunk(old: &str, new: &str) -> String {
+    if old == new {
         return String::new();
     }
-    let mut hunk = header + "\n";
-    for line in text.split_inclusive('\n') {
-        hunk.push(sign);
-        hunk.push_str(line);
-    }
-    if !text.ends_with('\n') {
-        hunk.push_str("\n\\ No newline at end of file\n");
+    // The unified format numbers an empty range by the line before it.
+    let range = |text: &str| format!("{},{}", usize::from(!text.is_empty()), text.lines().count());
+    let mut hunk = format!("@@ -{} +{} @@\n", range(old), range(new));
+    for (sign, text) in [('-', old), ('+', new)] {
+        for line in text.split_inclusive('\n') {
+            hunk.push(sign);
+            hunk.push_str(line);
+        }
+        if !hunk.ends_with('\n') {
+            hunk.push_str("\n\\ No newline at end of file\n");
+        }
     }
     hunk
 }

@@ -131,11 +131,11 @@ impl Provider for CodexExec {
     }
 
     fn program(&self) -> &Path {
-        &self.codex.binary.program
+        self.codex.program()
     }
 
     fn install_hint(&self) -> &str {
-        &self.codex.binary.install_hint
+        self.codex.install_hint()
     }
 
     fn plan(&self, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
@@ -158,19 +158,19 @@ impl Provider for CodexExec {
     }
 
     fn check_values(&self, options: &Options) -> Result<(), Fault> {
-        options.resumed_id().map_or(Ok(()), check_thread_id)
+        self.codex.check_values(options)
     }
 
     fn model_aliases(&self) -> &[(&str, &str)] {
-        &MODEL_ALIASES
+        self.codex.model_aliases()
     }
 
     fn credential_variables(&self) -> &[&str] {
-        &CREDENTIAL_VARIABLES
+        self.codex.credential_variables()
     }
 
     fn needs_strict_schema(&self) -> bool {
-        true
+        self.codex.needs_strict_schema()
     }
 
     fn concurrency_limiter(&self) -> Option<&dyn ConcurrencyLimiter> {
@@ -179,12 +179,12 @@ impl Provider for CodexExec {
 
     #[cfg(feature = "install")]
     fn pinner(&self) -> Option<&dyn Pinner> {
-        self.codex.binary.pinner()
+        self.codex.pinner()
     }
 
     #[cfg(feature = "install")]
     fn installer(&self) -> Option<&dyn Installer> {
-        self.codex.binary.installer()
+        self.codex.installer()
     }
 }
 

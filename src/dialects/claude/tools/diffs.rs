@@ -101,7 +101,7 @@ pub(super) fn of_edit(call: &OpenCall, evidence: &Evidence<'_>) -> Option<FileDi
     if call.tool == "NotebookEdit" {
         let cell: CellReport = read_report(Some(report)).unwrap_or_default();
         let new_source = if cell.edit_mode == "delete" { "" } else { &cell.new_source };
-        return Some(FileDiff::new(path, FileChange::Modified, replacement(&cell.old_source, new_source)));
+        return Some(FileDiff::replaced(path, &cell.old_source, new_source));
     }
     let diff = json::read(report.get().as_bytes(), |json| {
         let report: EditReport<'_> = serde_json::from_slice(json)?;
@@ -109,7 +109,7 @@ pub(super) fn of_edit(call: &OpenCall, evidence: &Evidence<'_>) -> Option<FileDi
             _ if report.staged => None,
             "create" => {
                 let content: String = read_report(report.content).unwrap_or_default();
-                Some(FileDiff::new(path, FileChange::Added, replacement("", &content)))
+                Some(FileDiff::added(path, &content))
             }
             _ => {
                 let change = change(evidence.has_created_file, false);
@@ -127,27 +127,6 @@ fn unified(hunks: &[Hunk]) -> String {
         for line in &hunk.lines {
             diff.push_str(line);
             diff.push('\n');
-        }
-    }
-    diff
-}
-
-/// One hunk that replaces all of a text.
-fn replacement(old: &str, new: &str) -> String {
-    let mut diff = String::new();
-    if old == new {
-        return diff;
-    }
-    let old_lines = old.lines().count();
-    let new_lines = new.lines().count();
-    write_header(&mut diff, &Hunk { old_start: 1, old_lines, new_start: 1, new_lines, lines: Vec::new() });
-    for (sign, text) in [('-', old), ('+', new)] {
-        for line in text.split_inclusive('\n') {
-            diff.push(sign);
-            diff.push_str(line);
-        }
-        if !diff.ends_with('\n') {
-            diff.push_str("\n\\ No newline at end of file\n");
         }
     }
     diff
