@@ -13,7 +13,7 @@ use regex_lite::{Captures, Regex};
 use serde_json::{Map, Value};
 
 use crate::{
-    dialects::folder::{Folder, LeftOut, read_text},
+    dialects::folder::{Folder, HOW_TO_TRUST, LeftOut, read_text},
     messages::{ErrorCode, Fault},
 };
 
@@ -95,8 +95,7 @@ impl ProjectSettings {
             if !left_out.is_empty() {
                 let message = format!(
                     "{} restricts commands, and Codex obeys it only together with the folder's other settings, which \
-                     loosen or run code; you have trusted this folder in Codex, so set the option `trust` here too \
-                     (--trust on a command line)",
+                     loosen or run code; you have trusted this folder in Codex, so trust it here too, with {HOW_TO_TRUST}",
                     file.display()
                 );
                 return Err(Fault::new(ErrorCode::BadOptions, message));

@@ -25,6 +25,8 @@ use crate::{
 const LARGEST_FILE: u64 = 4 << 20;
 /// A folder chooses how many things it holds, and a notice should stay readable.
 const MOST_NAMED: usize = 24;
+/// A message cannot know whether its reader uses the library or a command.
+pub(crate) const HOW_TO_TRUST: &str = "`trust(Trust::Yes)` in the library or `--trust` on a command line";
 
 /// A working directory, and the repository around it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -132,7 +134,7 @@ impl LeftOut {
             names.push(format!("and {} more", self.0.len() - MOST_NAMED));
         }
         Some(format!(
-            "this folder is not trusted, so these were left out: {}. To use them, set the option `trust` (--trust on a command line)",
+            "this folder is not trusted, so these were left out: {}. To use them, trust it with {HOW_TO_TRUST}",
             names.join("; ")
         ))
     }
