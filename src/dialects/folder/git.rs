@@ -82,7 +82,7 @@ impl<'a> Git<'a> {
     pub(super) fn settings_in(&self, file: &Path, words: &[&str]) -> io::Result<Vec<Setting>> {
         let is_plain = |text: String| {
             let text = text.to_ascii_lowercase();
-            !words.iter().any(|word| text.contains(word))
+            !text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| words.contains(&word))
         };
         if !file.is_file() || read_text(file).is_some_and(is_plain) {
             return Ok(Vec::new());

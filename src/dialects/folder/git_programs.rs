@@ -167,7 +167,7 @@ impl Search<'_> {
             return Ok(());
         }
         let telling_words = PROGRAMS.iter().map(|(section, name, _)| if *name == "*" { *section } else { *name });
-        let words = Vec::from_iter(telling_words.chain(["include"]));
+        let words = Vec::from_iter(telling_words.chain(["include", "includeif"]));
         for Setting { key, value } in self.git.settings_in(file, &words)? {
             if let (b"include" | b"includeif", b"path") = section_and_name(&key) {
                 self.config(&self.included(file, value.as_ref()))?;
