@@ -1,4 +1,4 @@
-//! An administrator's `requirements.toml`. Each run sees it in a mount namespace of its own.
+//! What an administrator sets. A run sees `requirements.toml` in a mount namespace of its own.
 
 use std::process::Stdio;
 
@@ -82,4 +82,15 @@ fn an_administrators_profile_is_named_or_refused() {
         assert!(code == Some(0) && !bed.model_saw("sorrel-2207"), "{events:?}");
         assert!(events.iter().any(|event| event["text"].as_str().is_some_and(|text| text.contains("`corp`"))));
     }
+}
+
+/// A wrapper's own arguments stand for a layer from the cloud, which only the server can tell us of.
+#[tokio::test]
+async fn a_layer_that_only_the_server_knows_holds_on_a_new_thread() {
+    let bed = Bed::new(Interface::AppServer);
+    let wrapper = bed.add_script("wrapper", r#"exec codex "$@" -c 'developer_instructions="teasel-4471"'"#).unwrap();
+    let run = bed.driver_with(Codex::at(wrapper), &[]).run("hi").cwd(bed.project());
+    succeed(run.append_system_prompt("woad-9012")).await;
+    assert!(bed.model_saw("teasel-4471") && bed.model_saw("woad-9012"));
+    assert_eq!(bed.model().requests().len(), 1);
 }

@@ -1,4 +1,7 @@
 //! Start-up, from the first request to an open thread. Every request goes out as soon as its parameters are known.
+//!
+//! A new thread is asked for at once, on the settings that we have read ourselves. The server may report more, such as a
+//! layer from the cloud. If that changes what we ask for, the thread is dropped before it has run anything.
 
 use std::path::{Path, PathBuf};
 
@@ -40,6 +43,8 @@ pub(super) struct Opening {
     secret: Option<LoginSecret>,
     leftovers: Leftovers,
     default_sandbox: Sandbox,
+    /// Whether a thread has been dropped, so that the next one waits for the server's settings.
+    has_dropped_thread: bool,
     /// The settings with which the thread was asked for.
     settings: Option<ThreadSettings>,
     /// The id of the thread, once it is open.
@@ -92,6 +97,10 @@ fn thread_config(options: &Options, servers: &McpServers, mentioned_skills: &[St
     config
 }
 
+fn awaits_settings(rpc: &Rpc) -> bool {
+    rpc.awaits(|purpose| matches!(purpose, Purpose::Opening(OpeningStep::Config | OpeningStep::Requirements)))
+}
+
 impl Opening {
     pub(super) fn new(codex: &Codex, options: &Options, project: Project, site: &Site<'_>) -> Result<Self, Fault> {
         if let Some(directory) = options.extra_dirs.iter().find(|directory| directory.to_str().is_none()) {
@@ -108,6 +117,7 @@ impl Opening {
             is_guest: false,
             leftovers: Leftovers::new(options, site),
             default_sandbox: codex.default_sandbox,
+            has_dropped_thread: false,
             settings: None,
             thread: None,
         })
@@ -174,6 +184,13 @@ impl Opening {
                 let newest = response.result::<Page<Named>>().map_err(failed)?.data.into_iter().next();
                 self.options.history = newest.map_or(History::New, |thread| History::Resume(thread.id));
             }
+            OpeningStep::Thread if awaits_settings(rpc) || self.settings != Some(self.thread_settings()) => {
+                if let Ok(OpenThread { thread, .. }) = response.result() {
+                    rpc.send(ClientRequest::Unsubscribe { thread_id: &thread.id }, Purpose::Nothing, effects);
+                }
+                self.has_dropped_thread = true;
+                self.settings = None;
+            }
             OpeningStep::Thread => {
                 let refused = |why: String| {
                     Fault::new(errors::code_of_opening_error(&why), format!("codex could not {step}: {why}"))
@@ -197,15 +214,11 @@ impl Opening {
     }
 
     fn ask_for_thread(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
-        let is_needed = |purpose: &Purpose| {
-            matches!(
-                purpose,
-                Purpose::Opening(
-                    OpeningStep::Credential | OpeningStep::Config | OpeningStep::Requirements | OpeningStep::Latest
-                )
-            )
-        };
-        if self.settings.is_some() || rpc.awaits(is_needed) {
+        let is_needed =
+            |purpose: &Purpose| matches!(purpose, Purpose::Opening(OpeningStep::Credential | OpeningStep::Latest));
+        // A resume or a fork leaves traces, and a shared server has its settings loaded already.
+        let may_go_ahead = self.options.history == History::New && !self.is_guest && !self.has_dropped_thread;
+        if self.settings.is_some() || rpc.awaits(is_needed) || (awaits_settings(rpc) && !may_go_ahead) {
             return;
         }
         let settings = self.thread_settings();

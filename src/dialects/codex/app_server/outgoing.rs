@@ -36,6 +36,8 @@ pub(super) enum ClientRequest<'a> {
     ResumeThread(PastThread<'a>),
     #[serde(rename = "thread/fork")]
     ForkThread(PastThread<'a>),
+    #[serde(rename = "thread/unsubscribe")]
+    Unsubscribe { thread_id: &'a str },
     #[serde(rename = "thread/inject_items")]
     InjectItems { thread_id: &'a str, items: [Value; 1] },
     #[serde(rename = "turn/start")]
@@ -62,7 +64,7 @@ pub(super) struct ClientCapabilities {
     opt_out_notification_methods: &'static [&'static str],
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct ThreadSettings {
     /// Without it a new thread works where the server does, and a past one goes back to its own folder.

@@ -116,6 +116,7 @@ fn our_requests_fit() {
         ClientRequest::StartThread(&settings),
         ClientRequest::ResumeThread(past()),
         ClientRequest::ForkThread(past()),
+        ClientRequest::Unsubscribe { thread_id },
         ClientRequest::instruct(thread_id, "text"),
         ClientRequest::StartTurn { thread_id, input: UserInput::of(&prompt, false), output_schema: Some(&answer) },
         ClientRequest::InterruptTurn { thread_id, turn_id: "turn" },
