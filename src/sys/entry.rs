@@ -12,39 +12,50 @@ pub(crate) const MARKER: &str = "TURNWISE_HELPER";
 
 /// A hook that prints instruction files. Its code is in the dialects.
 pub(crate) const INSTRUCTIONS_ROLE: &str = "instructions";
-/// The fake agent. Its code is in the test kit.
-pub(crate) const FAKE_AGENT_ROLE: &str = "fake-agent";
 
-/// Has the loader run a function before `main`, and names the static that points to it.
-macro_rules! before_main {
-    ($name:ident, $function:expr) => {
-        #[used]
-        #[allow(unsafe_code)]
-        #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
-        #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-        static $name: extern "C" fn() = {
-            extern "C" fn run() {
-                $function();
-            }
-            run
-        };
-    };
+/// A role whose code is in a module above `sys`, which `sys` may not import.
+pub(crate) struct Role {
+    pub(crate) name: &'static str,
+    /// Takes the role's argument and returns an exit code.
+    pub(crate) main: fn(&str) -> i32,
 }
 
-/// Gives one of the roles named above its `main`, which takes the role's argument and returns an exit code.
+/// Has the linker put a static [`Role`] among those that the entry knows.
 ///
-/// The module that has the code calls this, so that `sys` imports no module above it.
+/// The linker may leave out a role that is not `#[used]` and that no linked code refers to.
 macro_rules! register_role {
-    ($role:expr, $main:path) => {
-        $crate::sys::entry::before_main!(ROLE_ENTRY, || $crate::sys::entry::enter_if_asked($role, $main));
+    ($role:item) => {
+        #[allow(unsafe_code)]
+        #[cfg_attr(target_os = "linux", unsafe(link_section = "turnwise_roles"))]
+        #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__turnwise_roles"))]
+        $role
     };
 }
+pub(crate) use register_role;
 
-pub(crate) use {before_main, register_role};
+fn registered_roles() -> &'static [Role] {
+    // The linker defines these two at the ends of the section.
+    unsafe extern "C" {
+        #[cfg_attr(target_os = "linux", link_name = "__start_turnwise_roles")]
+        #[cfg_attr(target_os = "macos", link_name = "\x01section$start$__DATA$__turnwise_roles")]
+        static START: [u8; 0];
+        #[cfg_attr(target_os = "linux", link_name = "__stop_turnwise_roles")]
+        #[cfg_attr(target_os = "macos", link_name = "\x01section$end$__DATA$__turnwise_roles")]
+        static END: [u8; 0];
+    }
+    let start = std::hint::black_box(&raw const START).cast::<Role>();
+    let bytes = (&raw const END).addr() - start.addr();
+    // SAFETY: the section holds only immutable statics of this type, which are aligned and leave no gaps.
+    unsafe { std::slice::from_raw_parts(start, bytes / size_of::<Role>()) }
+}
 
-before_main!(ENTRY, enter);
+/// The loader runs this before `main`.
+#[used]
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+static ENTRY: extern "C" fn() = enter;
 
-fn enter() {
+extern "C" fn enter() {
     let Some(Asked { role, argument }) = asked() else {
         return;
     };
@@ -52,18 +63,12 @@ fn enter() {
         keeper::ROLE => keeper::main(),
         helper::HOOK_ROLE => helper::hook_main(&argument),
         helper::EDITOR_ROLE => helper::editor_main(&argument),
-        // A registered role has an entry of its own, which the loader may run after this one.
-        INSTRUCTIONS_ROLE => return,
-        FAKE_AGENT_ROLE if cfg!(feature = "testkit") => return,
-        // A role that this build lacks must not fall through to the host's `main`.
-        _ => 2,
+        name => match registered_roles().iter().find(|role| role.name == name) {
+            Some(role) => (role.main)(&argument),
+            // A role that this build lacks must not fall through to the host's `main`.
+            None => 2,
+        },
     });
-}
-
-pub(crate) fn enter_if_asked(role: &str, main: fn(&str) -> i32) {
-    if let Some(asked) = asked().filter(|asked| asked.role == role) {
-        std::process::exit(main(&asked.argument));
-    }
 }
 
 /// What [`MARKER`] asks of this process.

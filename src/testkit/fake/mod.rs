@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::executable;
-use crate::sys::entry::{self, FAKE_AGENT_ROLE, MARKER};
+use crate::sys::entry::{self, MARKER};
 
 pub use act::{Act, Tui};
 
@@ -57,7 +57,9 @@ impl FakeAgent {
         fs::write(agent.file(SCRIPT_FILE), serde_json::to_vec(&Vec::from_iter(script))?)?;
         let folder = quoted(agent.folder.path())?;
         let host = quoted(&entry::own_program()?)?;
-        executable::write(&agent.program(), &format!(r#"{MARKER}={FAKE_AGENT_ROLE}:{folder} exec {host} "$@""#))?;
+        // This reference is what links the player in, so a program that makes no fake agent has none.
+        let role = std::hint::black_box(&player::ROLE).name;
+        executable::write(&agent.program(), &format!(r#"{MARKER}={role}:{folder} exec {host} "$@""#))?;
         Ok(agent)
     }
 

@@ -12,11 +12,13 @@ use signal_hook::consts::{SIGHUP, SIGKILL, SIGTERM};
 
 use super::tui::Claude;
 use super::{Act, INVOCATION_FILE, Invocation, SCRIPT_FILE, STDIN_FILE};
-use crate::sys::entry::{FAKE_AGENT_ROLE, MARKER, register_role};
+use crate::sys::entry::{MARKER, Role, register_role};
 
 const ACT_FAILED: i32 = 70;
 
-register_role!(FAKE_AGENT_ROLE, main);
+register_role! {
+    pub(super) static ROLE: Role = Role { name: "fake-agent", main };
+}
 
 /// Plays the script in the folder that `argument` names, and gives the exit code.
 fn main(argument: &str) -> i32 {

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     dialects::folder::LeftOut,
     messages::json,
-    sys::entry::{INSTRUCTIONS_ROLE, register_role},
+    sys::entry::{INSTRUCTIONS_ROLE, Role, register_role},
 };
 
 /// The name of the private file that holds the [`Scope`].
@@ -61,7 +61,10 @@ struct ToolInput {
     command: String,
 }
 
-register_role!(INSTRUCTIONS_ROLE, instructions_hook_main);
+register_role! {
+    #[used]
+    static ROLE: Role = Role { name: INSTRUCTIONS_ROLE, main: instructions_hook_main };
+}
 
 /// The hook's whole `main`, given the session's private folder.
 fn instructions_hook_main(scratch: &str) -> i32 {
