@@ -9,6 +9,7 @@ use std::{
     fs::{self, File},
     path::{Path, PathBuf},
     thread,
+    time::{Duration, Instant},
 };
 
 use rustix::{io::Errno, process::Pid};
@@ -19,7 +20,7 @@ const LOCK_FILE: &str = "lock";
 /// What a record says if the path did not exist before the sandboxes.
 const MADE_BY_A_SANDBOX: &str = "synthetic";
 /// A killed sandbox takes a moment to let go of its mounts.
-const ATTEMPTS: u32 = 10;
+const UNMOUNT_PATIENCE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Placeholders {
@@ -27,6 +28,8 @@ pub(super) struct Placeholders {
     watched: HashMap<PathBuf, HashMap<OsString, PathBuf>>,
     /// The folders of the placeholders that a dead sandbox has made. The next sandbox erases that record, so we keep it.
     abandoned: HashSet<PathBuf>,
+    /// When the latest of those was found.
+    last_found: Option<Instant>,
 }
 
 struct Record {
@@ -49,32 +52,35 @@ impl Placeholders {
 
     /// Removes what has been abandoned. What is still in use is left for a later call.
     pub(super) fn tidy(&mut self) {
-        let known = self.abandoned.len();
         self.find_abandoned();
-        let attempts = if self.abandoned.len() > known { ATTEMPTS } else { 1 };
-        for attempt in 0..attempts {
-            if self.abandoned.is_empty() {
-                return;
-            }
-            if attempt > 0 {
-                thread::sleep(STOPPING_TICK);
-            }
+        self.remove_abandoned();
+    }
+
+    /// No later call follows this one, so it waits for a sandbox that has only just been killed.
+    pub(super) fn tidy_at_end(mut self) {
+        self.tidy();
+        while !self.abandoned.is_empty() && self.last_found.is_some_and(|found| found.elapsed() < UNMOUNT_PATIENCE) {
+            thread::sleep(STOPPING_TICK);
             self.remove_abandoned();
         }
     }
 
-    fn find_abandoned(&mut self) {
+    /// It must run before the next sandbox starts.
+    pub(super) fn find_abandoned(&mut self) {
         for (registry, paths) in &self.watched {
             for entry in fs::read_dir(registry).into_iter().flatten().flatten() {
                 let is_abandoned = || records(&entry.path()).iter().any(|it| it.made_the_path && !it.is_alive);
-                if paths.contains_key(&entry.file_name()) && is_abandoned() {
-                    self.abandoned.insert(entry.path());
+                if paths.contains_key(&entry.file_name()) && is_abandoned() && self.abandoned.insert(entry.path()) {
+                    self.last_found = Some(Instant::now());
                 }
             }
         }
     }
 
-    fn remove_abandoned(&mut self) {
+    pub(super) fn remove_abandoned(&mut self) {
+        if self.abandoned.is_empty() {
+            return;
+        }
         for (registry, paths) in &self.watched {
             // While we hold this lock, no sandbox can begin to use a path.
             let Some(_lock) = File::open(registry.join(LOCK_FILE)).ok().filter(|lock| lock.try_lock().is_ok()) else {

@@ -66,7 +66,7 @@ fn run() -> io::Result<()> {
             let mut placeholders = Placeholders::default();
             let terms = serve(&mut tree, &mut placeholders, &mut orders, &signals, slowest_tick);
             stop(&mut tree, terms, &mut orders, &signals);
-            placeholders.tidy();
+            placeholders.tidy_at_end();
             Report::Finished { wait_status: tree.agent_status().unwrap_or_default() }
         }
         Err(error) => Report::NotStarted { error: error.to_string() },
@@ -167,8 +167,10 @@ fn serve(
             None => placeholders.tidy(),
             Some(Ok(Order::Start(_))) => {}
             Some(Ok(Order::Scan)) => {
-                placeholders.tidy();
+                placeholders.find_abandoned();
                 tree.report(&Report::Scanned);
+                // A `turn_end` waits for that report, and removing reads every process's mounts.
+                placeholders.remove_abandoned();
             }
             Some(Ok(Order::AwaitChildren)) => tree.awaits_children = true,
             Some(Ok(Order::RemovePlaceholders { registry, paths })) => placeholders.watch(registry.into(), paths),
