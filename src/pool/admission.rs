@@ -79,7 +79,7 @@ impl PlannedRequest {
         self.single_prompt.is_some()
     }
 
-    fn description(&self) -> Description {
+    pub(super) fn description(&self) -> Description {
         Description::new(&self.driver, &self.options, &self.process)
     }
 }
@@ -89,11 +89,10 @@ impl PoolActor {
     pub(super) fn open(&mut self, request: PlannedRequest, ctx: &Context<Self>) -> Result<Opened, Fault> {
         let requested_id = request.conversation().map(str::to_owned);
         let reopened = requested_id.as_ref().filter(|_| request.reopens_a_conversation());
-        if let Some(session) = reopened.and_then(|id| self.registry.get(id))
-            && let Some(member) = self.members.values().find(|member| member.key == session.key())
+        if let Some(id) = reopened
+            && let Some(opened) = self.find(id, &request.description())?
         {
-            member.description.check(&request.description())?;
-            return Ok(Opened { session, closes_on_drop: false });
+            return Ok(opened);
         }
         let (session, events) = self.admit(request, ctx)?;
         if let Some(id) = &requested_id {
@@ -104,6 +103,18 @@ impl PoolActor {
         let session = PooledSession { session, window: events.into_window(self.options.window_bytes), requested_id };
         self.registry.keep(session.clone());
         Ok(Opened { session, closes_on_drop })
+    }
+
+    /// The session that is open on this conversation. It is an error if that one was opened in another way.
+    pub(super) fn find(&self, id: &str, asked: &Description) -> Result<Option<Opened>, Fault> {
+        let Some(session) = self.registry.get(id) else {
+            return Ok(None);
+        };
+        let Some(member) = self.members.values().find(|member| member.key == session.key()) else {
+            return Ok(None);
+        };
+        member.description.check(asked)?;
+        Ok(Some(Opened { session, closes_on_drop: false }))
     }
 
     /// A session that its caller keeps: a spare, or else a new one.

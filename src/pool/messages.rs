@@ -5,7 +5,7 @@ use std::time::Duration;
 use actix::prelude::*;
 use tokio::sync::oneshot;
 
-use super::{PoolStats, PooledSession, actor::PoolActor, admission::PlannedRequest};
+use super::{PoolStats, PooledSession, actor::PoolActor, admission::PlannedRequest, description::Description};
 use crate::{
     actors::{message, session::pool_link::StatusReport},
     driver::{Events, Session},
@@ -18,6 +18,8 @@ pub(super) type Reply<T> = oneshot::Sender<Result<T, Fault>>;
 pub(super) enum PoolRequest {
     /// Open a session that the pool keeps, or give the one that is open on that conversation.
     Open(Box<PlannedRequest>, Reply<Opened>),
+    /// Give the session that is open on the conversation with this id, if there is one.
+    Find(String, Box<Description>, Reply<Option<Opened>>),
     /// Start a session that its caller keeps.
     Run(Box<PlannedRequest>, Reply<(Session, Events)>),
     /// Keep this many spares. The reply has those that there are now.
@@ -58,6 +60,7 @@ impl Handler<PoolRequest> for PoolActor {
     fn handle(&mut self, request: PoolRequest, ctx: &mut Context<Self>) {
         match request {
             PoolRequest::Open(request, reply) => _ = reply.send(self.open(*request, ctx)),
+            PoolRequest::Find(id, asked, reply) => _ = reply.send(self.find(&id, &asked)),
             PoolRequest::Run(request, reply) => _ = reply.send(self.admit(*request, ctx)),
             PoolRequest::KeepWarm(request, count, reply) => _ = reply.send(self.keep_warm(*request, count, ctx)),
             PoolRequest::Stats(reply) => _ = reply.send(Ok(self.scheduler.stats())),

@@ -32,7 +32,8 @@ pub use self::{
 };
 use crate::{
     actors::agent::process::cannot_start,
-    driver::{ForRun, ForSession, Hosting, Request, RunError, RunStream, Verdict},
+    dialects::{History, Options},
+    driver::{Driver, ForRun, ForSession, Hosting, Request, RunError, RunStream, Verdict},
     messages::{ErrorCode, Fault},
 };
 
@@ -155,8 +156,25 @@ impl Pool {
 
     async fn enrol(&self, request: Request<ForSession>) -> Result<Opened, Fault> {
         let (driver, options, ForSession) = request.into_parts()?;
+        if let Some(opened) = self.find_open(&driver, &options).await? {
+            return Ok(opened);
+        }
         let request = PlannedRequest::new(driver, options, None, self.0.hosting).await?;
         self.ask(|reply| PoolRequest::Open(request, reply)).await
+    }
+
+    /// The open session that these options resume, found without reading its transcript.
+    async fn find_open(&self, driver: &Driver, options: &Options) -> Result<Option<Opened>, Fault> {
+        let History::Resume(id) = &options.history else {
+            return Ok(None);
+        };
+        if options.fork || options.session_id.is_some() || self.get(id).is_none() {
+            return Ok(None);
+        }
+        // A description leaves the history out, so the plan of a new conversation gives the same one.
+        let as_new = Options { history: History::New, ..options.clone() };
+        let asked = PlannedRequest::new(driver.clone(), as_new, None, self.0.hosting).await?.description();
+        self.ask(|reply| PoolRequest::Find(id.clone(), Box::new(asked), reply)).await
     }
 
     async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> PoolRequest) -> Result<T, Fault> {
