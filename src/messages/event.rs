@@ -50,21 +50,34 @@ impl Event {
 
     /// Roughly the bytes that it holds.
     pub(crate) fn weight(&self) -> usize {
-        struct Scale(usize);
-        impl io::Write for Scale {
-            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                self.0 += bytes.len();
-                Ok(bytes.len())
-            }
-
-            fn flush(&mut self) -> io::Result<()> {
-                Ok(())
-            }
-        }
-        let mut scale = Scale(size_of::<Self>());
-        _ = serde_json::to_writer(&mut scale, &(&self.kind, &self.reference));
-        scale.0
+        // Serialising reads every byte, which is too slow for the most frequent events and for a large prompt.
+        let payload = match &self.kind {
+            EventKind::Text { text }
+            | EventKind::Thinking { text }
+            | EventKind::TextDelta { text }
+            | EventKind::ThinkingDelta { text } => text.len(),
+            EventKind::Ack(ack) => ack.weight(),
+            kind => json_length(kind),
+        };
+        size_of::<Self>() + payload + self.reference.as_ref().map_or(0, json_length)
     }
+}
+
+fn json_length(value: &impl Serialize) -> usize {
+    struct Counter(usize);
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    _ = serde_json::to_writer(&mut counter, value);
+    counter.0
 }
 
 pub(crate) fn unix_milliseconds(date: SystemTime) -> u64 {
@@ -281,6 +294,11 @@ pub struct Ack {
 impl Ack {
     pub(crate) fn of(command: CommandKind) -> Self {
         Self { command, ..Self::default() }
+    }
+
+    fn weight(&self) -> usize {
+        let texts = self.prompt.iter().chain(&self.key).chain(&self.altered);
+        size_of::<Self>() + texts.map(String::len).sum::<usize>()
     }
 }
 

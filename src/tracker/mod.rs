@@ -127,6 +127,7 @@ impl Tracker {
         if matches!(self.phase, Phase::Closed(_)) {
             return Err(Fault::new(ErrorCode::Closed, "the session has ended"));
         }
+        self.out.reserve(1);
         self.out.reply_to(envelope.reference);
         let result = envelope.command.and_then(|command| self.run(command));
         if let Err(fault) = &result {

@@ -31,8 +31,11 @@ impl Outbox {
         self.reference = reference;
     }
 
+    /// A batch can wait long for its reader, so it gets no more room than it is likely to need.
     pub(super) fn reserve(&mut self, events: usize) {
-        self.events.reserve(events);
+        if self.events.is_empty() {
+            self.events.reserve_exact(events);
+        }
     }
 
     pub(super) fn emit(&mut self, turn: Option<TurnRef>, kind: EventKind) {
