@@ -28,10 +28,13 @@ fn resident_kib() -> usize {
 }
 
 /// A session's actors stop just after its last event, and nothing announces that.
+///
+/// There may be fewer threads than expected, since an idle one that plans sessions ends by itself.
 async fn until_holdings_are(expected: [usize; 3]) {
     let mut ticks = tokio::time::interval(std::time::Duration::from_millis(5));
     for _ in 0..10_000 {
-        if holdings() == expected {
+        let [descriptors, threads, children] = holdings();
+        if [descriptors, threads.max(expected[1]), children] == expected {
             return;
         }
         ticks.tick().await;
@@ -78,7 +81,7 @@ async fn sessions_that_each_leave_a_child_leak_nothing(bed: &Testbed) {
 }
 
 /// Of a headless session, as docs/pool.md states.
-const DESCRIPTORS: usize = 6;
+const DESCRIPTORS: usize = 5;
 
 async fn running_out_of_descriptors_fails_that_session_alone(bed: &Testbed, driver: &Driver) {
     let (bystander, _) = driver.session().open().await.unwrap();

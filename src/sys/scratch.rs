@@ -10,7 +10,7 @@ use std::{
 
 /// A socket's whole path must fit in about a hundred bytes.
 const LONGEST_PARENT: usize = 50;
-/// How long a deleted folder stays away while its session lasts.
+/// How long a deleted folder stays away while its agent is busy.
 pub(crate) const RESTORED_WITHIN: Duration = Duration::from_secs(4);
 
 /// A session's private folder. It is named at once, made on first use and removed on drop.

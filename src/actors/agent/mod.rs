@@ -13,6 +13,7 @@ mod writer;
 use std::time::Instant;
 
 use actix::prelude::*;
+use tokio::sync::watch;
 use tracing::Span;
 
 use self::{
@@ -45,6 +46,7 @@ pub(crate) struct AgentSpec {
 pub(crate) struct Agent {
     pub(crate) dialect: Addr<DialectActor>,
     pub(crate) is_stopping: bool,
+    is_busy: watch::Sender<bool>,
     _group: GroupGuard,
 }
 
@@ -66,12 +68,21 @@ impl Agent {
         let group = &owned.0;
         let ctx = Context::<DialectActor>::new();
         let listener = ctx.address().recipient();
+        let is_busy = watch::Sender::new(true);
         let link: Box<dyn Link> = match server {
             Some(server) => Box::new(server.join(listener)),
-            None => Box::new(Process::start(process, scratch, group, &credits, &listener).map_err(cannot_start)?),
+            None => Box::new(
+                Process::start(process, scratch, group, &credits, &listener, is_busy.subscribe())
+                    .map_err(cannot_start)?,
+            ),
         };
         let wiring = Wiring { group: group.clone(), credits, tracker, link };
         let dialect = group.start_in(ctx, "dialect", DialectActor::new(translator, redactor, wiring));
-        Ok(Self { dialect, is_stopping: false, _group: owned })
+        Ok(Self { dialect, is_stopping: false, is_busy, _group: owned })
+    }
+
+    /// An agent is busy while it starts, works or stops. Its private folder is looked after only then.
+    pub(crate) fn set_busy(&self, is_busy: bool) {
+        self.is_busy.send_if_modified(|was_busy| std::mem::replace(was_busy, is_busy) != is_busy);
     }
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use actix::prelude::*;
+use tokio::sync::watch;
 
 use super::{
     calls::{Calls, Reply},
@@ -53,6 +54,7 @@ impl Process {
         group: &ActorGroup,
         credits: &Credits,
         listener: &Recipient<FromAgent>,
+        is_busy: watch::Receiver<bool>,
     ) -> io::Result<Self> {
         for (name, contents) in &launch.files {
             scratch.write(name, contents)?;
@@ -81,15 +83,17 @@ impl Process {
         };
         if scratch.is_made() {
             let scratch = Arc::new(Mutex::new(scratch));
-            let guard =
-                ScratchGuard { scratch: Arc::downgrade(&scratch), calls: calls.clone(), dialect: listener.clone() };
+            let guard = ScratchGuard {
+                scratch: Arc::downgrade(&scratch),
+                calls: calls.clone(),
+                dialect: listener.clone(),
+                is_busy,
+            };
             group.start("scratch guard", guard);
             group.keep(scratch);
         }
-        let orders = group.start("writer", Writer::new(socket.try_clone()?.into())?);
         let descendants = Descendants::marked_by(spawn.marker.clone());
-        let supervisor =
-            Supervisor::new(keeper, socket, orders, descendants, program.display().to_string(), listener.clone())?;
+        let supervisor = Supervisor::new(keeper, socket, descendants, program.display().to_string(), listener.clone())?;
         let supervisor = group.start("supervisor", supervisor);
 
         let readers = match errors {
@@ -135,7 +139,7 @@ impl Link for Process {
 
 pub(crate) fn cannot_start(error: io::Error) -> Fault {
     let cure = match error.raw_os_error() {
-        Some(libc::EMFILE) => "; a live agent needs up to 8 descriptors, so raise the limit (`ulimit -n`) or run fewer",
+        Some(libc::EMFILE) => "; a live agent needs up to 7 descriptors, so raise the limit (`ulimit -n`) or run fewer",
         _ => "",
     };
     Fault::new(ErrorCode::Startup, format!("cannot start a session: {error}{cure}")).with_source(error)

@@ -12,6 +12,7 @@ use std::{
 };
 
 use actix::prelude::*;
+use tokio::sync::watch;
 
 use super::{
     calls::Reply,
@@ -150,7 +151,10 @@ impl ServerActor {
         let observer = ctx.address();
         let span = tracing::info_span!("server", agent = self.provider.name());
         let group = GroupGuard(ActorGroup::new(span, move |fault| observer.do_send(Lost(fault))));
-        let process = Process::start(self.process.clone(), Scratch::new(), &group.0, &Credits::default(), &listener);
+        // A server does not know when its guests are idle.
+        let (_, is_busy) = watch::channel(true);
+        let process =
+            Process::start(self.process.clone(), Scratch::new(), &group.0, &Credits::default(), &listener, is_busy);
         let process = process.map_err(process::cannot_start)?;
         let switchboard = sharer.switchboard();
         Ok(Running {

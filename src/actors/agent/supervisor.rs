@@ -4,14 +4,12 @@ use std::{collections::BTreeMap, io, os::unix::process::ExitStatusExt, process::
 
 use actix::prelude::*;
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    net::UnixStream,
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::{UnixStream, unix::OwnedWriteHalf},
+    sync::mpsc,
 };
 
-use super::{
-    dialect::FromAgent,
-    writer::{Write, Writer},
-};
+use super::dialect::FromAgent;
 use crate::{
     actors::message,
     messages::{ErrorCode, Fault, Observation, OrphanEnd, OrphanStatus, Process},
@@ -27,8 +25,9 @@ message!(Order);
 
 pub(crate) struct Supervisor {
     keeper: Keeper,
-    reports: Option<UnixStream>,
-    orders: Addr<Writer>,
+    /// Taken when the actor starts.
+    connection: Option<Connection>,
+    orders: mpsc::UnboundedSender<Vec<u8>>,
     program: String,
     /// What to stop if the keeper dies.
     descendants: Descendants,
@@ -38,17 +37,23 @@ pub(crate) struct Supervisor {
     dialect: Recipient<FromAgent>,
 }
 
+/// The keeper's socket, and the lines that wait to be written to it.
+struct Connection {
+    socket: UnixStream,
+    unwritten: mpsc::UnboundedReceiver<Vec<u8>>,
+}
+
 impl Supervisor {
     pub(crate) fn new(
         keeper: Keeper,
-        reports: std::os::unix::net::UnixStream,
-        orders: Addr<Writer>,
+        socket: std::os::unix::net::UnixStream,
         descendants: Descendants,
         program: String,
         dialect: Recipient<FromAgent>,
     ) -> io::Result<Self> {
-        let reports = Some(UnixStream::from_std(reports)?);
-        Ok(Self { keeper, reports, orders, program, descendants, orphans: BTreeMap::new(), verdict: None, dialect })
+        let (orders, unwritten) = mpsc::unbounded_channel();
+        let connection = Some(Connection { socket: UnixStream::from_std(socket)?, unwritten });
+        Ok(Self { keeper, connection, orders, program, descendants, orphans: BTreeMap::new(), verdict: None, dialect })
     }
 
     fn stop_without_keeper(&self) {
@@ -72,11 +77,20 @@ impl Supervisor {
     }
 }
 
+/// A failed write is not reported here: the end of the reports says that the keeper has gone.
+async fn write_orders(mut socket: OwnedWriteHalf, mut unwritten: mpsc::UnboundedReceiver<Vec<u8>>) {
+    while let Some(line) = unwritten.recv().await {
+        _ = socket.write_all(&line).await;
+    }
+}
+
 impl Actor for Supervisor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        if let Some(reports) = self.reports.take() {
+        if let Some(Connection { socket, unwritten }) = self.connection.take() {
+            let (reports, orders) = socket.into_split();
+            ctx.spawn(write_orders(orders, unwritten).into_actor(self));
             ctx.add_stream(futures::stream::unfold(
                 BufReader::with_capacity(512, reports).lines(),
                 async |mut lines| {
@@ -124,7 +138,7 @@ impl Handler<Order> for Supervisor {
     type Result = ();
 
     fn handle(&mut self, order: Order, ctx: &mut Context<Self>) {
-        self.orders.do_send(Write::Bytes(order.line()));
+        _ = self.orders.send(order.line());
         self.keeper.wake();
         match order {
             Order::Stop { grace, .. } => _ = ctx.run_later(grace + KEEPER_PATIENCE, |this, _| this.keeper.reap()),

@@ -30,7 +30,7 @@ use crate::{
     },
     messages::{Command, Envelope, Event, Fault, Observation, Observations},
     sys::keeper::Order,
-    tracker::{Accepted, PoolOrder, Shutdown, Stop, Tracker},
+    tracker::{Accepted, PoolOrder, SessionStatus, Shutdown, Stop, Tracker},
 };
 
 /// The least time between SIGTERM and SIGKILL for an agent that has finished, and may be running its exit hooks.
@@ -155,6 +155,8 @@ impl TrackerActor {
         let Some(agent) = &mut self.agent else {
             return;
         };
+        // This comes first, so that the private folder is back before a prompt needs it.
+        agent.set_busy(!matches!(self.tracker.status(), SessionStatus::Idle { .. } | SessionStatus::Resident));
         if !actions.is_empty() {
             agent.dialect.do_send(Actions(actions));
         }
