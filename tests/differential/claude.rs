@@ -103,6 +103,20 @@ fn the_sandboxs_relative_paths_hold_in_the_checkout_and_in_a_worktree() {
 }
 
 #[test]
+fn what_the_sandbox_would_ask_about_stays_closed() {
+    let set_up = |world: &mut World| {
+        let filesystem = json!({"ask": ["closed.txt", {"path": "./sealed", "access": "write", "reason": "Why?"}]});
+        let network = json!({"ask": ["a.test", {"domain": ["b.test"]}], "deny": [{"domain": "c.test", "path": "/x"}]});
+        world.write(PROJECT, json!({"sandbox": {"enabled": true, "filesystem": filesystem, "network": network}}));
+        world.write(USER, json!({"permissions": {"allow": ["Bash"]}}));
+        world.write_marked(&["closed.txt", "sealed/readable.txt"]);
+        world.write("try.sh", "touch sealed/new && echo mark-sealed; cat closed.txt sealed/readable.txt");
+        world.steps.push(bash("sh try.sh"));
+    };
+    compare(Cli::Claude, set_up, both(&["readable"]));
+}
+
+#[test]
 fn a_default_mode_that_is_stricter_than_ours_holds() {
     for file in [USER, PROJECT] {
         let mut world = World::new(Cli::Claude);

@@ -5,6 +5,7 @@
 
 mod instructions;
 mod restrictions;
+mod sandbox_prompts;
 mod subfolders;
 
 use std::path::{Path, PathBuf};
@@ -50,6 +51,7 @@ pub(super) fn kept_settings(sources: &Sources, user_file: &Path, left_out: &mut 
         }
         add_weaker(&mut all, settings);
     }
+    sandbox_prompts::turn_into_denials(&mut all);
     let mut kept = restrictions::sort(all).kept;
     copy_rules_for_worktrees(&mut kept, folder);
     anchor_paths(&mut kept, &folder.cwd);
