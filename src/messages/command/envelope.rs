@@ -85,7 +85,9 @@ fn read_command<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Result<Com
 }
 
 fn has_too_many_values(json: &[u8]) -> bool {
-    json.len() > MOST_VALUES && json::count_values(json) > MOST_VALUES
+    // Every value but the first follows one of these marks, and they can be counted many times faster than values.
+    let marks = || b",[{".iter().map(|mark| memchr::memchr_iter(*mark, json).count()).sum::<usize>();
+    json.len() > MOST_VALUES && marks() >= MOST_VALUES && json::count_values(json) > MOST_VALUES
 }
 
 /// Reads a line's `ref` and skips the rest, unless it is the `ref` that is too large.
