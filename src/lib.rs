@@ -6,6 +6,7 @@ mod driver;
 pub mod env;
 #[cfg(feature = "cli")]
 mod fronts;
+mod host;
 #[cfg(feature = "install")]
 pub mod install;
 mod journal;
@@ -23,16 +24,17 @@ pub use dialects::{
     codex::{Codex, CodexExec},
 };
 pub use driver::{
-    Driver, Events, ForRun, ForSession, Progress, Request, RunError, RunErrorKind, RunStream, Session, Turn, Verdict,
-    VerdictFold,
+    Asking, Driver, Events, ForRun, ForSession, Progress, Request, RunError, RunErrorKind, RunStream, Session,
+    SteerOutcome, Turn, Verdict, VerdictFold,
 };
 pub use env::Isolated;
 #[cfg(feature = "cli")]
 pub use fronts::{proxy, stdio};
 pub use messages::{
-    Answer, Approval, ContextUse, Counts, ErrorCode, Event, EventKind, Failure, Fault, Feature, Features, FileChange,
-    FileDiff, Image, InputRequest, Outcome, PlanItem, PlanStatus, Prompt, Reply, RequestId, TaskContent, TaskEvent,
-    TaskId, Timeouts, ToolAction, ToolResult, ToolStatus, ToolUse, TurnEnd, TurnId, Usage,
+    Answer, Approval, Configuration, ContextUse, Counts, ErrorCode, Event, EventKind, Failure, Fault, Feature,
+    Features, FileChange, FileDiff, FinishedCall, Image, InputRequest, Outcome, PendingCall, PlanItem, PlanStatus,
+    PolicyDecision, Prompt, Reply, RequestId, Stopping, TaskContent, TaskEvent, TaskId, Timeouts, ToolAction,
+    ToolOutput, ToolResult, ToolSpec, ToolStatus, ToolUse, TurnEnd, TurnId, Usage,
 };
 pub use pool::{Pool, PoolOptions, PoolStats, PooledSession, Subscription, Update};
 pub use sys::keeper::Containment;

@@ -6,6 +6,7 @@
 
 mod binary;
 mod capabilities;
+mod checks;
 pub mod claude;
 pub mod codex;
 mod dialect;
@@ -16,20 +17,18 @@ mod pending_requests;
 mod plan;
 mod provider;
 mod replay;
-mod schema;
 mod sharing;
 mod translator;
-#[cfg(feature = "schema")]
-mod validation;
 
 pub use capabilities::{ConcurrencyLimit, ConcurrencyLimiter, PromptFilter};
+pub(crate) use checks::{check_word, prepare, prepare_command, require, resolve_model, schema_form};
 pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
 pub use mcp::{McpEntry, McpProtocol, McpServer, McpTransport};
-pub use options::{History, Options, Sandbox, Subagent, Trust};
+pub use options::{History, Options, Subagent, Trust};
 pub use plan::{Connection, ConversationLock, Helpers, Launch, Plan, Site};
 pub use provider::Provider;
-pub(crate) use provider::{prepare, require};
 pub use replay::Replay;
-pub use schema::Schema;
 pub use sharing::{GuestId, Route, Sharer, Switchboard};
 pub(crate) use translator::Translator;
+
+pub use crate::messages::{Sandbox, Schema};

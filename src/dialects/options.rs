@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{McpServer, Schema};
-use crate::messages::{Feature, Timeouts};
+use super::McpServer;
+use crate::messages::{Configuration, Feature, HostOptions, Sandbox, Schema, Timeouts};
 
 /// What a caller asks of one session. [`Request`](crate::Request) documents each.
 #[derive(Clone, Default, PartialEq)]
@@ -66,6 +66,8 @@ pub struct Options {
     pub settings: Map<String, Value>,
     /// Arguments for the agent's own command line.
     pub extra_args: Vec<OsString>,
+    /// The host's tools, policy and hooks.
+    pub host: HostOptions,
     /// The safety nets.
     pub timeouts: Timeouts,
 }
@@ -106,6 +108,7 @@ impl Options {
             takes_input,
             settings,
             extra_args,
+            host: HostOptions { tools, policy, after_tool, at_stop, max_continuations: _ },
         } = self;
         let needs = [
             (Feature::Model, model.is_some()),
@@ -132,8 +135,24 @@ impl Options {
             (Feature::Budget, max_budget_usd.is_some()),
             (Feature::Settings, !settings.is_empty()),
             (Feature::ExtraArgs, !extra_args.is_empty()),
+            (Feature::HostTools, !tools.is_empty()),
+            (Feature::Policy, policy.is_some()),
+            (Feature::Hooks, after_tool.is_some() || at_stop.is_some()),
         ];
         needs.into_iter().filter_map(|(feature, is_needed)| is_needed.then_some(feature))
+    }
+
+    /// The same after a change of settings. A stated permission mode or sandbox ends a bypass.
+    pub fn changed_by(self, change: &Configuration) -> Self {
+        let Configuration { model, effort, permission_mode, sandbox } = change.clone();
+        Self {
+            bypass_permissions: self.bypass_permissions && permission_mode.is_none() && sandbox.is_none(),
+            model: model.or(self.model),
+            effort: effort.or(self.effort),
+            permission_mode: permission_mode.or(self.permission_mode),
+            sandbox: sandbox.or(self.sandbox),
+            ..self
+        }
     }
 
     /// The id of the conversation to resume, if the caller named one.
@@ -226,17 +245,4 @@ pub enum Trust {
     AsSaved,
     /// They run.
     Yes,
-}
-
-/// What the agent's commands may touch without asking.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
-#[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Sandbox {
-    /// They may read.
-    ReadOnly,
-    /// They may also write in the working directory.
-    WorkspaceWrite,
-    /// They may do whatever this user can.
-    DangerFullAccess,
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{ConcurrencyLimiter, Options, Plan, PromptFilter, Sharer, Site};
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner, SigningIdentity};
-use crate::messages::{Fault, Feature, Features, Image, Prompt};
+use crate::messages::{Fault, Feature, Features, Prompt};
 
 /// One way to run one agent.
 ///
@@ -44,6 +44,8 @@ pub trait Provider: Send + Sync + 'static {
     }
 
     /// Refuses a value that the agent would misread, such as a malformed id. It is called once for each request.
+    ///
+    /// It is also called for a change of settings and for a turn's own schema, with options that hold only those.
     fn check_values(&self, _options: &Options) -> Result<(), Fault> {
         Ok(())
     }
@@ -100,34 +102,5 @@ pub trait Provider: Send + Sync + 'static {
     #[cfg(feature = "install")]
     fn signing_identity(&self) -> SigningIdentity {
         SigningIdentity::of(self.pinner(), self.installer())
-    }
-}
-
-/// Refuses a feature that the provider does not list.
-pub(crate) fn require(provider: &dyn Provider, feature: Feature) -> Result<(), Fault> {
-    if provider.features().contains(feature) {
-        return Ok(());
-    }
-    let what = match provider.alternative_to(feature) {
-        Some(alternative) => format!("{}; {alternative}", feature.description()),
-        None => feature.description().to_owned(),
-    };
-    Err(Fault::unsupported(provider.name(), &what))
-}
-
-/// The prompt as this provider's agent can take it, or why it cannot.
-pub(crate) fn prepare(provider: &dyn Provider, mut prompt: Prompt) -> Result<Prompt, Fault> {
-    prompt.check_not_blank()?;
-    // The list is ours to fill, whatever a client has put in it.
-    prompt.altered.clear();
-    if !prompt.images.is_empty() {
-        require(provider, Feature::Images)?;
-    }
-    if prompt.images.iter().any(Image::is_animated) {
-        prompt.altered.push("an image's frames after the first".to_owned());
-    }
-    match provider.prompt_filter() {
-        Some(filter) => filter.filter(prompt),
-        None => Ok(prompt),
     }
 }

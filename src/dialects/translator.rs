@@ -28,10 +28,13 @@ impl Translator {
 
     /// Passes on something that the tracker wants.
     pub(crate) fn handle_action(&mut self, action: Action, now: Instant) {
-        // An interrupt for a turn that has ended meanwhile would hit the next turn.
-        let is_stale = matches!(action, Action::Interrupt { ends_seen } if ends_seen != self.effects.turn_ends);
-        if !is_stale {
-            self.step(|dialect, effects| dialect.handle_action(action, now, effects));
+        // An interrupt or a steer for a turn that has ended meanwhile would hit the next turn.
+        match action {
+            Action::Interrupt { ends_seen } if ends_seen != self.effects.turn_ends => {}
+            Action::Steer { ticket, ends_seen, .. } if ends_seen != self.effects.turn_ends => {
+                self.observe(Observation::SteerReturned(ticket));
+            }
+            action => self.step(|dialect, effects| dialect.handle_action(action, now, effects)),
         }
     }
 

@@ -1,13 +1,20 @@
 //! The public handles: a [`Driver`] for one agent, and the runs and [`Session`]s that it starts.
 
+mod ask;
 mod checks;
 mod events;
+mod host;
 mod request;
 mod run;
 mod schema;
 mod session;
 mod start;
+mod steer;
 mod verdict;
+
+pub use ask::Asking;
+pub(crate) use request::Parts;
+pub use steer::SteerOutcome;
 
 use std::{
     num::NonZeroUsize,
@@ -147,7 +154,7 @@ impl Driver {
 
     /// The model that a name stands for with this provider.
     pub fn resolve_model<'a>(&'a self, name: &'a str) -> &'a str {
-        checks::resolve_model(self.provider(), name)
+        crate::dialects::resolve_model(self.provider(), name)
     }
 
     /// How many turns the credential in use can serve at once, if it has a limit. We enforce it across processes.

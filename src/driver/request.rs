@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{Driver, Events, RunError, RunStream, Session, Verdict, schema};
 use crate::{
     dialects::{self, History, McpServer, Options, Sandbox, Subagent, Trust},
+    host::Closures,
     messages::{ErrorCode, Fault, Image, Prompt, Timeouts},
 };
 
@@ -19,11 +20,18 @@ const DEFAULT_RUN_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 #[derive(Clone, Debug)]
 #[must_use = "nothing starts until it is opened or awaited"]
 pub struct Request<Kind> {
-    driver: Driver,
-    options: Options,
-    /// Whether `options` has replaced what earlier calls had set, for which the request is refused.
-    has_lost_options: bool,
+    pub(super) parts: Parts,
+    /// Why the request will be refused: a call has replaced what an earlier one had set.
+    pub(super) refusal: Option<&'static str>,
     kind: Kind,
+}
+
+/// What a session is opened with.
+#[derive(Clone, Debug)]
+pub(crate) struct Parts {
+    pub(crate) driver: Driver,
+    pub(crate) options: Options,
+    pub(crate) closures: Closures,
 }
 
 /// The kind of a [`Request`] for a session.
@@ -50,7 +58,7 @@ impl Driver {
     /// # Ok(()) }
     /// ```
     pub fn session(&self) -> Request<ForSession> {
-        Request { driver: self.clone(), options: Options::default(), has_lost_options: false, kind: ForSession }
+        self.request(ForSession)
     }
 
     /// Begins to describe a run: one prompt, to its verdict. Await it, or [`stream`](Request::stream) it.
@@ -63,7 +71,12 @@ impl Driver {
     /// ```
     pub fn run(&self, prompt: impl Into<Prompt>) -> Request<ForRun> {
         let kind = ForRun { prompt: prompt.into(), read: |answer| Ok(answer.clone()) };
-        Request { driver: self.clone(), options: Options::default(), has_lost_options: false, kind }
+        self.request(kind)
+    }
+
+    fn request<Kind>(&self, kind: Kind) -> Request<Kind> {
+        let parts = Parts { driver: self.clone(), options: Options::default(), closures: Closures::default() };
+        Request { parts, refusal: None, kind }
     }
 
     /// Streams a run with the default options.
@@ -88,8 +101,8 @@ impl Request<ForSession> {
     /// Starts the agent without waiting for it. Commands are taken at once, and their events follow `ready`.
     /// If the agent never becomes ready, the stream is one `error`.
     pub async fn start(self) -> Result<(Session, Events), Fault> {
-        let (driver, options, ForSession) = self.into_parts()?;
-        driver.start(options, None).await
+        let (parts, ForSession) = self.into_parts()?;
+        parts.start(None).await
     }
 }
 
@@ -114,8 +127,8 @@ impl<T> Request<ForRun<T>> {
     /// # Ok(()) }
     /// ```
     pub fn typed<U: JsonSchema + DeserializeOwned>(self) -> Request<ForRun<U>> {
-        let Self { driver, options, has_lost_options, kind } = self.schema(schema::of::<U>());
-        Request { driver, options, has_lost_options, kind: ForRun { prompt: kind.prompt, read: schema::read } }
+        let Self { parts, refusal, kind } = self.schema(schema::of::<U>());
+        Request { parts, refusal, kind: ForRun { prompt: kind.prompt, read: schema::read } }
     }
 
     /// Starts the run. The stream ends with the verdict that awaiting it would return.
@@ -134,23 +147,32 @@ impl<T> Request<ForRun<T>> {
     /// # Ok(()) }
     /// ```
     pub async fn stream(self) -> Result<RunStream<T>, RunError> {
-        let (driver, options, run) = self.into_run()?;
-        let handles = driver.start(options, Some(run.prompt.clone())).await?;
+        let (parts, run) = self.into_run()?;
+        let handles = parts.start(Some(run.prompt.clone())).await?;
         Ok(RunStream::new(handles, run))
     }
 
     /// Turns requests off for a run that is only awaited, since nobody would see one to answer it.
     pub(crate) fn without_input(mut self) -> Self {
-        self.options.takes_input = false;
+        self.parts.options.takes_input = false;
+        if self.parts.options.host.needs_client() {
+            self.refusal = Some("nobody can reply to a client's tool or hook in a run that is only awaited; stream it");
+        }
         self
     }
 
-    /// Checks the prompt, and gives the driver and options of the session that the run needs.
-    pub(crate) fn into_run(self) -> Result<(Driver, Options, ForRun<T>), Fault> {
-        let (driver, mut options, kind) = self.into_parts()?;
-        dialects::prepare(driver.provider(), kind.prompt.clone())?;
-        options.timeouts.session.get_or_insert(DEFAULT_RUN_TIMEOUT);
-        Ok((driver, options, kind))
+    /// Checks the prompt, and gives the parts of the session that the run needs.
+    pub(crate) fn into_run(self) -> Result<(Parts, ForRun<T>), Fault> {
+        let (mut parts, mut kind) = self.into_parts()?;
+        // A run's turns all answer its one prompt, so they all have its schema.
+        if let Some(schema) = kind.prompt.schema.take()
+            && parts.options.schema.replace(*schema).is_some()
+        {
+            return Err(Fault::new(ErrorCode::BadOptions, "both the run and its prompt have a schema"));
+        }
+        dialects::prepare(parts.driver.provider(), kind.prompt.clone())?;
+        parts.options.timeouts.session.get_or_insert(DEFAULT_RUN_TIMEOUT);
+        Ok((parts, kind))
     }
 }
 
@@ -164,54 +186,55 @@ impl<T: Send + 'static> IntoFuture for Request<ForRun<T>> {
 }
 
 impl<Kind> Request<Kind> {
-    pub(crate) fn into_parts(self) -> Result<(Driver, Options, Kind), Fault> {
-        if self.has_lost_options {
-            let message = "`options` would erase what earlier calls have set; call it first, and only once";
-            return Err(Fault::new(ErrorCode::BadOptions, message));
+    pub(crate) fn into_parts(self) -> Result<(Parts, Kind), Fault> {
+        match self.refusal {
+            Some(message) => Err(Fault::new(ErrorCode::BadOptions, message)),
+            None => Ok((self.parts, self.kind)),
         }
-        Ok((self.driver, self.options, self.kind))
     }
 
     /// Sets every option at once, for later calls to change. The request is refused if an option had been set before.
     pub fn options(mut self, options: Options) -> Self {
-        self.has_lost_options |= self.options != Options::default();
-        self.options = options;
+        if self.parts.options != Options::default() {
+            self.refusal = Some("`options` would erase what earlier calls have set; call it first, and only once");
+        }
+        self.parts.options = options;
         self
     }
 
     /// The working directory. The default is the host's.
     pub fn cwd(mut self, directory: impl Into<PathBuf>) -> Self {
-        self.options.cwd = Some(directory.into());
+        self.parts.options.cwd = Some(directory.into());
         self
     }
 
     /// The model, or the alias of a family. The default is the agent's.
     pub fn model(mut self, model: impl Into<String>) -> Self {
-        self.options.model = Some(model.into());
+        self.parts.options.model = Some(model.into());
         self
     }
 
     /// Another directory that the agent may work in.
     pub fn add_dir(mut self, directory: impl Into<PathBuf>) -> Self {
-        self.options.extra_dirs.push(directory.into());
+        self.parts.options.extra_dirs.push(directory.into());
         self
     }
 
     /// How hard the model thinks, in the vendor's words, such as `low` or `high`.
     pub fn effort(mut self, effort: impl Into<String>) -> Self {
-        self.options.effort = Some(effort.into());
+        self.parts.options.effort = Some(effort.into());
         self
     }
 
     /// Replaces the agent's own system prompt.
     pub fn system_prompt(mut self, text: impl Into<String>) -> Self {
-        self.options.system_prompt = Some(text.into());
+        self.parts.options.system_prompt = Some(text.into());
         self
     }
 
     /// Adds an MCP server.
     pub fn mcp_server(mut self, name: impl Into<String>, server: McpServer) -> Self {
-        self.options.mcp_servers.insert(name.into(), server);
+        self.parts.options.mcp_servers.insert(name.into(), server);
         self
     }
 
@@ -224,116 +247,116 @@ impl<Kind> Request<Kind> {
     /// # Ok(()) }
     /// ```
     pub fn subagent(mut self, name: impl Into<String>, subagent: Subagent) -> Self {
-        self.options.subagents.insert(name.into(), subagent);
+        self.parts.options.subagents.insert(name.into(), subagent);
         self
     }
 
     /// Lets the tools that match this rule run without asking, such as `Edit` or `Bash(git log *)`.
     pub fn allow(mut self, rule: impl Into<String>) -> Self {
-        self.options.allowed_tools.push(rule.into());
+        self.parts.options.allowed_tools.push(rule.into());
         self
     }
 
     /// Never lets the tools that match this rule run, whatever else allows them.
     pub fn deny(mut self, rule: impl Into<String>) -> Self {
-        self.options.denied_tools.push(rule.into());
+        self.parts.options.denied_tools.push(rule.into());
         self
     }
 
     /// The most model turns for one prompt.
     pub fn max_turns(mut self, turns: u32) -> Self {
-        self.options.max_turns = Some(turns);
+        self.parts.options.max_turns = Some(turns);
         self
     }
 
     /// The most that the session may cost, by the agent's own estimate, which is checked after each reply.
     pub fn max_budget_usd(mut self, dollars: f64) -> Self {
-        self.options.max_budget_usd = Some(dollars);
+        self.parts.options.max_budget_usd = Some(dollars);
         self
     }
 
     /// A JSON Schema that the answer must fit. It describes an object, and a `$ref` may only point within it.
     pub fn schema(mut self, schema: Value) -> Self {
-        self.options.schema = Some(schema.into());
+        self.parts.options.schema = Some(schema.into());
         self
     }
 
     /// Gives `/command` and `@file` in a prompt their meaning. By default a prompt is literal, except in the TUI.
     pub fn interpret_prompts(mut self) -> Self {
-        self.options.interpret_prompts = true;
+        self.parts.options.interpret_prompts = true;
         self
     }
 
     /// Continues this conversation. Its history is not replayed as events.
     pub fn resume(mut self, session_id: impl Into<String>) -> Self {
-        self.options.history = History::Resume(session_id.into());
+        self.parts.options.history = History::Resume(session_id.into());
         self
     }
 
     /// Continues the working directory's newest conversation, or starts one if it has none.
     pub fn resume_latest(mut self) -> Self {
-        self.options.history = History::Latest;
+        self.parts.options.history = History::Latest;
         self
     }
 
     /// Copies the resumed conversation under a new id, and leaves the original as it is.
     pub fn fork(mut self) -> Self {
-        self.options.fork = true;
+        self.parts.options.fork = true;
         self
     }
 
     /// Chooses the id of a new or forked conversation.
     pub fn session_id(mut self, id: impl Into<String>) -> Self {
-        self.options.session_id = Some(id.into());
+        self.parts.options.session_id = Some(id.into());
         self
     }
 
     /// Adds to the agent's own system prompt.
     pub fn append_system_prompt(mut self, text: impl Into<String>) -> Self {
-        self.options.append_system_prompt = Some(text.into());
+        self.parts.options.append_system_prompt = Some(text.into());
         self
     }
 
     /// Lets every tool run without asking. The agent can then do whatever this user can.
     pub fn bypass_permissions(mut self) -> Self {
-        self.options.bypass_permissions = true;
+        self.parts.options.bypass_permissions = true;
         self
     }
 
     /// Claude's permission mode: `manual` (the default), `acceptEdits`, `auto`, `dontAsk` or `plan`.
     pub fn permission_mode(mut self, mode: impl Into<String>) -> Self {
-        self.options.permission_mode = Some(mode.into());
+        self.parts.options.permission_mode = Some(mode.into());
         self
     }
 
     /// Codex's sandbox. The default is read-only.
     pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
-        self.options.sandbox = Some(sandbox);
+        self.parts.options.sandbox = Some(sandbox);
         self
     }
 
     /// Whether the folder's own settings, hooks and MCP servers run. By default they do not.
     pub fn trust(mut self, trust: Trust) -> Self {
-        self.options.trust = trust;
+        self.parts.options.trust = trust;
         self
     }
 
     /// Puts the agent's questions and approvals in the stream, for [`Session::answer`]. Without this there is
     /// nobody to ask, so each is denied at once, and the turn's end lists the tools that were.
     pub fn take_input(mut self) -> Self {
-        self.options.takes_input = true;
+        self.parts.options.takes_input = true;
         self
     }
 
     /// Also streams text and reasoning in pieces. The whole blocks still follow.
     pub fn deltas(mut self) -> Self {
-        self.options.deltas = true;
+        self.parts.options.deltas = true;
         self
     }
 
     /// Leaves orphans alive at an orderly close, reported as abandoned. They are still killed if the host dies.
     pub fn keep_orphans(mut self) -> Self {
-        self.options.keep_orphans = true;
+        self.parts.options.keep_orphans = true;
         self
     }
 
@@ -346,19 +369,19 @@ impl<Kind> Request<Kind> {
     /// # Ok(()) }
     /// ```
     pub fn settings<N: Into<String>>(mut self, settings: impl IntoIterator<Item = (N, Value)>) -> Self {
-        self.options.settings.extend(settings.into_iter().map(|(name, value)| (name.into(), value)));
+        self.parts.options.settings.extend(settings.into_iter().map(|(name, value)| (name.into(), value)));
         self
     }
 
     /// Runs turns without the lock that a shared login needs. Two agents that refresh the login at once can break it.
     pub fn ignore_concurrency_limit(mut self) -> Self {
-        self.options.ignore_concurrency_limit = true;
+        self.parts.options.ignore_concurrency_limit = true;
         self
     }
 
     /// Adds arguments to the agent's own command line, unchecked.
     pub fn args<A: Into<OsString>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
-        self.options.extra_args.extend(args.into_iter().map(Into::into));
+        self.parts.options.extra_args.extend(args.into_iter().map(Into::into));
         self
     }
 
@@ -371,7 +394,7 @@ impl<Kind> Request<Kind> {
     /// # Ok(()) }
     /// ```
     pub fn timeouts(mut self, change: impl FnOnce(&mut Timeouts)) -> Self {
-        change(&mut self.options.timeouts);
+        change(&mut self.parts.options.timeouts);
         self
     }
 }

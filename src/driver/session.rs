@@ -13,8 +13,11 @@ use crate::{
         output::Milestones,
         tracker::{ClientCommand, TrackerActor},
     },
-    journal::{TurnEndSender, credits::Credits},
-    messages::{Command, Envelope, ErrorCode, Fault, Prompt, Ready, Reply, RequestId, State, TaskId, TurnEnd, TurnId},
+    journal::{Interest, Watcher, credits::Credits},
+    messages::{
+        Command, Configuration, Envelope, ErrorCode, Fault, HostCallId, Prompt, Ready, Reply, RequestId, State, TaskId,
+        ToolOutput, TurnEnd, TurnId,
+    },
     tracker::{Accepted, Shutdown},
 };
 
@@ -72,9 +75,17 @@ impl Session {
     /// Queues a prompt. Prompts run one at a time, in order. One with the [key](Prompt::key) of an earlier prompt
     /// runs nothing, and gives that prompt's turn.
     pub fn submit(&self, prompt: impl Into<Prompt>) -> BoxFuture<'static, Result<Turn, Fault>> {
+        self.submit_watched(prompt.into(), None)
+    }
+
+    pub(super) fn submit_watched(
+        &self,
+        prompt: Prompt,
+        watcher: Option<Watcher>,
+    ) -> BoxFuture<'static, Result<Turn, Fault>> {
         let session = self.clone();
         let (ended, end) = oneshot::channel();
-        let accepted = self.command(Command::Submit(prompt.into()).into(), Some(ended));
+        let accepted = self.command(Command::Submit(prompt).into(), Interest { turn_end: Some(ended), watcher });
         Box::pin(async move {
             match accepted.await? {
                 Accepted::Turn(id) => Ok(Turn { id, end, session }),
@@ -93,6 +104,23 @@ impl Session {
         self.send(Command::Answer { request, reply })
     }
 
+    /// Replies to a `tool_call` of one of the [client's tools](super::Request::client_tool).
+    pub fn reply(
+        &self,
+        call: HostCallId,
+        output: ToolOutput,
+    ) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
+        self.send(Command::ToolReply { call, output })
+    }
+
+    /// Changes the model, the effort or the permissions from the next turn on, queued prompts included.
+    ///
+    /// A `configured` event follows once the agent has made the change. If the agent refuses it, there is an `error`, and
+    /// the next prompt ends `undelivered` with the same reason.
+    pub fn configure(&self, change: Configuration) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
+        self.send(Command::Configure(change))
+    }
+
     /// Stops a background task, where the agent can. Its `task_end` comes once it has stopped.
     pub fn stop_task(&self, task: TaskId) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
         self.send(Command::StopTask { task })
@@ -100,7 +128,7 @@ impl Session {
 
     /// Everything that is open.
     pub async fn status(&self) -> Result<State, Fault> {
-        match self.command(Command::Status.into(), None).await? {
+        match self.command(Command::Status.into(), Interest::default()).await? {
             Accepted::State(state) => Ok(*state),
             _ => Err(self.why_ended()),
         }
@@ -108,7 +136,7 @@ impl Session {
 
     /// Sends any command. Its reply, `ack`, `state` or `error`, is in the stream, as it is for the other methods.
     pub fn send<C: Into<Envelope>>(&self, command: C) -> impl Future<Output = Result<(), Fault>> + Send + use<C> {
-        futures::TryFutureExt::map_ok(self.command(command.into(), None), drop)
+        futures::TryFutureExt::map_ok(self.command(command.into(), Interest::default()), drop)
     }
 
     /// Takes commands as actix messages. Unlike a clone of the session, it does not keep the session open.
@@ -124,7 +152,6 @@ impl Session {
         self.0.tracker.clone()
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn credits(&self) -> &Credits {
         &self.0.credits
     }
@@ -164,14 +191,14 @@ impl Session {
         milestones.borrow().clone()
     }
 
-    fn command(
+    pub(super) fn command(
         &self,
         envelope: Envelope,
-        ended: Option<TurnEndSender>,
+        interest: Interest,
     ) -> impl Future<Output = Result<Accepted, Fault>> + Send + use<> {
         let session = self.clone();
         let (reply, replied) = oneshot::channel();
-        self.0.tracker.do_send(ClientCommand { envelope, reply, ended });
+        self.0.tracker.do_send(ClientCommand { envelope, reply, interest });
         async move { replied.await.unwrap_or_else(|_| Err(session.why_ended())) }
     }
 
@@ -189,9 +216,9 @@ impl Session {
 /// While it is awaited, unread events are buffered without limit, so a caller who never reads cannot deadlock.
 #[derive(Debug)]
 pub struct Turn {
-    id: TurnId,
-    end: oneshot::Receiver<Result<TurnEnd, Fault>>,
-    session: Session,
+    pub(super) id: TurnId,
+    pub(super) end: oneshot::Receiver<Result<TurnEnd, Fault>>,
+    pub(super) session: Session,
 }
 
 impl Turn {

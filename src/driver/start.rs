@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Driver, Events, Session, checks};
+use super::{Driver, Events, Parts, Session, checks};
 use crate::{
     actors::{
         agent::{
@@ -17,7 +17,8 @@ use crate::{
     },
     dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
     env::{Environment, Redactor},
-    messages::{Fault, Feature, Features, Permissions, Prompt},
+    host::Closures,
+    messages::{Configuration, Fault, Feature, Features, Permissions, Prompt},
     sys::{helper, program, scratch::Scratch},
     tracker::{Config, Start},
 };
@@ -42,27 +43,24 @@ pub(crate) enum Hosting {
     Shared,
 }
 
-impl Driver {
-    pub(super) async fn start(
-        &self,
-        options: Options,
-        single_prompt: Option<Prompt>,
-    ) -> Result<(Session, Events), Fault> {
-        let (spec, first_agent) = self.plan_session(options, single_prompt, Hosting::Own).await?;
-        self.start_planned(spec, Some(first_agent), None)
+impl Parts {
+    pub(super) async fn start(self, single_prompt: Option<Prompt>) -> Result<(Session, Events), Fault> {
+        let (spec, first_agent) = self.plan_session(single_prompt, Hosting::Own).await?;
+        self.driver.start_planned(spec, Some(first_agent), None)
     }
 
     /// Checks and plans a session. That reads files, so it runs on neither the caller's thread nor the sessions'.
     pub(crate) async fn plan_session(
         &self,
-        options: Options,
         single_prompt: Option<Prompt>,
         hosting: Hosting,
     ) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
-        let driver = self.clone();
-        self.runtime.run_blocking(move || driver.session_spec(options, single_prompt, hosting)).await
+        let Self { driver, options, closures } = self.clone();
+        self.driver.runtime.run_blocking(move || driver.session_spec(options, closures, single_prompt, hosting)).await
     }
+}
 
+impl Driver {
     pub(crate) fn start_planned(
         &self,
         spec: SessionSpec,
@@ -94,6 +92,7 @@ impl Driver {
     fn session_spec(
         &self,
         options: Options,
+        closures: Closures,
         single_prompt: Option<Prompt>,
         hosting: Hosting,
     ) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
@@ -106,12 +105,13 @@ impl Driver {
         let keep_orphans = options.keep_orphans;
 
         let planner = AgentPlanner { driver: self.clone(), options, single_prompt, hosting };
-        let first_agent = planner.plan_at(paths, Start::AsOpened)?;
+        let first_agent = planner.plan_at(paths, Start::AsOpened, &Configuration::default())?;
         let spec = SessionSpec {
             provider: self.provider.clone(),
             cwd,
             keep_orphans,
-            planner: Arc::new(move |start| planner.plan(start)),
+            planner: Arc::new(move |start, changed| planner.plan(start, changed)),
+            closures,
             lock: limit.map(|limit| limit.lock),
             config,
         };
@@ -133,6 +133,8 @@ impl Driver {
             numbering_base: 0,
             budget_usd: options.max_budget_usd,
             is_fork: options.fork,
+            schema: options.schema.clone(),
+            host: options.host.clone(),
             timeouts: options.timeouts,
         }
     }
@@ -168,26 +170,22 @@ struct AgentPlanner {
 }
 
 impl AgentPlanner {
-    fn plan(&self, start: Start) -> Result<agent::AgentSpec, Fault> {
-        self.plan_at(self.driver.agent_paths(&self.options)?, start)
+    fn plan(&self, start: Start, changed: &Configuration) -> Result<agent::AgentSpec, Fault> {
+        self.plan_at(self.driver.agent_paths(&self.options)?, start, changed)
     }
 
-    fn plan_at(&self, paths: AgentPaths, start: Start) -> Result<agent::AgentSpec, Fault> {
+    fn plan_at(&self, paths: AgentPaths, start: Start, changed: &Configuration) -> Result<agent::AgentSpec, Fault> {
         let driver = &self.driver;
         let is_woken = matches!(start, Start::Resume { .. });
-        let options = options_for(start, &self.options);
+        let options = options_for(start, self.options.clone().changed_by(changed));
         let site = Site { single_prompt: self.single_prompt.as_ref(), is_woken, ..driver.site(&paths) };
-        let Plan { mut launch, mut dialect } = match driver.provider.sharer().filter(|_| driver.is_guest(self.hosting))
-        {
+        let Plan { mut launch, dialect } = match driver.provider.sharer().filter(|_| driver.is_guest(self.hosting)) {
             Some(_) if options.keep_orphans => {
                 return Err(Fault::unsupported(driver.provider.name(), "keeping orphans on a shared server"));
             }
             Some(sharer) => sharer.plan_guest(&options, site)?,
             None => driver.provider.plan(&options, site)?,
         };
-        if let Some(schema) = &options.schema {
-            dialect = schema.enforce_on(dialect)?;
-        }
         if is_woken {
             // The client heard these findings when the session opened.
             launch.findings.clear();
@@ -203,8 +201,7 @@ impl AgentPlanner {
 }
 
 /// The options of one agent, given those that its session was opened with.
-fn options_for(start: Start, opened: &Options) -> Options {
-    let opened = opened.clone();
+fn options_for(start: Start, opened: Options) -> Options {
     match start {
         Start::AsOpened => opened,
         Start::Anew => Options { session_id: None, ..opened },

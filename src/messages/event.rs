@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Fault, Features, InputRequest, OpenRequest, OpenTask, OpenTurn, OrphanEnd, PlanItem, Process, RequestId,
-    Resolution, TaskEnd, TaskEvent, TaskId, TaskRef, TaskStart, ToolResult, ToolUse, TurnEnd, TurnRef,
+    Configuration, Fault, Features, HookCall, HostCallId, InputRequest, OpenCall, OpenRequest, OpenTask, OpenTurn,
+    OrphanEnd, PlanItem, Process, RequestId, Resolution, SteerId, Steered, TaskEnd, TaskEvent, TaskId, TaskRef,
+    TaskStart, ToolCall, ToolResult, ToolUse, TurnEnd, TurnRef,
 };
 
 /// One message of a session's stream.
@@ -164,6 +165,39 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         task: Option<TaskRef>,
     },
+    /// The model calls a tool of the host's.
+    ToolCall {
+        /// The call.
+        call: Box<ToolCall>,
+        /// The task that calls, in place of a turn.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        task: Option<TaskRef>,
+    },
+    /// The agent waits for a hook of the client's.
+    HookCall {
+        /// The call.
+        call: Box<HookCall>,
+        /// The task that calls, in place of a turn.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        task: Option<TaskRef>,
+    },
+    /// A `tool_call` or a `hook_call` is no longer open.
+    CallEnd {
+        /// The call.
+        call: HostCallId,
+        /// Why.
+        reason: Resolution,
+    },
+    /// A steer ended. Every accepted steer gets exactly one.
+    Steered(Steered),
+    /// The agent has changed its settings, as `configure` asked.
+    Configured {
+        /// What has changed.
+        #[serde(flatten)]
+        change: Box<Configuration>,
+        /// How tools are guarded from now on.
+        permissions: Box<Permissions>,
+    },
     /// Something worth knowing that changes no count.
     Notice(Notice),
     /// The conversation has a new id, as after `/clear`.
@@ -206,13 +240,23 @@ pub struct Counts {
     /// Open requests, when the client takes them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<u32>,
+    /// Open calls to the host's tools and the client's hooks. It is left out at zero.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub call: u32,
+    /// Steers that have not ended. It is left out at zero.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub steer: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Counts {
     /// Whether every count is zero.
     pub fn is_idle(&self) -> bool {
-        let Self { user, unowned, background, monitor, agent, orphan, input } = *self;
-        [user, unowned, background, monitor, agent, orphan.unwrap_or(0), input.unwrap_or(0)] == [0; 7]
+        let Self { user, unowned, background, monitor, agent, orphan, input, call, steer } = *self;
+        [user, unowned, background, monitor, agent, orphan.unwrap_or(0), input.unwrap_or(0), call, steer] == [0; 9]
     }
 }
 
@@ -271,7 +315,7 @@ pub struct Ack {
     /// The type of the command.
     #[serde(default)]
     pub command: CommandKind,
-    /// The text of the prompt, as the agent gets it.
+    /// The text of the prompt or the steer, as the agent gets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
     /// The prompt's key.
@@ -283,6 +327,12 @@ pub struct Ack {
     /// The request that was answered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<RequestId>,
+    /// The id that the steer has been given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steer: Option<SteerId>,
+    /// The call that was replied to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<HostCallId>,
     /// The task concerned, in place of a turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskRef>,
@@ -321,6 +371,14 @@ pub enum CommandKind {
     Answer,
     /// A task is being stopped.
     StopTask,
+    /// A message is on its way into a turn.
+    Steer,
+    /// The settings will change before the next turn.
+    Configure,
+    /// A tool's call was replied to.
+    ToolReply,
+    /// A hook's call was replied to.
+    HookReply,
     /// One that a later version has added, or that an earlier one did not name.
     #[default]
     #[serde(other)]
@@ -342,6 +400,12 @@ pub struct State {
     /// Live orphans, where the platform lets us see them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub orphans: Option<Vec<Process>>,
+    /// Open calls to the host's tools and the client's hooks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<OpenCall>,
+    /// Steers that have not ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steers: Vec<SteerId>,
 }
 
 /// Something worth knowing that changes no count.

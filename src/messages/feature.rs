@@ -83,6 +83,18 @@ pub enum Feature {
     Isolation,
     /// A credential that is exhausted or rejected is told from other failures.
     BlockReports,
+    /// The model can call tools of the host's.
+    HostTools,
+    /// The host can judge every tool call before it runs.
+    Policy,
+    /// The host can add context after a tool, and make the agent go on at a stop.
+    Hooks,
+    /// A message can be sent into a running turn.
+    Steer,
+    /// The model, the effort and the permissions can change between turns.
+    Configure,
+    /// One turn can have a schema of its own.
+    TurnSchema,
     /// One that a later version has added.
     #[serde(other)]
     #[schemars(skip)]
@@ -122,6 +134,12 @@ impl Feature {
             Self::StopTask => "stopping a task (`stop_task`)",
             Self::Isolation => "isolated credentials (`isolated`)",
             Self::BlockReports => "reports of a blocked credential",
+            Self::HostTools => "the host's tools (`tool`)",
+            Self::Policy => "a policy (`policy`, `ask_all`)",
+            Self::Hooks => "the host's hooks (`after_tool`, `at_stop`)",
+            Self::Steer => "steering a turn (`steer`)",
+            Self::Configure => "changing settings between turns (`configure`)",
+            Self::TurnSchema => "a 'schema' for one turn",
             Self::Unknown => "a feature of a later version",
         }
     }

@@ -1,4 +1,4 @@
-//! The names by which a client refers to turns, requests and tasks.
+//! The names by which a client refers to turns, requests, steers, calls and tasks.
 
 use std::{fmt, str::FromStr};
 
@@ -52,6 +52,16 @@ numbered_id!(
     /// A question or an approval of one session: `i-1`, `i-2` and so on.
     RequestId,
     "i-"
+);
+numbered_id!(
+    /// A steer of one session: `s-1`, `s-2` and so on.
+    SteerId,
+    "s-"
+);
+numbered_id!(
+    /// A call to the host in one session: `c-1`, `c-2` and so on. The numbers rise, with gaps.
+    HostCallId,
+    "c-"
 );
 
 /// The text does not have the shape of an id.

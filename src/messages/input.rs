@@ -42,7 +42,7 @@ pub enum RequestKind {
     Permission(Approval),
 }
 
-/// One operation that needs a person's consent. Allowing it grants nothing further.
+/// One operation that needs a person's consent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approval {
@@ -61,6 +61,9 @@ pub struct Approval {
     /// The agent's own reason for asking, or its warning. Show it to whoever decides.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The call's arguments. They are present exactly when a reply can edit them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Value>,
     /// False when the agent offers only refusal.
     #[serde(default)]
     pub allowable: bool,
@@ -73,7 +76,16 @@ impl Approval {
     /// An operation that can be allowed.
     pub fn new(tool: impl Into<String>, operation: impl Into<String>, action: ToolAction) -> Self {
         let (tool, operation) = (tool.into(), operation.into());
-        Self { tool, operation, action, tool_use_id: None, reason: None, allowable: true, native: Map::new() }
+        Self {
+            tool,
+            operation,
+            action,
+            tool_use_id: None,
+            reason: None,
+            input: None,
+            allowable: true,
+            native: Map::new(),
+        }
     }
 }
 
@@ -109,12 +121,12 @@ pub struct Choice {
     pub description: String,
 }
 
-/// Why a request is no longer open.
+/// Why a request, or a call to the host, is no longer open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Resolution {
-    /// The agent confirmed that it has the answer.
+    /// It has its answer. For a request of the agent's, the agent has confirmed that.
     Answered,
     /// The client dismissed it, or has finished.
     Dismissed,
@@ -124,7 +136,7 @@ pub enum Resolution {
     Cancelled,
     /// The agent dropped it, or its turn or task ended.
     BackendClosed,
-    /// The session ended, or the question tool failed.
+    /// The session ended, the question tool failed, or a closure panicked.
     Error,
     /// One that a later version has added.
     #[serde(other)]

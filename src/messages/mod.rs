@@ -2,26 +2,31 @@
 //! dialect's side. This module knows nothing else in the crate.
 
 mod command;
+mod configuration;
 mod content;
 mod error;
 mod event;
 mod feature;
+mod host;
 mod ids;
 mod image;
 mod input;
 pub(crate) mod json;
+mod json_schema;
 mod observation;
 mod prompt;
 mod reply;
-mod schema;
+mod steer;
 mod task;
 mod timeouts;
 mod tool;
 mod turn;
+mod wire_schema;
 
 pub use self::image::Image;
 pub(crate) use self::image::ImageSource;
 pub use command::{Command, Envelope};
+pub use configuration::{Configuration, Sandbox};
 pub use content::{Content, PlanItem, PlanStatus, TaskContent, TaskEvent};
 pub(crate) use error::Source;
 pub use error::{ErrorCode, Fault};
@@ -30,13 +35,20 @@ pub use event::{
     Ack, Capabilities, CommandKind, Counts, Event, EventKind, Notice, NoticeKind, Permissions, Ready, State,
 };
 pub use feature::{Feature, Features};
-pub use ids::{RequestId, TaskId, TurnId};
+pub use host::{
+    Clearance, FinishedCall, Handler, Hook, HookCall, HostAnswer, HostCall, HostOptions, HostReply, HostRequest,
+    OpenCall, PendingCall, PolicyDecision, Stopping, ToolCall, ToolOutput, ToolSpec,
+};
+pub use ids::{HostCallId, RequestId, SteerId, TaskId, TurnId};
 pub use input::{Approval, Choice, InputRequest, OpenRequest, Question, RequestKind, RequestState, Resolution};
+pub use json_schema::Schema;
+pub(crate) use json_schema::SchemaForm;
 pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};
 pub use prompt::Prompt;
 pub use reply::{Answer, Reply};
-pub use schema::wire_schema;
+pub use steer::{SteerState, Steered};
 pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
 pub use timeouts::Timeouts;
 pub use tool::{FileChange, FileDiff, ToolAction, ToolResult, ToolStatus, ToolUse};
 pub use turn::{Basis, ContextUse, Failure, OpenTurn, Outcome, TurnEnd, TurnKind, TurnRef, TurnState, Usage};
+pub use wire_schema::wire_schema;

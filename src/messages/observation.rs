@@ -5,8 +5,9 @@ use std::{fmt, path::PathBuf};
 use serde_json::Value;
 
 use super::{
-    Approval, Basis, Content, ContextUse, Failure, Fault, Feature, Notice, OrphanEnd, Outcome, Permissions, PlanItem,
-    Process, Prompt, Question, Resolution, TaskId, TaskStart, TaskStatus, TurnEnd, Usage,
+    Approval, Basis, Configuration, Content, ContextUse, Failure, Fault, Feature, HostCall, HostReply, Notice,
+    OrphanEnd, Outcome, Permissions, PlanItem, Process, Prompt, Question, Resolution, TaskId, TaskStart, TaskStatus,
+    TurnEnd, Usage,
 };
 
 /// A fact about the agent. The tracker tolerates any fact at any time, repeated or out of place.
@@ -99,6 +100,17 @@ pub enum Observation {
         /// `Answered` counts only if the client has answered.
         reason: Resolution,
     },
+    /// The agent waits for the host's tool, policy or hook.
+    HostCalled(Box<HostCall>),
+    /// The agent no longer waits for the call with this [`HostCall::key`].
+    HostCallWithdrawn(String),
+    /// The agent has taken this steer into its conversation. If its turn has ended, the agent is beginning another on it.
+    SteerTaken(Ticket),
+    /// The agent does not have this steer, and never will take it. Every steer is reported as taken or as returned.
+    SteerReturned(Ticket),
+    /// The agent has made the whole change of settings, or has refused it and keeps the old ones.
+    /// A change that it has made comes with how tools are now guarded, if that differs.
+    Configured(Result<Option<Permissions>, Fault>),
     /// A process lost its parent.
     OrphanStarted(Process),
     /// An orphan ended.
@@ -115,7 +127,7 @@ pub enum Observation {
     Gone,
 }
 
-/// Ties a delivered prompt to its acceptance, so that a late one is never credited to the next prompt.
+/// Ties a delivered prompt or a steer to its acceptance, so that a late one is never credited to the next prompt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(clippy::exhaustive_structs, reason = "an id is only its value")]
 pub struct Ticket(pub u64);
@@ -203,12 +215,21 @@ pub struct Asked {
     pub task: Option<TaskId>,
     /// When the agent means to go on without an answer.
     pub auto_resolution_ms: Option<u64>,
+    /// What else must be the same for a grant to cover an approval, such as the folder that a command runs in.
+    pub circumstances: String,
 }
 
 impl Asked {
     /// A request of the running turn, which does nothing else until it has the answer.
     pub fn new(key: impl Into<String>, ask: Ask) -> Self {
-        Self { key: key.into(), ask, blocking: true, task: None, auto_resolution_ms: None }
+        Self {
+            key: key.into(),
+            ask,
+            blocking: true,
+            task: None,
+            auto_resolution_ms: None,
+            circumstances: String::new(),
+        }
     }
 }
 
@@ -276,6 +297,24 @@ pub enum Action {
     },
     /// Stop this task.
     StopTask(TaskId),
+    /// Put this message into the running turn. An interrupt must take back those that the agent has not yet taken.
+    Steer {
+        /// Names the steer.
+        ticket: Ticket,
+        /// The message.
+        text: String,
+        /// As for an interrupt. If the turn is over, the steer is returned and never reaches the dialect.
+        ends_seen: u64,
+    },
+    /// Change the settings, and report [`Observation::Configured`]. No prompt is delivered before that.
+    Configure(Configuration),
+    /// Reply to a call to the host.
+    Reply {
+        /// The call's [`HostCall::key`].
+        key: String,
+        /// The reply.
+        reply: HostReply,
+    },
 }
 
 /// The reply to a request, validated. It may hold a secret, so `Debug` shows only its kind.
@@ -284,10 +323,21 @@ pub enum Action {
 pub enum Decision {
     /// Allow the operation, once.
     Allow,
+    /// Allow it with these arguments. Only an approval that has an [`input`](Approval::input) gets this.
+    AllowEdited(Value),
     /// Refuse the operation, or decline to answer.
     Deny,
+    /// Refuse the operation, and tell the model why.
+    DenyWith(String),
     /// For each question in order, the chosen labels or the text.
     Answers(Vec<Vec<String>>),
+}
+
+impl Decision {
+    /// Whether it refuses.
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Deny | Self::DenyWith(_))
+    }
 }
 
 impl fmt::Debug for Decision {

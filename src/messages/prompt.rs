@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ErrorCode, Fault, Image};
+use super::{ErrorCode, Fault, Image, Schema};
 
 /// A prompt.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +17,9 @@ pub struct Prompt {
     /// The client's own name for it, of at most 256 bytes. A prompt with the key of an earlier one runs nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// A JSON Schema that this turn's answer must fit, in place of the session's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Box<Schema>>,
     /// What a provider took out because its agent cannot carry it. A session empties it first, so a client sets nothing here.
     #[serde(skip)]
     pub altered: Vec<String>,
@@ -26,6 +29,12 @@ impl Prompt {
     /// Adds an image.
     pub fn image(mut self, image: Image) -> Self {
         self.images.push(image);
+        self
+    }
+
+    /// Holds the answer of this turn alone to a JSON Schema.
+    pub fn schema(mut self, schema: serde_json::Value) -> Self {
+        self.schema = Some(Box::new(schema.into()));
         self
     }
 

@@ -3,31 +3,96 @@
 use std::{collections::BTreeMap, fmt};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
-    de::{self, DeserializeOwned},
-};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
 /// A client's reply to a request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[serde(try_from = "WireReply", into = "WireReply")]
 #[non_exhaustive]
 pub enum Reply {
     /// One answer for each question, by question id.
     Answers(BTreeMap<String, Answer>),
     /// Allow an approval's operation, once.
-    #[serde(serialize_with = "write_true", deserialize_with = "read_true")]
-    #[schemars(schema_with = "only_true")]
     Allow,
+    /// Allow it, and the same again for the rest of the session. Nothing is written to the user's settings.
+    AllowForSession,
+    /// Allow it with other arguments, where the approval has an [`input`](super::Approval::input).
+    AllowEdited {
+        /// The whole of the new arguments.
+        input: Value,
+        /// Whether the same operation gets the same edit for the rest of the session.
+        for_session: bool,
+    },
     /// Refuse an approval's operation.
-    #[serde(serialize_with = "write_empty_text", deserialize_with = "read_empty_text")]
-    #[schemars(schema_with = "only_empty_text")]
     Deny,
+    /// Refuse it, with a reason that the model sees.
+    DenyWith(String),
     /// Decline to answer. This denies an approval.
-    #[serde(serialize_with = "write_true", deserialize_with = "read_true")]
-    #[schemars(schema_with = "only_true")]
     Dismiss,
+}
+
+/// A client's reply to a request: one of `answers`, `allow`, `deny` and `dismiss`.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct WireReply {
+    /// One answer for each question, by question id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answers: Option<BTreeMap<String, Answer>>,
+    /// Allow an approval's operation: once, or for the rest of the session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "true_or_session")]
+    allow: Option<Value>,
+    /// With `allow`, the arguments to run the operation with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<Value>,
+    /// Refuse an approval's operation. The model sees the reason, which may be empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deny: Option<String>,
+    /// Decline to answer. This denies an approval.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    dismiss: bool,
+}
+
+fn true_or_session(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "enum": [true, "session"] })
+}
+
+impl From<Reply> for WireReply {
+    fn from(reply: Reply) -> Self {
+        let allow = |for_session| Some(if for_session { json!("session") } else { json!(true) });
+        let nothing = Self::default();
+        match reply {
+            Reply::Answers(answers) => Self { answers: Some(answers), ..nothing },
+            Reply::Allow => Self { allow: allow(false), ..nothing },
+            Reply::AllowForSession => Self { allow: allow(true), ..nothing },
+            Reply::AllowEdited { input, for_session } => {
+                Self { allow: allow(for_session), input: Some(input), ..nothing }
+            }
+            Reply::Deny => Self { deny: Some(String::new()), ..nothing },
+            Reply::DenyWith(reason) => Self { deny: Some(reason), ..nothing },
+            Reply::Dismiss => Self { dismiss: true, ..nothing },
+        }
+    }
+}
+
+impl TryFrom<WireReply> for Reply {
+    type Error = &'static str;
+
+    fn try_from(WireReply { answers, allow, input, deny, dismiss }: WireReply) -> Result<Self, Self::Error> {
+        Ok(match (answers, allow, input, deny, dismiss) {
+            (Some(answers), None, None, None, false) => Self::Answers(answers),
+            (None, Some(allow), None, None, false) if allow == true => Self::Allow,
+            (None, Some(allow), None, None, false) if allow == "session" => Self::AllowForSession,
+            (None, Some(allow), Some(input), None, false) if allow == true || allow == "session" => {
+                Self::AllowEdited { input, for_session: allow == "session" }
+            }
+            (None, None, None, Some(reason), false) if reason.is_empty() => Self::Deny,
+            (None, None, None, Some(reason), false) => Self::DenyWith(reason),
+            (None, None, None, None, true) => Self::Dismiss,
+            _ => return Err("a reply needs exactly one of answers, allow, deny and dismiss"),
+        })
+    }
 }
 
 /// The answer to one question. It may be a secret, so `Debug` does not show it.
@@ -50,28 +115,4 @@ impl fmt::Debug for Answer {
 /// A value of the wrong type becomes an empty answer, which fits no question.
 fn read_or_empty<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
     Ok(T::deserialize(Value::deserialize(deserializer)?).unwrap_or_default())
-}
-
-fn write_true<S: Serializer>(serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bool(true)
-}
-
-fn read_true<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
-    if bool::deserialize(deserializer)? { Ok(()) } else { Err(de::Error::custom("expected true")) }
-}
-
-fn only_true(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "const": true })
-}
-
-fn write_empty_text<S: Serializer>(serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str("")
-}
-
-fn read_empty_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
-    if String::deserialize(deserializer)?.is_empty() { Ok(()) } else { Err(de::Error::custom("expected no reason")) }
-}
-
-fn only_empty_text(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "const": "" })
 }

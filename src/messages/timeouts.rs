@@ -20,7 +20,13 @@ pub struct Timeouts {
     pub stall: Duration,
     /// For a person to answer: 24 h.
     pub input: Duration,
-    /// For the agent to confirm an answer, or to react to a cancel: 30 s.
+    /// For one of the host's tools to answer: 10 min.
+    pub tool: Duration,
+    /// For the policy to decide, after which the call is denied. The wait for a person does not count: 60 s.
+    pub policy: Duration,
+    /// For one of the host's hooks to answer: 10 min.
+    pub hook: Duration,
+    /// For the agent to confirm an answer or a change of settings, or to react to a cancel: 30 s.
     pub confirmation: Duration,
     /// For the agent to stop once we have given up on its turn: 5 s.
     pub interrupt: Duration,
@@ -42,6 +48,9 @@ impl Default for Timeouts {
             unmatched: Duration::from_secs(60),
             stall: Duration::from_secs(30 * 60),
             input: Duration::from_secs(24 * 60 * 60),
+            tool: Duration::from_secs(10 * 60),
+            policy: Duration::from_secs(60),
+            hook: Duration::from_secs(10 * 60),
             confirmation: Duration::from_secs(30),
             interrupt: Duration::from_secs(5),
             wake: Duration::from_secs(3),

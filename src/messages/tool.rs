@@ -100,6 +100,8 @@ pub struct ToolResult {
     pub exit_code: Option<i32>,
     /// The changes that it made to files, as far as the agent tells.
     pub diffs: Vec<FileDiff>,
+    /// The call as it really ran, if an edit or a hook changed it after its `tool_use`.
+    pub ran: Option<Box<ToolUse>>,
     /// Present where it is not `content` itself. An output can be many megabytes, so it is not held twice.
     other_output: Option<String>,
 }
@@ -114,6 +116,7 @@ impl ToolResult {
             status,
             exit_code: None,
             diffs: Vec::new(),
+            ran: None,
             other_output: None,
         }
     }
@@ -151,6 +154,9 @@ struct WireToolResult<'a> {
     /// The changes that it made to files, as far as the agent tells.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     diffs: Cow<'a, [FileDiff]>,
+    /// The call as it really ran, if an edit or a hook changed it after its `tool_use`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ran: Option<Cow<'a, ToolUse>>,
 }
 
 impl Serialize for ToolResult {
@@ -163,6 +169,7 @@ impl Serialize for ToolResult {
             output: Cow::Borrowed(self.output()),
             exit_code: self.exit_code,
             diffs: Cow::Borrowed(&self.diffs),
+            ran: self.ran.as_deref().map(Cow::Borrowed),
         };
         wire.serialize(serializer)
     }
@@ -172,7 +179,8 @@ impl From<WireToolResult<'_>> for ToolResult {
     fn from(wire: WireToolResult<'_>) -> Self {
         let result = Self::new(wire.tool_use_id, wire.status, wire.content.into_owned());
         let result = result.with_output(wire.output.into_owned());
-        Self { is_error: wire.is_error, exit_code: wire.exit_code, diffs: wire.diffs.into_owned(), ..result }
+        let ran = wire.ran.map(|call| Box::new(call.into_owned()));
+        Self { ran, is_error: wire.is_error, exit_code: wire.exit_code, diffs: wire.diffs.into_owned(), ..result }
     }
 }
 

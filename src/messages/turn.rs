@@ -95,6 +95,16 @@ pub struct TurnEnd {
     pub context: Option<ContextUse>,
 }
 
+impl TurnEnd {
+    /// Overrules the agent, which took the turn for a success.
+    pub(crate) fn fail(&mut self, failure: Failure, error: String) {
+        self.outcome = Outcome::Error;
+        self.failure = Some(failure);
+        self.error = Some(error);
+        self.structured = None;
+    }
+}
+
 /// How full the model's context is, in tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -175,7 +185,7 @@ pub enum Failure {
     BudgetLimit,
     /// Any other error from the model's API.
     Api,
-    /// A hook of the user's, a dialog that nobody can answer, or the agent itself stopped the turn before its work was done.
+    /// A hook, a dialog that nobody can answer, or the agent itself stopped the turn before its work was done.
     Halted,
     /// The prompt did not reach the model.
     Undelivered,

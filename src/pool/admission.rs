@@ -14,10 +14,10 @@ use super::{
 use crate::{
     actors::{
         agent::{AgentSpec, process::ProcessSpec, server::Server},
-        session::{InPool, SessionSpec, pool_link::PoolLink},
+        session::{InPool, SessionSpec, host::ReplaceClosures, pool_link::PoolLink},
     },
     dialects::{History, Options},
-    driver::{Driver, Events, Hosting, Session},
+    driver::{Driver, Events, Hosting, Parts, Session},
     messages::{ErrorCode, Fault, Prompt},
 };
 
@@ -35,17 +35,13 @@ pub(super) struct PlannedRequest {
 }
 
 impl PlannedRequest {
-    pub(super) async fn new(
-        driver: Driver,
-        options: Options,
-        single_prompt: Option<Prompt>,
-        hosting: Hosting,
-    ) -> Result<Box<Self>, Fault> {
-        if options.history == History::Latest {
+    pub(super) async fn new(parts: Parts, single_prompt: Option<Prompt>, hosting: Hosting) -> Result<Box<Self>, Fault> {
+        if parts.options.history == History::Latest {
             let message = "in a pool the newest conversation may be another session's; name an id";
             return Err(Fault::new(ErrorCode::BadOptions, message));
         }
-        let (spec, first_agent) = driver.plan_session(options.clone(), single_prompt.clone(), hosting).await?;
+        let (spec, first_agent) = parts.plan_session(single_prompt.clone(), hosting).await?;
+        let Parts { driver, options, .. } = parts;
         let process = first_agent.process.clone();
         Ok(Box::new(Self { driver, options, single_prompt, hosting, spec, process, first_agent: Some(first_agent) }))
     }
@@ -79,7 +75,7 @@ impl PlannedRequest {
         self.single_prompt.is_some()
     }
 
-    pub(super) fn description(&self) -> Description {
+    fn description(&self) -> Description {
         Description::new(&self.driver, &self.options, &self.process)
     }
 }
@@ -90,7 +86,7 @@ impl PoolActor {
         let requested_id = request.conversation().map(str::to_owned);
         let reopened = requested_id.as_ref().filter(|_| request.reopens_a_conversation());
         if let Some(id) = reopened
-            && let Some(opened) = self.find(id, &request.description())?
+            && let Some(opened) = self.find(id, &request)?
         {
             return Ok(opened);
         }
@@ -106,14 +102,15 @@ impl PoolActor {
     }
 
     /// The session that is open on this conversation. It is an error if that one was opened in another way.
-    pub(super) fn find(&self, id: &str, asked: &Description) -> Result<Option<Opened>, Fault> {
+    pub(super) fn find(&self, id: &str, asked: &PlannedRequest) -> Result<Option<Opened>, Fault> {
         let Some(session) = self.registry.get(id) else {
             return Ok(None);
         };
         let Some(member) = self.members.values().find(|member| member.key == session.key()) else {
             return Ok(None);
         };
-        member.description.check(asked)?;
+        member.description.check(&asked.description())?;
+        member.tracker.do_send(ReplaceClosures(asked.spec.closures.clone()));
         Ok(Some(Opened { session, closes_on_drop: false }))
     }
 

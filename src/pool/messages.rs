@@ -5,7 +5,7 @@ use std::time::Duration;
 use actix::prelude::*;
 use tokio::sync::oneshot;
 
-use super::{PoolStats, PooledSession, actor::PoolActor, admission::PlannedRequest, description::Description};
+use super::{PoolStats, PooledSession, actor::PoolActor, admission::PlannedRequest};
 use crate::{
     actors::{message, session::pool_link::StatusReport},
     driver::{Events, Session},
@@ -19,7 +19,7 @@ pub(super) enum PoolRequest {
     /// Open a session that the pool keeps, or give the one that is open on that conversation.
     Open(Box<PlannedRequest>, Reply<Opened>),
     /// Give the session that is open on the conversation with this id, if there is one.
-    Find(String, Box<Description>, Reply<Option<Opened>>),
+    Find(String, Box<PlannedRequest>, Reply<Option<Opened>>),
     /// Start a session that its caller keeps.
     Run(Box<PlannedRequest>, Reply<(Session, Events)>),
     /// Keep this many spares. The reply has those that there are now.

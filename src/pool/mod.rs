@@ -33,7 +33,7 @@ pub use self::{
 use crate::{
     actors::agent::process::cannot_start,
     dialects::{History, Options},
-    driver::{Driver, ForRun, ForSession, Hosting, Request, RunError, RunStream, Verdict},
+    driver::{ForRun, ForSession, Hosting, Parts, Request, RunError, RunStream, Verdict},
     messages::{ErrorCode, Fault},
 };
 
@@ -90,7 +90,7 @@ impl Pool {
     /// Opens a session, and waits until it has an agent that can take a prompt.
     ///
     /// To reopen one, as after a restart, give a request that resumes its id. If that id is open here with the
-    /// same credential, home and options, that session is returned. Any other request for it is refused.
+    /// same credential, home and options, that session is returned, and this request's closures serve it from then on. Any other request for it is refused.
     pub async fn open(&self, request: Request<ForSession>) -> Result<PooledSession, Fault> {
         let opened = self.enrol(request).await?;
         opened.session.ready().await?;
@@ -109,8 +109,8 @@ impl Pool {
 
     /// Starts a run under the pool's limits. The stream ends with the verdict that [`run`](Self::run) would return.
     pub async fn stream<T>(&self, request: Request<ForRun<T>>) -> Result<RunStream<T>, RunError> {
-        let (driver, options, run) = request.into_run()?;
-        let request = PlannedRequest::new(driver, options, Some(run.prompt.clone()), self.0.hosting).await?;
+        let (parts, run) = request.into_run()?;
+        let request = PlannedRequest::new(parts, Some(run.prompt.clone()), self.0.hosting).await?;
         Ok(RunStream::new(self.ask(|reply| PoolRequest::Run(request, reply)).await?, run))
     }
 
@@ -129,8 +129,9 @@ impl Pool {
     /// Each serves one session and is replaced. Spares use only room that no session wants. This waits until the
     /// first ones are ready, and so for that room. More than the pool could ever hold are refused.
     pub async fn keep_warm(&self, request: Request<ForSession>, count: usize) -> Result<(), Fault> {
-        let (driver, options, ForSession) = request.into_parts()?;
-        let request = PlannedRequest::new(driver, spares::common_part(&options), None, self.0.hosting).await?;
+        let (mut parts, ForSession) = request.into_parts()?;
+        parts.options = spares::common_part(&parts.options);
+        let request = PlannedRequest::new(parts, None, self.0.hosting).await?;
         for spare in self.ask(|reply| PoolRequest::KeepWarm(request, count, reply)).await? {
             match spare.ready().await {
                 // It may have given its slot up to a session.
@@ -155,16 +156,17 @@ impl Pool {
     }
 
     async fn enrol(&self, request: Request<ForSession>) -> Result<Opened, Fault> {
-        let (driver, options, ForSession) = request.into_parts()?;
-        if let Some(opened) = self.find_open(&driver, &options).await? {
+        let (parts, ForSession) = request.into_parts()?;
+        if let Some(opened) = self.find_open(&parts).await? {
             return Ok(opened);
         }
-        let request = PlannedRequest::new(driver, options, None, self.0.hosting).await?;
+        let request = PlannedRequest::new(parts, None, self.0.hosting).await?;
         self.ask(|reply| PoolRequest::Open(request, reply)).await
     }
 
     /// The open session that these options resume, found without reading its transcript.
-    async fn find_open(&self, driver: &Driver, options: &Options) -> Result<Option<Opened>, Fault> {
+    async fn find_open(&self, parts: &Parts) -> Result<Option<Opened>, Fault> {
+        let options = &parts.options;
         let History::Resume(id) = &options.history else {
             return Ok(None);
         };
@@ -173,8 +175,8 @@ impl Pool {
         }
         // A description leaves the history out, so the plan of a new conversation gives the same one.
         let as_new = Options { history: History::New, ..options.clone() };
-        let asked = PlannedRequest::new(driver.clone(), as_new, None, self.0.hosting).await?.description();
-        self.ask(|reply| PoolRequest::Find(id.clone(), Box::new(asked), reply)).await
+        let asked = PlannedRequest::new(Parts { options: as_new, ..parts.clone() }, None, self.0.hosting).await?;
+        self.ask(|reply| PoolRequest::Find(id.clone(), asked, reply)).await
     }
 
     async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> PoolRequest) -> Result<T, Fault> {

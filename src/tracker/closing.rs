@@ -54,6 +54,7 @@ impl Tracker {
             (Shutdown::Finish, Phase::Open) => {
                 self.phase = Phase::Finishing;
                 self.deny_requests(|_| true, Resolution::Dismissed);
+                self.fail_calls_to_client();
             }
             (Shutdown::Now(reason), Phase::Open | Phase::Finishing) => {
                 self.begin_closing(Some(Fault::new(ErrorCode::Closed, reason)), Stop::Closed);
@@ -87,6 +88,7 @@ impl Tracker {
     pub(super) fn begin_closing(&mut self, fault: Option<Fault>, stop: Stop) {
         // An agent can begin another tool while it winds down on SIGTERM.
         self.interrupt_agent();
+        self.abort_closures();
         self.phase = Phase::Closing(Closing { fault, stop, orphan_ends: Vec::new() });
         if !self.agent.has_process() {
             self.apply_while_closing(Observation::Gone);
@@ -120,6 +122,7 @@ impl Tracker {
         self.turns = Default::default();
         self.tasks = Default::default();
         self.requests = Default::default();
+        self.calls = Default::default();
         self.orphans = Default::default();
         self.out.open_with_only(EventKind::Error(fault.into_fatal()), self.unix_time());
     }
@@ -132,9 +135,11 @@ impl Tracker {
         self.end_open_work(fault.map(Fault::into_fatal), orphan_ends);
     }
 
-    /// The closing sequence: requests, the error, turns, tasks, orphans.
+    /// The closing sequence: requests, calls, steers, the error, turns, tasks, orphans.
     pub(super) fn end_open_work(&mut self, fault: Option<Fault>, mut orphan_ends: Vec<OrphanEnd>) {
         self.close_requests(|_| true, Resolution::Error);
+        self.end_all_calls();
+        self.drop_all_steers();
         self.tasks.forget_awaited();
         if let Some(fault) = fault {
             self.out.emit(None, EventKind::Error(fault.clone()));

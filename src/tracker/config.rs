@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::messages::{Features, Permissions, Timeouts};
+use crate::messages::{Features, HostOptions, Permissions, Schema, Timeouts};
 
 /// The fixed facts of a session.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +32,10 @@ pub struct Config {
     pub(crate) numbering_base: u64,
     /// The most that the session may cost, over all its agents.
     pub(crate) budget_usd: Option<f64>,
+    /// What each answer must fit, unless its prompt has a schema of its own.
+    pub schema: Option<Schema>,
+    /// The host's tools, policy and hooks.
+    pub host: HostOptions,
     /// The safety nets.
     pub timeouts: Timeouts,
 }

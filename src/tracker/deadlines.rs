@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Phase, Tracker, presence::Presence};
 use crate::messages::{
-    Basis, Ending, ErrorCode, Failure, Fault, RequestId, RequestState, Resolution, unix_milliseconds,
+    Basis, Ending, ErrorCode, Failure, Fault, HostCallId, RequestId, RequestState, Resolution, unix_milliseconds,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,7 +13,11 @@ enum Due {
     TurnLimit,
     Startup,
     Expiry(RequestId),
+    Call(HostCallId),
     Confirmation,
+    Configuration,
+    /// The agent has not said what became of a steer whose turn has ended.
+    Steer,
     Wake,
     Unmatched,
     /// The agent is alive, and has held a prompt for too long without beginning on it.
@@ -107,15 +111,18 @@ impl Tracker {
         let turn_limit =
             running.and_then(|running| limit(running.began.0, running.began.1, timeouts.turn, Due::TurnLimit));
         let expiry = self.requests.next_due(RequestState::Pending).map(|(at, id)| (at, Due::Expiry(id)));
-        [expiry, turn_limit, session_limit].into_iter().flatten().min()
+        let call = self.calls.next_due().map(|(at, id)| (at, Due::Call(id)));
+        [expiry, call, turn_limit, session_limit].into_iter().flatten().min()
     }
 
     fn silences(&self) -> impl Iterator<Item = Silence> {
         let is_open = matches!(self.phase, Phase::Open | Phase::Finishing);
         let timers = match self.agent.presence {
-            Presence::Starting if is_open => [Some(self.startup_timer()), None, None],
-            Presence::Up if is_open => [self.turn_timer(), self.unstarted_timer(), self.confirmation_timer()],
-            _ => [None; 3],
+            Presence::Starting if is_open => [Some(self.startup_timer()), None, None, None],
+            Presence::Up if is_open => {
+                [self.turn_timer(), self.unstarted_timer(), self.confirmation_timer(), self.handover_timer()]
+            }
+            _ => [None; 4],
         };
         timers.into_iter().flatten().map(|timer| Silence { since: timer.since.max(self.excused_until), ..timer })
     }
@@ -148,7 +155,7 @@ impl Tracker {
                 Some((_, at)) => timer(*at, timeouts.interrupt, Due::Interrupt),
                 None if awaits_person => None,
                 None if running.interrupted => timer(running.heard_at, timeouts.confirmation, Due::Cancel),
-                None if !running.open_tools.is_empty() => None,
+                None if !running.open_tools.is_empty() || !self.calls.is_empty() => None,
                 None => timer(running.heard_at, timeouts.stall, Due::Stall),
             },
             None if self.tasks.wake_expected() => {
@@ -192,6 +199,17 @@ impl Tracker {
         Some(Silence { since: deadline.checked_sub(wait)?, wait, due: Due::Confirmation })
     }
 
+    /// The wait, between two turns, for the agent's word on a change of settings or on a steer.
+    fn handover_timer(&self) -> Option<Silence> {
+        let timeouts = &self.config.timeouts;
+        if let Some(change) = &self.changes.sent {
+            return Some(Silence { since: change.at, wait: timeouts.confirmation, due: Due::Configuration });
+        }
+        let sent_at = self.turns.steers.last_sent_at().filter(|_| self.turns.running.is_none())?;
+        let since = self.last_life_since(self.idle_since(sent_at));
+        Some(Silence { since, wait: self.unless_busy(timeouts.unmatched), due: Due::Steer })
+    }
+
     fn act_on(&mut self, due: Due) {
         let timeouts = self.config.timeouts;
         let passed = |limit: Option<Duration>| format!("the time limit of {:?} has passed", limit.unwrap_or_default());
@@ -210,6 +228,15 @@ impl Tracker {
             Due::Confirmation => {
                 let message = format!("the agent did not confirm an answer within {:?}", timeouts.confirmation);
                 self.fail(Fault::new(ErrorCode::Unresponsive, message));
+            }
+            Due::Call(id) => self.call_expired(id),
+            Due::Configuration => {
+                let message =
+                    format!("the agent did not confirm a change of settings within {:?}", timeouts.confirmation);
+                self.fail(Fault::new(ErrorCode::Unresponsive, message));
+            }
+            Due::Steer => {
+                self.fail(Fault::new(ErrorCode::Unresponsive, "the agent neither took a steer nor gave it back"))
             }
             Due::Wake => self.release_held_tasks(),
             // Only a cancelled prompt is due while the agent is busy. The agent may have it, so it is not undelivered.

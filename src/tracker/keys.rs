@@ -6,7 +6,7 @@ use crate::messages::{ErrorCode, Fault, TurnId};
 
 const LONGEST_KEY: usize = 256;
 /// As many as the queue holds, so no open turn's key is ever forgotten.
-const MOST_KEYS: usize = super::turns::MAX_QUEUED_PROMPTS + 2;
+const MOST_KEYS: usize = super::queue::MAX_QUEUED_PROMPTS + 2;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct PromptKeys {

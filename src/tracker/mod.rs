@@ -5,16 +5,22 @@
 
 mod closing;
 mod config;
+mod configuration;
 mod deadlines;
+mod grants;
+mod host_calls;
 mod keys;
 mod orphans;
 mod outbox;
 mod permit;
 mod presence;
 mod questions;
+mod queue;
 mod requests;
 mod resume;
 mod snapshot;
+mod steers;
+mod structured;
 mod tasks;
 mod turns;
 
@@ -25,11 +31,14 @@ pub(crate) use closing::Stop;
 #[cfg(feature = "cli")]
 pub(crate) use closing::WORK_LEFT;
 pub use config::Config;
+pub use host_calls::HostOrder;
 pub(crate) use presence::{PoolOrder, SessionStatus, Start};
 pub use snapshot::Snapshot;
 
 use self::{
     closing::Closing,
+    configuration::Changes,
+    host_calls::HostCalls,
     orphans::Orphans,
     outbox::Outbox,
     presence::{AgentState, Presence},
@@ -38,8 +47,8 @@ use self::{
     turns::Turns,
 };
 use crate::messages::{
-    Action, Capabilities, Command, Counts, Envelope, ErrorCode, Event, EventKind, Fault, Feature, Observation,
-    Observations, Ready, State, TaskKind,
+    Action, Capabilities, Command, Counts, Envelope, ErrorCode, Event, EventKind, Fault, Feature, HostAnswer,
+    Observation, Observations, Ready, State, SteerId, TaskKind, TurnId,
 };
 
 /// The state of one session.
@@ -63,6 +72,8 @@ pub struct Tracker {
     turns: Turns,
     tasks: Tasks,
     requests: Requests,
+    calls: HostCalls,
+    changes: Changes,
     orphans: Orphans,
     out: Outbox,
 }
@@ -82,7 +93,9 @@ enum Phase {
 #[non_exhaustive]
 pub enum Accepted {
     /// The turn that a prompt became.
-    Turn(crate::messages::TurnId),
+    Turn(TurnId),
+    /// The id of a steer.
+    Steer(SteerId),
     /// What is open.
     State(Box<State>),
     /// Nothing to add.
@@ -113,9 +126,11 @@ impl Tracker {
             yields_permit: false,
             phase: Phase::Open,
             agent,
-            turns: Turns::counting_from(base),
+            turns: Turns::counting_from(base, base),
             tasks: Tasks::default(),
             requests: Requests::counting_from(base),
+            calls: HostCalls::counting_from(base),
+            changes: Changes::default(),
             orphans: Orphans::default(),
             out: Outbox::counting_from(base),
         }
@@ -190,6 +205,8 @@ impl Tracker {
             agent: self.tasks.count(TaskKind::Agent),
             orphan: self.config.sees_orphans.then_some(self.orphans.live.len() as u32),
             input: self.config.takes_input.then_some(self.requests.len() as u32),
+            call: self.calls.listed().count() as u32,
+            steer: self.turns.steers.len() as u32,
         }
     }
 
@@ -200,16 +217,21 @@ impl Tracker {
                 self.out.emit(None, EventKind::State(state.clone()));
                 Ok(Accepted::State(state))
             }
-            (Command::Submit(_), Phase::Finishing) | (_, Phase::Closing(_)) => {
+            (Command::Submit(_) | Command::Steer { .. }, Phase::Finishing) | (_, Phase::Closing(_)) => {
                 Err(Fault::new(ErrorCode::Closed, "the session is ending"))
-            }
-            (Command::Submit(prompt), _) if !prompt.images.is_empty() && !self.has(Feature::Images) => {
-                Err(Fault::unsupported(&self.config.agent, Feature::Images.description()))
             }
             (Command::Submit(prompt), _) => self.submit(prompt).map(Accepted::Turn),
             (Command::Cancel { turn }, _) => self.cancel(turn).map(|()| Accepted::Done),
             (Command::Answer { request, reply }, _) => self.answer(request, reply).map(|()| Accepted::Done),
             (Command::StopTask { task }, _) => self.stop_task(task).map(|()| Accepted::Done),
+            (Command::Steer { turn, text }, _) => self.steer(turn, text).map(Accepted::Steer),
+            (Command::Configure(change), _) => self.configure(change).map(|()| Accepted::Done),
+            (Command::ToolReply { call, output }, _) => {
+                self.reply_to_call(call, HostAnswer::Tool(output)).map(|()| Accepted::Done)
+            }
+            (Command::HookReply { call, text }, _) => {
+                self.reply_to_call(call, HostAnswer::Hook(text)).map(|()| Accepted::Done)
+            }
         }
     }
 
@@ -250,7 +272,12 @@ impl Tracker {
             Observation::Scheduled(has_schedule) => self.agent.has_schedule = has_schedule,
             Observation::PermissionMode(mode) => self.agent.permission_mode = Some(mode),
             Observation::InputAsked(asked) => self.input_asked(*asked),
-            Observation::InputClosed { key, reason } => self.input_closed(&key, reason),
+            Observation::InputClosed { key, reason } => self.input_closed(key, reason),
+            Observation::HostCalled(call) => self.host_called(*call),
+            Observation::HostCallWithdrawn(key) => self.call_withdrawn(&key),
+            Observation::SteerTaken(ticket) => self.steer_taken(ticket),
+            Observation::SteerReturned(ticket) => self.steer_returned(ticket),
+            Observation::Configured(result) => self.configured(result),
             Observation::OrphanStarted(process) => self.orphan_started(process),
             Observation::OrphanEnded(end) => self.orphan_ended(end),
             Observation::Notice(notice) => self.out.emit(self.turns.running_ref(), EventKind::Notice(notice)),
@@ -299,6 +326,10 @@ impl Tracker {
         self.config.features.contains(feature)
     }
 
+    fn require(&self, feature: Feature) -> Result<(), Fault> {
+        if self.has(feature) { Ok(()) } else { Err(Fault::unsupported(&self.config.agent, feature.description())) }
+    }
+
     /// Only a handshake narrows the features, since the client relies on what `ready` has listed.
     fn withdraw_feature(&mut self, feature: Feature) {
         if self.agent.presence == Presence::Starting {
@@ -319,11 +350,17 @@ impl Tracker {
             tasks: self.tasks.list(),
             input_requests: self.config.takes_input.then(|| self.requests.list()),
             orphans: self.config.sees_orphans.then(|| self.orphans.live.values().cloned().collect()),
+            calls: self.calls.listed().cloned().collect(),
+            steers: self.turns.steers.list(),
         }
     }
 
     /// Ends every input: moves the queue on, and gives the new events their counts.
     fn settle(&mut self) {
+        if matches!(self.phase, Phase::Open | Phase::Finishing) {
+            self.send_held_steers();
+            self.send_wanted_change();
+        }
         if matches!(self.phase, Phase::Open | Phase::Finishing) && !self.tasks.wake_expected() {
             self.seek_agent();
             self.deliver_next();

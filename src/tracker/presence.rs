@@ -150,7 +150,7 @@ impl Tracker {
     }
 
     fn is_idle(&self) -> bool {
-        self.counts().is_idle() && !self.agent.has_schedule
+        self.counts().is_idle() && !self.agent.has_schedule && self.calls.is_empty() && self.changes.sent.is_none()
     }
 
     fn can_park(&self) -> bool {

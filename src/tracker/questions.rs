@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use serde_json::Value;
+
 use crate::messages::{Answer, Approval, Ask, Choice, Decision, ErrorCode, Fault, InputRequest, Question, Reply};
 
 /// The option that allows an operation, where one does.
@@ -44,15 +46,30 @@ fn refusal(message: &str) -> Fault {
 pub(super) fn decide(request: &InputRequest, reply: &Reply) -> Result<Decision, Fault> {
     match (reply, request.approval()) {
         (Reply::Dismiss, _) | (Reply::Deny, Some(_)) => Ok(Decision::Deny),
-        (Reply::Allow, Some(approval)) if approval.allowable => Ok(Decision::Allow),
-        (Reply::Allow, Some(_)) => Err(refusal("the agent does not offer to allow this operation")),
-        (Reply::Allow | Reply::Deny, None) => Err(refusal("this request is a question, not an approval")),
+        (Reply::DenyWith(reason), Some(_)) if reason.trim().is_empty() => Ok(Decision::Deny),
+        (Reply::DenyWith(reason), Some(_)) => Ok(Decision::DenyWith(reason.clone())),
         (Reply::Answers(answers), None) => labels(&request.questions, answers).map(Decision::Answers),
         (Reply::Answers(answers), Some(approval)) => {
             labels(&request.questions, answers)?;
             let allowed = answers.values().all(|answer| matches!(answer, Answer::Choices(ids) if ids == &[ALLOW]));
             Ok(if allowed && approval.allowable { Decision::Allow } else { Decision::Deny })
         }
+        (_, None) => Err(refusal("this request is a question, not an approval")),
+        (_, Some(approval)) if !approval.allowable => Err(refusal("the agent does not offer to allow this operation")),
+        (Reply::Allow | Reply::AllowForSession, Some(_)) => Ok(Decision::Allow),
+        (Reply::AllowEdited { input, .. }, Some(approval)) => edit(approval, input),
+    }
+}
+
+fn edit(approval: &Approval, input: &Value) -> Result<Decision, Fault> {
+    if approval.input.is_none() {
+        let message =
+            "the agent takes no edited 'input' for this operation; deny it with a reason, or allow it as it is";
+        return Err(Fault::new(ErrorCode::Unsupported, message));
+    }
+    match input.is_object() {
+        true => Ok(Decision::AllowEdited(input.clone())),
+        false => Err(refusal("an edited 'input' must be an object")),
     }
 }
 

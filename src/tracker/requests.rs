@@ -2,21 +2,38 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use super::{Phase, Tracker, questions};
+use super::{
+    Phase, Tracker,
+    grants::{Grants, Subject},
+    questions,
+};
 use crate::messages::{
-    Ack, Action, Ask, Asked, CommandKind, Decision, ErrorCode, EventKind, Fault, InputRequest, OpenRequest, Reply,
-    RequestId, RequestKind, RequestState, Resolution, TaskRef, TurnRef,
+    Ack, Action, Approval, Ask, Asked, Clearance, CommandKind, Decision, ErrorCode, EventKind, Fault, HostCallId,
+    InputRequest, OpenRequest, PendingCall, Reply, RequestId, RequestKind, RequestState, Resolution, TaskRef,
+    ToolAction, TurnRef,
 };
 
 #[derive(Debug, Default)]
 pub(super) struct Requests {
     last_id: u64,
     open: BTreeMap<RequestId, Entry>,
+    grants: Grants,
+}
+
+/// Who waits for the answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Asker {
+    /// The agent, under the dialect's name for the request.
+    Agent(String),
+    /// The policy, for this call.
+    Policy(HostCallId),
 }
 
 #[derive(Debug)]
 struct Entry {
-    key: String,
+    asker: Asker,
+    /// Present on an approval.
+    subject: Option<Subject>,
     listed: OpenRequest,
     /// For an answer while pending, then for the agent's confirmation.
     deadline: Option<Instant>,
@@ -29,7 +46,10 @@ impl Requests {
 
     /// Takes in a request of an agent that is gone, so that it can be closed.
     pub(super) fn restore(&mut self, listed: OpenRequest) {
-        self.open.insert(listed.request.id, Entry { key: String::new(), listed, deadline: None });
+        self.open.insert(
+            listed.request.id,
+            Entry { asker: Asker::Agent(String::new()), subject: None, listed, deadline: None },
+        );
     }
 
     pub(super) fn len(&self) -> usize {
@@ -59,11 +79,34 @@ impl Requests {
 }
 
 impl Tracker {
-    pub(super) fn input_asked(&mut self, asked: Asked) {
-        let Asked { key, ask, blocking, task, auto_resolution_ms } = asked;
-        if self.requests.open.values().any(|entry| entry.key == key) {
-            return;
+    pub(super) fn input_asked(&mut self, mut asked: Asked) {
+        let asker = Asker::Agent(std::mem::take(&mut asked.key));
+        if self.request_of(&asker).is_none() {
+            self.ask_client(asker, asked);
         }
+    }
+
+    /// Makes an approval of a call that the policy leaves to a person.
+    pub(super) fn ask_for_policy(&mut self, id: HostCallId, call: PendingCall) {
+        let PendingCall { action, tool, input, tool_use_id, cwd, task } = call;
+        let operation = match &action {
+            ToolAction::Run { command } => command.clone(),
+            _ => input.to_string(),
+        };
+        let mut approval = Approval::new(tool, operation, action);
+        approval.tool_use_id = Some(tool_use_id);
+        approval.input = Some(input);
+        let circumstances = cwd.display().to_string();
+        approval.native.insert("cwd".to_owned(), circumstances.clone().into());
+        self.ask_client(Asker::Policy(id), Asked { task, circumstances, ..Asked::new("", Ask::Approval(approval)) });
+    }
+
+    fn request_of(&self, asker: &Asker) -> Option<RequestId> {
+        self.requests.open.iter().find(|(_, entry)| entry.asker == *asker).map(|(id, _)| *id)
+    }
+
+    fn ask_client(&mut self, asker: Asker, asked: Asked) {
+        let Asked { key: _, ask, blocking, task, auto_resolution_ms, circumstances } = asked;
         let task = task.and_then(|id| self.tasks.get(&id).cloned());
         let running = self.turns.running.as_ref().filter(|running| task.is_none() && !running.interrupted);
         let turn = running.map(|running| running.turn);
@@ -71,7 +114,16 @@ impl Tracker {
             if let Ask::Approval(approval) = ask {
                 self.turns.with_running(|running| running.deny(approval.tool));
             }
-            return self.out.actions.push(Action::Resolve { key, decision: Decision::Deny });
+            return self.tell(asker, Decision::Deny);
+        }
+        let subject = match &ask {
+            Ask::Approval(approval) if approval.allowable => {
+                Some(Subject::of(approval, circumstances, matches!(asker, Asker::Policy(_))))
+            }
+            _ => None,
+        };
+        if let Some(granted) = subject.as_ref().and_then(|subject| self.requests.grants.decide(subject)) {
+            return self.tell(asker, granted);
         }
 
         self.requests.last_id += 1;
@@ -90,7 +142,7 @@ impl Tracker {
         self.out.emit(turn, EventKind::InputRequest { request: Box::new(request.clone()), task: task.clone() });
         let listed = OpenRequest { request, turn, task, state: RequestState::Pending };
         let deadline = self.now.checked_add(self.config.timeouts.input);
-        self.requests.open.insert(id, Entry { key, listed, deadline });
+        self.requests.open.insert(id, Entry { asker, subject, listed, deadline });
         if matches!(self.phase, Phase::Finishing) {
             self.deny_request(id, Resolution::Dismissed);
         }
@@ -118,18 +170,37 @@ impl Tracker {
         );
         if reply == Reply::Dismiss {
             self.deny_request(id, Resolution::Dismissed);
-        } else {
-            entry.listed.state = RequestState::Answering;
-            entry.deadline = self.now.checked_add(self.config.timeouts.confirmation);
-            self.tell_agent(id, decision);
+            return Ok(());
+        }
+        entry.listed.state = RequestState::Answering;
+        entry.deadline = self.now.checked_add(self.config.timeouts.confirmation);
+        let is_the_policys = matches!(entry.asker, Asker::Policy(_));
+        match (entry.subject.take(), reply) {
+            (Some(subject), Reply::AllowForSession) => self.requests.grants.add(subject, None),
+            (Some(subject), Reply::AllowEdited { input, for_session: true }) => {
+                self.requests.grants.add(subject, Some(input));
+            }
+            _ => {}
+        }
+        self.tell_asker(id, decision);
+        if is_the_policys {
+            self.resolve(id, Resolution::Answered);
         }
         Ok(())
     }
 
-    pub(super) fn input_closed(&mut self, key: &str, reason: Resolution) {
-        if let Some((&id, entry)) = self.requests.open.iter().find(|(_, entry)| entry.key == key) {
-            let unanswered = reason == Resolution::Answered && entry.listed.state == RequestState::Pending;
+    pub(super) fn input_closed(&mut self, key: String, reason: Resolution) {
+        if let Some(id) = self.request_of(&Asker::Agent(key)) {
+            let is_pending = self.requests.open[&id].listed.state == RequestState::Pending;
+            let unanswered = reason == Resolution::Answered && is_pending;
             self.resolve(id, if unanswered { Resolution::BackendClosed } else { reason });
+        }
+    }
+
+    /// The call that the policy asked about has ended without a person's answer.
+    pub(super) fn close_request_of_call(&mut self, call: HostCallId, reason: Resolution) {
+        if let Some(id) = self.request_of(&Asker::Policy(call)) {
+            self.resolve(id, reason);
         }
     }
 
@@ -141,7 +212,7 @@ impl Tracker {
     }
 
     pub(super) fn deny_request(&mut self, id: RequestId, reason: Resolution) {
-        self.tell_agent(id, Decision::Deny);
+        self.tell_asker(id, Decision::Deny);
         self.resolve(id, reason);
     }
 
@@ -161,14 +232,21 @@ impl Tracker {
         }
     }
 
-    fn tell_agent(&mut self, id: RequestId, decision: Decision) {
+    fn tell_asker(&mut self, id: RequestId, decision: Decision) {
         let Some(entry) = self.requests.open.get(&id) else {
             return;
         };
-        if let (Decision::Deny, Some(approval)) = (&decision, entry.listed.request.approval()) {
+        if let Some(approval) = entry.listed.request.approval().filter(|_| decision.is_denial()) {
             self.turns.with_running(|running| running.deny(approval.tool.clone()));
         }
-        self.out.actions.push(Action::Resolve { key: entry.key.clone(), decision });
+        self.tell(entry.asker.clone(), decision);
+    }
+
+    fn tell(&mut self, asker: Asker, decision: Decision) {
+        match asker {
+            Asker::Agent(key) => self.out.actions.push(Action::Resolve { key, decision }),
+            Asker::Policy(call) => self.clear_call(call, clearance_for(decision)),
+        }
     }
 
     fn resolve(&mut self, id: RequestId, reason: Resolution) {
@@ -179,5 +257,14 @@ impl Tracker {
             }
             self.out.emit(listed.turn, EventKind::InputResolved { request: id, reason, task: listed.task });
         }
+    }
+}
+
+fn clearance_for(decision: Decision) -> Clearance {
+    match decision {
+        Decision::Allow => Clearance::Allow { input: None, by_person: true },
+        Decision::AllowEdited(input) => Clearance::Allow { input: Some(input), by_person: true },
+        Decision::DenyWith(reason) => Clearance::Deny(reason),
+        Decision::Deny | Decision::Answers(_) => Clearance::Deny("The user did not allow this.".to_owned()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
-use super::{Config, Snapshot, Tracker, outbox::Outbox, requests::Requests, turns::Turns};
+use super::{Config, Snapshot, Tracker, host_calls::HostCalls, outbox::Outbox, requests::Requests, turns::Turns};
 use crate::messages::{Fault, State, TaskStart};
 
 impl Tracker {
@@ -31,11 +31,13 @@ impl Tracker {
         self.agent.is_saved = snapshot.is_saved;
         self.agent.was_prompted = snapshot.last_turn > self.config.numbering_base;
         self.agent.spent_usd = snapshot.spent_usd;
-        self.turns = Turns::counting_from(snapshot.last_turn);
+        self.turns = Turns::counting_from(snapshot.last_turn, snapshot.last_steer);
         self.turns.keys = snapshot.keys.clone();
         self.requests = Requests::counting_from(snapshot.last_request);
+        self.calls = HostCalls::counting_from(snapshot.last_call);
+        self.changes.made = snapshot.configuration.clone();
 
-        let State { turns, tasks, input_requests, orphans } = snapshot.state();
+        let State { turns, tasks, input_requests, orphans, calls, steers } = snapshot.state();
         for turn in turns {
             self.restore_turn(turn);
         }
@@ -44,6 +46,12 @@ impl Tracker {
         }
         for request in input_requests.unwrap_or_default() {
             self.requests.restore(request);
+        }
+        for call in calls {
+            self.calls.restore(call);
+        }
+        for steer in steers {
+            self.turns.steers.restore(steer);
         }
         for process in orphans.unwrap_or_default() {
             self.orphan_started(process);

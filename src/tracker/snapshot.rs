@@ -1,11 +1,11 @@
 //! The state of a session at some point of its stream, worked out from the events up to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::keys::PromptKeys;
 use crate::messages::{
-    Ack, Counts, Event, EventKind, OpenRequest, OpenTask, OpenTurn, Outcome, Process, RequestId, RequestState, State,
-    TaskId, TurnId, TurnRef, TurnState,
+    Ack, CommandKind, Configuration, Counts, Event, EventKind, HostCallId, OpenCall, OpenRequest, OpenTask, OpenTurn,
+    Outcome, Process, RequestId, RequestState, State, SteerId, Steered, TaskId, TurnId, TurnKind, TurnRef, TurnState,
 };
 
 /// A fold of a session's events: what is open after them, and how far the numbering has come.
@@ -19,6 +19,9 @@ pub struct Snapshot {
     pub(super) session_id: Option<String>,
     pub(super) last_turn: u64,
     pub(super) last_request: u64,
+    pub(super) last_steer: u64,
+    pub(super) last_call: u64,
+    pub(super) configuration: Configuration,
     pub(super) keys: PromptKeys,
     pub(super) spent_usd: f64,
     /// Whether the model has answered, so that the agent has the conversation in its history.
@@ -27,12 +30,16 @@ pub struct Snapshot {
     tasks: BTreeMap<TaskId, OpenTask>,
     requests: BTreeMap<RequestId, OpenRequest>,
     orphans: BTreeMap<u32, Process>,
+    calls: BTreeMap<HostCallId, OpenCall>,
+    steers: BTreeSet<SteerId>,
+    /// The open turns that steers have become, which run before the others.
+    requeued: BTreeSet<TurnId>,
 }
 
 impl Snapshot {
     /// The state before the first event of a session whose numbers count up from this one.
     pub(crate) fn starting_at(base: u64) -> Self {
-        Self { seq: base, last_turn: base, last_request: base, ..Self::default() }
+        Self { seq: base, last_turn: base, last_request: base, last_steer: base, last_call: base, ..Self::default() }
     }
 
     /// The `seq` of the last event.
@@ -56,6 +63,7 @@ impl Snapshot {
             (EventKind::Text { .. } | EventKind::ToolUse(_), _) => self.is_saved = true,
             (EventKind::TurnEnd(end), Some(turn)) => {
                 self.turns.remove(&turn.id);
+                self.requeued.remove(&turn.id);
                 self.spent_usd += end.usage.cost_usd.unwrap_or(0.0);
                 self.is_saved |= end.outcome == Outcome::Success;
             }
@@ -70,17 +78,43 @@ impl Snapshot {
                 self.requests.insert(request.id, open);
             }
             (EventKind::InputResolved { request, .. }, _) => _ = self.requests.remove(request),
+            (EventKind::ToolCall { call, .. }, _) => self.note_call(OpenCall::Tool(*call.clone())),
+            (EventKind::HookCall { call, .. }, _) => self.note_call(OpenCall::Hook(*call.clone())),
+            (EventKind::CallEnd { call, .. }, _) => _ = self.calls.remove(call),
+            (EventKind::Steered(steered), _) => self.note_steered(steered),
+            (EventKind::Configured { change, .. }, _) => self.configuration.update(*change.clone()),
             (EventKind::OrphanStart { process }, _) => _ = self.orphans.insert(process.pid, process.clone()),
             (EventKind::OrphanEnd(end), _) => _ = self.orphans.remove(&end.process.pid),
             _ => {}
         }
     }
 
+    fn note_call(&mut self, call: OpenCall) {
+        self.last_call = self.last_call.max(call.id().0);
+        self.calls.insert(call.id(), call);
+    }
+
+    fn note_steered(&mut self, steered: &Steered) {
+        self.steers.remove(&steered.steer);
+        if let Some(id) = steered.as_turn {
+            self.last_turn = self.last_turn.max(id.0);
+            self.requeued.insert(id);
+            self.note_queued(TurnRef { id, kind: TurnKind::User });
+        }
+    }
+
+    fn note_queued(&mut self, turn: TurnRef) {
+        self.turns.entry(turn.id).or_insert(OpenTurn { turn, state: TurnState::Queued, caused_by: None });
+    }
+
     fn note_ack(&mut self, ack: &Ack, turn: Option<TurnRef>) {
         if let Some(id) = ack.request {
             self.requests.entry(id).and_modify(|open| open.state = RequestState::Answering);
-        } else if let Some(turn) = turn.filter(|_| !ack.repeated) {
-            self.turns.entry(turn.id).or_insert(OpenTurn { turn, state: TurnState::Queued, caused_by: None });
+        } else if let Some(steer) = ack.steer {
+            self.last_steer = self.last_steer.max(steer.0);
+            self.steers.insert(steer);
+        } else if let Some(turn) = turn.filter(|_| ack.command == CommandKind::Submit && !ack.repeated) {
+            self.note_queued(turn);
             if let Some(key) = &ack.key {
                 self.keys.add(key.clone(), turn.id);
             }
@@ -90,12 +124,14 @@ impl Snapshot {
     /// Everything that is open.
     pub fn state(&self) -> State {
         let mut turns = Vec::from_iter(self.turns.values().cloned());
-        turns.sort_by_key(|open| open.state != TurnState::Running);
+        turns.sort_by_key(|open| (open.state != TurnState::Running, !self.requeued.contains(&open.turn.id)));
         State {
             turns,
             tasks: self.tasks.values().cloned().collect(),
             input_requests: self.counts.input.map(|_| self.requests.values().cloned().collect()),
             orphans: self.counts.orphan.map(|_| self.orphans.values().cloned().collect()),
+            calls: self.calls.values().cloned().collect(),
+            steers: self.steers.iter().copied().collect(),
         }
     }
 

@@ -157,6 +157,7 @@ impl Tracker {
     }
 
     fn end_task(&mut self, end: TaskEnd) {
+        self.cancel_calls_of_task(&end.task.id);
         self.close_requests_of_task(&end.task);
         let tasks = &mut self.tasks;
         tasks.live.remove(&end.task.id);

@@ -1,26 +1,29 @@
-//! Turns: the queue, the one prompt in flight, and the one running turn.
+//! Turns: from a prompt to the queue, to the one prompt in flight, and to the one running turn.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeSet, HashSet},
     path::PathBuf,
     time::{Duration, Instant},
 };
 
-use super::{Tracker, keys::PromptKeys};
-use crate::messages::{
-    Ack, Action, Basis, CommandKind, Content, ContextUse, Ending, ErrorCode, EventKind, Fault, OpenTurn, Outcome,
-    Prompt, Resolution, TaskId, Ticket, ToolResult, TurnId, TurnKind, TurnRef, TurnState, Usage,
+use super::{
+    Tracker,
+    keys::PromptKeys,
+    queue::{Lane, Queue},
+    steers::Steers,
+    structured,
 };
-
-pub(super) const MAX_QUEUED_PROMPTS: usize = 100_000;
-const MAX_QUEUED_BYTES: usize = 256 << 20;
+use crate::messages::{
+    Ack, Action, Basis, CommandKind, Content, ContextUse, Ending, ErrorCode, EventKind, Failure, Fault, Feature,
+    OpenTurn, Outcome, Prompt, Resolution, Schema, TaskId, Ticket, ToolResult, TurnId, TurnKind, TurnRef, TurnState,
+    Usage,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Turns {
     last_id: u64,
-    /// In the order of their ids, which is the order of submission.
-    queue: BTreeMap<TurnId, Prompt>,
-    queued_bytes: usize,
+    pub(super) queue: Queue,
+    pub(super) steers: Steers,
     pub(super) keys: PromptKeys,
     pub(super) sent: Option<Sent>,
     pub(super) running: Option<Running>,
@@ -36,6 +39,7 @@ pub(super) struct Sent {
     id: TurnId,
     pub(super) at: Instant,
     pub(super) cancelled: bool,
+    schema: Option<Box<Schema>>,
 }
 
 #[derive(Debug)]
@@ -56,6 +60,12 @@ pub(super) struct Running {
     pub(super) interrupted: bool,
     /// Why and when we gave up on it. It ends that way once the agent has stopped.
     pub(super) given_up: Option<(Ending, Instant)>,
+    /// The schema of its prompt.
+    schema: Option<Box<Schema>>,
+    /// How often the host's hook has made it go on.
+    pub(super) continuations: u32,
+    /// Why it would be no success if it ended now, by the last word of that hook.
+    pub(super) unfinished: Option<String>,
 }
 
 impl Running {
@@ -78,8 +88,8 @@ fn user(id: TurnId) -> TurnRef {
 }
 
 impl Turns {
-    pub(super) fn counting_from(last_id: u64) -> Self {
-        Self { last_id, ..Self::default() }
+    pub(super) fn counting_from(last_id: u64, last_steer: u64) -> Self {
+        Self { last_id, steers: Steers::counting_from(last_steer), ..Self::default() }
     }
 
     /// The `user` and `unowned` counts.
@@ -88,8 +98,20 @@ impl Turns {
         (self.queue.len() as u32 + u32::from(self.sent.is_some()) + runs(TurnKind::User), runs(TurnKind::Unowned))
     }
 
+    /// Whether no turn is open, and no steer can still become one.
     pub(super) fn is_empty(&self) -> bool {
-        self.counts() == (0, 0)
+        self.counts() == (0, 0) && self.steers.len() == 0
+    }
+
+    /// Whether the agent has nothing of ours that it works on, or may begin on.
+    pub(super) fn is_between_turns(&self) -> bool {
+        self.running.is_none() && self.sent.is_none() && self.steers.last_sent_at().is_none()
+    }
+
+    /// Names the turn, unless it has ended.
+    pub(super) fn open_ref(&self, id: TurnId) -> Option<TurnRef> {
+        let is_waiting = self.sent.as_ref().is_some_and(|sent| sent.id == id) || self.queue.contains(id);
+        if is_waiting { Some(user(id)) } else { self.running_ref().filter(|turn| turn.id == id) }
     }
 
     pub(super) fn running_ref(&self) -> Option<TurnRef> {
@@ -117,10 +139,10 @@ impl Turns {
     }
 
     fn waiting(&self) -> impl Iterator<Item = TurnId> {
-        self.sent.iter().map(|sent| sent.id).chain(self.queue.keys().copied())
+        self.sent.iter().map(|sent| sent.id).chain(self.queue.ids())
     }
 
-    fn next_id(&mut self) -> TurnId {
+    pub(super) fn next_id(&mut self) -> TurnId {
         self.last_id += 1;
         TurnId(self.last_id)
     }
@@ -129,6 +151,12 @@ impl Turns {
 impl Tracker {
     pub(super) fn submit(&mut self, mut prompt: Prompt) -> Result<TurnId, Fault> {
         prompt.check_not_blank()?;
+        if !prompt.images.is_empty() {
+            self.require(Feature::Images)?;
+        }
+        if prompt.schema.is_some() {
+            self.require(Feature::TurnSchema)?;
+        }
         let key = prompt.key.take();
         if let Some(key) = &key
             && let Some(first) = self.turns.keys.find(key)?
@@ -137,19 +165,14 @@ impl Tracker {
             self.out.emit(Some(user(first)), ack.into());
             return Ok(first);
         }
-        let queued_bytes = self.turns.queued_bytes + prompt.size();
-        if self.turns.queue.len() >= MAX_QUEUED_PROMPTS || queued_bytes > MAX_QUEUED_BYTES {
-            let limit = format!("{MAX_QUEUED_PROMPTS} prompts or {} MiB", MAX_QUEUED_BYTES >> 20);
-            return Err(Fault::new(ErrorCode::TooLarge, format!("the queue holds at most {limit}")));
-        }
+        self.turns.queue.check_room_for(prompt.size())?;
         let id = self.turns.next_id();
         let altered = std::mem::take(&mut prompt.altered);
-        self.turns.queued_bytes = queued_bytes;
         if let Some(key) = &key {
             self.turns.keys.add(key.clone(), id);
         }
         let ack = Ack { prompt: Some(prompt.text.clone()), key, altered, ..Ack::of(CommandKind::Submit) };
-        self.turns.queue.insert(id, prompt);
+        self.turns.queue.push(Lane::Submitted, id, prompt);
         self.out.emit(Some(user(id)), ack.into());
         Ok(id)
     }
@@ -158,41 +181,49 @@ impl Tracker {
     pub(super) fn restore_turn(&mut self, open: OpenTurn) {
         match open.state {
             TurnState::Running => self.start(open.turn, open.caused_by),
-            TurnState::Queued => _ = self.turns.queue.insert(open.turn.id, Prompt::default()),
+            TurnState::Queued => self.turns.queue.push(Lane::Submitted, open.turn.id, Prompt::default()),
+        }
+    }
+
+    pub(super) fn check_turn_exists(&self, id: TurnId) -> Result<(), Fault> {
+        match (self.config.numbering_base + 1..=self.turns.last_id).contains(&id.0) {
+            true => Ok(()),
+            false => Err(Fault::new(ErrorCode::NotOpen, format!("no turn '{id}'"))),
         }
     }
 
     pub(super) fn cancel(&mut self, id: TurnId) -> Result<(), Fault> {
-        let ack = EventKind::from(Ack::of(CommandKind::Cancel));
-        if let Some(prompt) = self.turns.queue.remove(&id) {
-            self.turns.queued_bytes -= prompt.size();
-            self.out.emit(Some(user(id)), ack);
+        self.check_turn_exists(id)?;
+        let Some(turn) = self.turns.open_ref(id) else {
+            return Err(Fault::new(ErrorCode::NotOpen, format!("{id} has already ended")));
+        };
+        self.out.emit(Some(turn), Ack::of(CommandKind::Cancel).into());
+        self.turns.steers.note_cancel(id);
+        if self.turns.queue.remove(id).is_some() {
             self.end_unstarted(id, Ending::cancelled(Basis::WITHDRAWN));
         } else if let Some(sent) = self.turns.sent.as_mut().filter(|sent| sent.id == id) {
             sent.cancelled = true;
-            self.out.emit(Some(user(id)), ack);
-        } else if let Some(turn) = self.turns.running_ref().filter(|turn| turn.id == id) {
-            self.out.emit(Some(turn), ack);
-            self.interrupt();
-        } else if (self.config.numbering_base + 1..=self.turns.last_id).contains(&id.0) {
-            return Err(Fault::new(ErrorCode::NotOpen, format!("{id} has already ended")));
         } else {
-            return Err(Fault::new(ErrorCode::NotOpen, format!("no turn '{id}'")));
+            self.interrupt();
         }
         Ok(())
     }
 
     pub(super) fn deliver_next(&mut self) {
-        if self.turns.running.is_none()
-            && self.turns.sent.is_none()
+        while self.turns.is_between_turns()
+            && self.changes.are_settled()
             && self.agent.takes_prompts()
             && self.permit_allows_delivery()
-            && let Some((id, prompt)) = self.turns.queue.pop_first()
+            && let Some((id, prompt)) = self.turns.queue.pop()
         {
-            self.turns.queued_bytes -= prompt.size();
+            if let Some(refusal) = self.changes.refusal.take() {
+                let error = format!("the prompt was not run on the old settings: {refusal}");
+                self.end_unstarted(id, Ending::failed(Basis::ERROR, Failure::Undelivered, error));
+                continue;
+            }
             self.agent.is_used = true;
             self.agent.was_prompted = true;
-            self.turns.sent = Some(Sent { id, at: self.now, cancelled: false });
+            self.turns.sent = Some(Sent { id, at: self.now, cancelled: false, schema: prompt.schema.clone() });
             self.out.actions.push(Action::Deliver(Ticket(id.0), prompt));
         }
     }
@@ -202,6 +233,14 @@ impl Tracker {
             // We had given up on that prompt, so what the agent does with it is its own turn.
             return self.open_unowned(None);
         };
+        self.begin_user_turn(sent.id, sent.schema);
+        if sent.cancelled {
+            self.interrupt();
+        }
+    }
+
+    /// A turn of the agent's own that is running goes on as this one.
+    pub(super) fn begin_user_turn(&mut self, id: TurnId, schema: Option<Box<Schema>>) {
         let inherited_tools = self.turns.running.as_mut().map(|running| std::mem::take(&mut running.open_tools));
         // A turn that was being stopped did not succeed by taking in a prompt.
         let was_stopped = self.turns.running.as_ref().is_some_and(|running| running.interrupted);
@@ -210,11 +249,11 @@ impl Tracker {
         } else {
             Ending::success(Basis::MERGED)
         });
-        self.start(user(sent.id), None);
-        self.turns.with_running(|running| running.open_tools = inherited_tools.unwrap_or_default());
-        if sent.cancelled {
-            self.interrupt();
-        }
+        self.start(user(id), None);
+        self.turns.with_running(|running| {
+            running.open_tools = inherited_tools.unwrap_or_default();
+            running.schema = schema;
+        });
     }
 
     pub(super) fn prompt_refused(&mut self, ticket: Ticket, ending: Ending) {
@@ -260,8 +299,16 @@ impl Tracker {
         self.out.emit(Some(running.turn), content.into());
     }
 
-    pub(super) fn turn_ended(&mut self, ending: Ending) {
+    pub(super) fn turn_ended(&mut self, mut ending: Ending) {
         self.turns.ends_seen += 1;
+        if let Some(running) = &mut self.turns.running {
+            if let Some(why) = running.unfinished.take().filter(|_| ending.0.outcome == Outcome::Success) {
+                ending.0.fail(Failure::Halted, why);
+            }
+            if let Some(schema) = running.schema.as_deref().or(self.config.schema.as_ref()) {
+                structured::judge(&mut ending.0, schema);
+            }
+        }
         self.end_running(ending);
     }
 
@@ -282,8 +329,7 @@ impl Tracker {
     }
 
     pub(super) fn end_queued_turns(&mut self, ending: &Ending) {
-        self.turns.queued_bytes = 0;
-        for id in std::mem::take(&mut self.turns.queue).into_keys() {
+        while let Some((id, _)) = self.turns.queue.pop() {
             self.end_unstarted(id, ending.clone());
         }
     }
@@ -304,6 +350,9 @@ impl Tracker {
             heard_at: self.now,
             interrupted: false,
             given_up: None,
+            schema: None,
+            continuations: 0,
+            unfinished: None,
         });
     }
 
@@ -313,7 +362,7 @@ impl Tracker {
         }
     }
 
-    fn interrupt(&mut self) {
+    pub(super) fn interrupt(&mut self) {
         let Some(running) = self.turns.running.as_mut().filter(|running| !running.interrupted) else {
             return;
         };
@@ -322,6 +371,7 @@ impl Tracker {
         let turn = running.turn;
         // The interrupt goes first: after a bare refusal the agent would carry on with its next step.
         self.interrupt_agent();
+        self.cancel_calls_of_turn(turn);
         self.deny_requests(|request| request.turn == Some(turn), Resolution::Cancelled);
     }
 
@@ -329,7 +379,12 @@ impl Tracker {
         let Some(turn) = self.turns.running_ref() else {
             return;
         };
+        // A script of the model's can outlast a turn that succeeds, and still waits for its tool.
+        if ending.0.outcome != Outcome::Success {
+            self.cancel_calls_of_turn(turn);
+        }
         self.close_requests_of_turn(turn);
+        self.release_held_steers(turn.id);
         let Some(running) = self.turns.running.take() else {
             return;
         };
@@ -354,6 +409,7 @@ impl Tracker {
     }
 
     fn end_unstarted(&mut self, id: TurnId, Ending(end): Ending) {
+        self.release_held_steers(id);
         self.out.emit(Some(user(id)), EventKind::TurnEnd(end));
     }
 }

@@ -322,7 +322,9 @@ impl DialectActor {
                 }
                 None
             }
-            Observation::Failed(fault) | Observation::Error(fault) => Some(&mut fault.message),
+            Observation::Failed(fault) | Observation::Error(fault) | Observation::Configured(Err(fault)) => {
+                Some(&mut fault.message)
+            }
             Observation::Notice(notice) => Some(&mut notice.text),
             Observation::TurnEnded(ending) | Observation::PromptRefused(_, ending) => ending.0.error.as_mut(),
             _ => None,

@@ -15,7 +15,7 @@ use crate::{
         message,
         runtime::run_blocking,
     },
-    messages::{ErrorCode, Fault, Observation, Observations},
+    messages::{Configuration, ErrorCode, Fault, Observation, Observations},
     tracker::Start,
 };
 
@@ -40,7 +40,8 @@ impl TrackerActor {
         self.is_preparing = true;
         let planned = self.first_agent.take().filter(|agent| agent.planned_at.elapsed() < PLAN_STAYS_FRESH);
         let tracker = ctx.address();
-        actix::spawn(async move { tracker.do_send(PreparationEnded(prepare(planned, planner, start).await)) });
+        let prepared = prepare(planned, planner, start, self.tracker.configuration().clone());
+        actix::spawn(async move { tracker.do_send(PreparationEnded(prepared.await)) });
     }
 
     /// A session that ends while its agent is prepared has no process to wait for.
@@ -61,11 +62,17 @@ impl TrackerActor {
     }
 }
 
-async fn prepare(planned: Option<AgentSpec>, planner: Planner, start: Start) -> Result<Prepared, Fault> {
+async fn prepare(
+    planned: Option<AgentSpec>,
+    planner: Planner,
+    start: Start,
+    changed: Configuration,
+) -> Result<Prepared, Fault> {
     let plan = || {
         let planner = planner.clone();
         let start = start.clone();
-        run_blocking(move || planner(start))
+        let changed = changed.clone();
+        run_blocking(move || planner(start, &changed))
     };
     let spec = match planned {
         Some(spec) => spec,

@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 pub(crate) mod abandon;
 mod conversation;
+pub(crate) mod host;
 mod launch;
 pub(crate) mod output;
 pub(crate) mod permit;
@@ -35,8 +36,9 @@ use crate::{
         pauses::Pauses,
     },
     dialects::Provider,
+    host::{Closures, Runner},
     journal::{Journal, Reader, credits::Credits},
-    messages::Fault,
+    messages::{Configuration, Fault},
     tracker::{Config, Start, Tracker},
 };
 
@@ -44,7 +46,7 @@ use crate::{
 const MAILBOX: usize = 16;
 
 /// Plans each of a session's agents. It holds the driver, and so keeps an isolated agent's temporary home.
-pub(crate) type Planner = Arc<dyn Fn(Start) -> Result<agent::AgentSpec, Fault> + Send + Sync>;
+pub(crate) type Planner = Arc<dyn Fn(Start, &Configuration) -> Result<agent::AgentSpec, Fault> + Send + Sync>;
 
 /// Everything that is decided before a session starts.
 #[derive(Clone)]
@@ -55,6 +57,7 @@ pub(crate) struct SessionSpec {
     /// What to lock while the credential is in use.
     pub(crate) lock: Option<PathBuf>,
     pub(crate) config: Config,
+    pub(crate) closures: Closures,
     pub(crate) keep_orphans: bool,
 }
 
@@ -96,7 +99,7 @@ pub(crate) fn start(
     pool: Option<InPool>,
     runtime: &Runtime,
 ) -> io::Result<ClientEnds> {
-    let SessionSpec { provider, planner, cwd, lock, config, keep_orphans } = spec;
+    let SessionSpec { provider, planner, cwd, lock, config, closures, keep_orphans } = spec;
     let span = tracing::info_span!("session", key = config.key, agent = config.agent, cwd = %cwd.display());
     let (pool_link, server) = pool.map_or((None, None), |pool| (Some(pool.link), pool.server));
     let (journal, reader) = Journal::new(config.numbering_base);
@@ -116,6 +119,7 @@ pub(crate) fn start(
         let actor = TrackerActor {
             grace: config.timeouts.grace,
             tracker: Tracker::new(config, Instant::now(), SystemTime::now()),
+            host: Runner::new(closures),
             provider,
             keep_orphans,
             credits,

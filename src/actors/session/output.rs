@@ -7,15 +7,15 @@ use tokio::sync::watch;
 
 use crate::{
     actors::{group::ActorGroup, message},
-    journal::{Journal, TurnEndSender, credits::Credit},
-    messages::{ErrorCode, Event, EventKind, Fault, Ready, TurnId},
-    tracker::{Config, Tracker},
+    journal::{Interest, Journal, credits::Credit},
+    messages::{ErrorCode, Event, EventKind, Fault, Ready},
+    tracker::{Accepted, Config, Tracker},
 };
 
 pub(crate) enum Publish {
     /// The events of one cause, with the credit for the bytes that they came from.
     Events(Vec<Event>, Option<Credit>),
-    Await(TurnId, TurnEndSender),
+    Follow(Accepted, Interest),
     Closed(Result<(), Fault>),
 }
 message!(Publish);
@@ -23,7 +23,7 @@ message!(Publish);
 /// The milestones of a session, for handles to wait on.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Milestones {
-    /// Its `session_id` is kept current.
+    /// Its `session_id` and `permissions` are kept current.
     pub(crate) ready: Option<Ready>,
     pub(crate) closed: Option<Result<(), Fault>>,
 }
@@ -50,6 +50,11 @@ impl Output {
             EventKind::Session { session_id } => self.milestones.send_modify(|milestones| {
                 if let Some(ready) = &mut milestones.ready {
                     ready.session_id.clone_from(session_id);
+                }
+            }),
+            EventKind::Configured { permissions, .. } => self.milestones.send_modify(|milestones| {
+                if let Some(ready) = &mut milestones.ready {
+                    ready.permissions.clone_from(permissions);
                 }
             }),
             _ => {}
@@ -84,7 +89,7 @@ impl Handler<Publish> for Output {
     fn handle(&mut self, publish: Publish, _: &mut Context<Self>) {
         match publish {
             Publish::Events(events, credit) => self.append(events, credit),
-            Publish::Await(turn, sender) => self.journal.send_end_of(turn, sender),
+            Publish::Follow(accepted, interest) => self.journal.follow(&accepted, interest),
             Publish::Closed(result) => {
                 self.milestones.send_modify(|milestones| milestones.closed = Some(result));
                 self.group.stop();

@@ -24,8 +24,9 @@ use crate::{
         pauses::Pauses,
     },
     dialects::{self, Provider},
+    host::Runner,
     journal::{
-        TurnEndSender,
+        Interest,
         credits::{Credit, Credits},
     },
     messages::{Command, Envelope, Event, Fault, Observation, Observations},
@@ -40,8 +41,7 @@ const FINISHED_GRACE: Duration = Duration::from_secs(2);
 pub(crate) struct ClientCommand {
     pub(crate) envelope: Envelope,
     pub(crate) reply: oneshot::Sender<Result<Accepted, Fault>>,
-    /// Gets the ending of the turn that a prompt becomes.
-    pub(crate) ended: Option<TurnEndSender>,
+    pub(crate) interest: Interest,
 }
 /// What a dialect saw, with the credit for the bytes that it came from.
 pub(crate) struct Observed(pub(crate) Observations, pub(crate) Option<Credit>);
@@ -62,6 +62,7 @@ impl Message for Command {
 pub(crate) struct TrackerActor {
     pub(crate) tracker: Tracker,
     pub(crate) provider: Arc<dyn Provider>,
+    pub(crate) host: Runner,
     pub(crate) keep_orphans: bool,
     pub(crate) grace: Duration,
     pub(crate) credits: Credits,
@@ -83,7 +84,7 @@ pub(crate) struct TrackerActor {
 
 impl TrackerActor {
     /// The time to give the tracker, which is first told the date, and of any pause that has just ended.
-    fn now(&mut self) -> Instant {
+    pub(super) fn now(&mut self) -> Instant {
         let now = Instant::now();
         self.tracker.set_wall_clock(now, SystemTime::now());
         if let Some(pause) = self.pauses.look(now) {
@@ -120,6 +121,7 @@ impl TrackerActor {
             return ctx.wait(dropped.into_actor(self).map(|_, this, ctx| this.publish(events, credit, ctx)));
         }
         self.direct_agent(ctx);
+        self.direct_host(ctx);
         if let Some(pool_link) = &self.pool_link {
             pool_link.register_ids(&events);
         }
@@ -172,17 +174,14 @@ impl TrackerActor {
     fn command(
         &mut self,
         mut envelope: Envelope,
-        ended: Option<TurnEndSender>,
+        interest: Interest,
         ctx: &mut Context<Self>,
     ) -> Result<Accepted, Fault> {
-        envelope.command = match envelope.command {
-            Ok(Command::Submit(prompt)) => dialects::prepare(&*self.provider, prompt).map(Command::Submit),
-            other => other,
-        };
+        envelope.command = envelope.command.and_then(|command| dialects::prepare_command(&*self.provider, command));
         let now = self.now();
         let result = self.tracker.handle_command(envelope, now);
-        if let (Ok(Accepted::Turn(turn)), Some(ended)) = (&result, ended) {
-            self.output.do_send(Publish::Await(*turn, ended));
+        if let Some(accepted) = result.as_ref().ok().filter(|_| !interest.is_empty()) {
+            self.output.do_send(Publish::Follow(accepted.clone(), interest));
         }
         let events = self.tracker.take_events();
         let credit = self.credits.charge(events.iter().map(Event::weight).sum());
@@ -202,8 +201,8 @@ impl Actor for TrackerActor {
 impl Handler<ClientCommand> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, ClientCommand { envelope, reply, ended }: ClientCommand, ctx: &mut Context<Self>) {
-        _ = reply.send(self.command(envelope, ended, ctx));
+    fn handle(&mut self, ClientCommand { envelope, reply, interest }: ClientCommand, ctx: &mut Context<Self>) {
+        _ = reply.send(self.command(envelope, interest, ctx));
     }
 }
 
@@ -211,7 +210,7 @@ impl Handler<Command> for TrackerActor {
     type Result = Result<Accepted, Fault>;
 
     fn handle(&mut self, command: Command, ctx: &mut Context<Self>) -> Self::Result {
-        self.command(command.into(), None, ctx)
+        self.command(command.into(), Interest::default(), ctx)
     }
 }
 

@@ -1,14 +1,15 @@
 //! `turnwise session`: the wire on stdin and stdout.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::error::{ContextKind, ErrorKind};
 use turnwise::{
-    ErrorCode, Fault, ForSession, Request, RunError,
+    ErrorCode, Fault, ForSession, Request, RunError, ToolSpec,
+    messages::{Handler, HostOptions},
     stdio::{self, Front, SessionEnd},
 };
 
-use crate::{exit::Exit, flags::Flags};
+use crate::{exit::Exit, flags::Flags, text::Text};
 
 const EXIT_STATUSES: &str = "Exit status: 0 finished, 2 refused, 4 outage, 130 interrupted";
 
@@ -19,6 +20,41 @@ const EXIT_STATUSES: &str = "Exit status: 0 finished, 2 refused, 4 outage, 130 i
 pub struct Args {
     #[command(flatten)]
     flags: Flags,
+    #[command(flatten)]
+    host: HostFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The client's own code")]
+struct HostFlags {
+    /// Add tools that the client answers: a JSON list, each with a "name", a "description" and an "input_schema" (repeatable)
+    #[arg(long, value_name = "FILE")]
+    tools: Vec<PathBuf>,
+    /// Send a `hook_call` at this point, and wait for the `hook_reply` (repeatable)
+    #[arg(long, value_name = "POINT")]
+    hook: Vec<HookPoint>,
+    /// How often the hook at the stop may make one turn go on [default: 8]
+    #[arg(long, value_name = "N", requires = "hook")]
+    max_continuations: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum HookPoint {
+    #[value(alias = "after_tool")]
+    AfterTool,
+    Stop,
+}
+
+impl HostFlags {
+    fn add_to(&self, host: &mut HostOptions) -> Result<(), Fault> {
+        for path in &self.tools {
+            host.tools.extend(Text::file(path)?.json::<Vec<ToolSpec>>()?);
+        }
+        host.after_tool = self.hook.contains(&HookPoint::AfterTool).then_some(Handler::Client);
+        host.at_stop = self.hook.contains(&HookPoint::Stop).then_some(Handler::Client);
+        host.max_continuations = self.max_continuations.unwrap_or(host.max_continuations);
+        Ok(())
+    }
 }
 
 struct SessionFront;
@@ -36,11 +72,12 @@ impl Front for SessionFront {
 }
 
 pub fn main(args: &Args) -> ExitCode {
-    stdio::serve::<SessionFront>(request(&args.flags))
+    stdio::serve::<SessionFront>(request(args))
 }
 
-fn request(flags: &Flags) -> Result<Request<ForSession>, Fault> {
+fn request(Args { flags, host }: &Args) -> Result<Request<ForSession>, Fault> {
     let mut options = flags.options()?;
+    host.add_to(&mut options.host)?;
     options.timeouts.turn = flags.limits.timeout;
     let driver = flags.driver()?;
     options.takes_input = flags.may_ask(&driver);

@@ -87,6 +87,8 @@ pub(super) fn verdict(input: &Value, decision: &Decision) -> Value {
     match decision {
         Decision::Allow => json!({ "behavior": "allow", "updatedInput": input }),
         Decision::Answers(answers) => json!({ "behavior": "allow", "updatedInput": with_answers(input, answers) }),
+        Decision::AllowEdited(input) => json!({ "behavior": "allow", "updatedInput": input }),
+        Decision::DenyWith(reason) => json!({ "behavior": "deny", "message": reason }),
         Decision::Deny => json!({ "behavior": "deny", "message": DENIAL }),
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::scope::Scope;
 use crate::{
     driver::{RunError, RunErrorKind, Verdict},
     messages::{
         ErrorCode, Event, EventKind, Failure, Fault, OrphanStatus, Outcome, Process, TaskId, TaskStart, TaskStatus,
-        TurnEnd, TurnKind, Usage,
+        TurnEnd, TurnId, TurnKind, Usage,
     },
 };
 
@@ -25,7 +26,9 @@ use crate::{
 /// ```
 #[derive(Debug, Default)]
 pub struct VerdictFold {
-    session_id: Option<String>,
+    /// Present if the verdict is of one prompt among others.
+    scope: Option<Scope>,
+    pub(in crate::driver) session_id: Option<String>,
     /// The running turn's last text, which stands for the answer of a turn that fails without one.
     last_text: String,
     usage: Usage,
@@ -47,8 +50,17 @@ pub struct VerdictFold {
 }
 
 impl VerdictFold {
+    /// The fold for one prompt of a session. Give it the events from that turn's first on.
+    pub(crate) fn of_turn(turn: TurnId) -> Self {
+        Self { scope: Some(Scope::of(turn)), ..Self::default() }
+    }
+
     /// Takes the next event. Returns true at the one that decides the run.
     pub fn note(&mut self, event: &Event) -> bool {
+        if self.scope.as_mut().is_some_and(|scope| !scope.admits(event)) {
+            // Another prompt's turn may be the one that seemed to have been woken for this prompt.
+            return matches!(event.kind, EventKind::TurnStart { .. }) && self.decide(event);
+        }
         match &event.kind {
             EventKind::Ready(ready) => self.session_id = Some(ready.session_id.clone()),
             EventKind::Session { session_id } => self.session_id = Some(session_id.clone()),
@@ -65,6 +77,7 @@ impl VerdictFold {
                 self.awaited.retain(|id| *id != end.task.id);
                 return self.decide(event);
             }
+            EventKind::Steered(_) => return self.decide(event),
             EventKind::OrphanStart { process } => _ = self.live_orphans.insert(process.pid),
             _ => {}
         }
@@ -95,11 +108,18 @@ impl VerdictFold {
             }
         }
         self.awaited.clone_from(&end.awaited);
+        self.awaited.retain(|task| self.scope.as_ref().is_none_or(|scope| scope.has_task(task)));
         let last_text = std::mem::take(&mut self.last_text);
         let answer = end.answer.clone().unwrap_or(last_text);
         let has_met_schema = self.last_end.as_ref().is_some_and(|earlier| earlier.structured.is_some());
         if has_met_schema && end.failure == Some(Failure::SchemaUnmet) {
             // A woken turn that only remarks on a task takes nothing away from the answer.
+            return;
+        }
+        let had_schema = has_met_schema
+            || self.last_end.as_ref().is_some_and(|earlier| earlier.failure == Some(Failure::SchemaUnmet));
+        if had_schema && end.outcome == Outcome::Success && end.structured.is_none() {
+            // The schema was for the prompt's turn alone, so a woken turn can neither meet it nor miss it.
             return;
         }
         if !answer.is_empty() {
@@ -121,7 +141,11 @@ impl VerdictFold {
         // A later turn may still meet the schema. Nothing undoes any other failure.
         let may_go_on = end.outcome == Outcome::Success || end.failure == Some(Failure::SchemaUnmet);
         let counts = event.outstanding;
-        let is_held = counts.user > 0 || counts.unowned > 0 || counts.agent > 0 || !self.awaited.is_empty();
+        let is_at_work = match &self.scope {
+            Some(scope) => scope.is_at_work(event),
+            None => counts.user > 0 || counts.unowned > 0 || counts.agent > 0 || counts.steer > 0,
+        };
+        let is_held = is_at_work || !self.awaited.is_empty();
         self.is_decided = !(may_go_on && is_held);
         self.is_decided
     }

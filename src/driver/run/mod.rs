@@ -1,6 +1,7 @@
 //! A run is a session with one prompt. This streams its events, and ends it when they amount to a verdict.
 
 mod fold;
+mod scope;
 
 use std::{
     pin::Pin,

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::trace;
 use crate::{
     driver::Session,
-    messages::{Command, Envelope, ErrorCode, Fault, Image, ImageSource},
+    messages::{Command, Envelope, ErrorCode, Fault, Image, ImageSource, Prompt, ToolOutput},
     sys::{
         blocking::Blocking,
         lines::{self, Frame, Framer, READ_SIZE},
@@ -63,6 +63,7 @@ fn outweighs_its_line(envelope: &Envelope) -> bool {
     match &envelope.command {
         Ok(Command::Status) => true,
         Ok(Command::Submit(prompt)) => !prompt.images.is_empty(),
+        Ok(Command::ToolReply { output, .. }) => !output.images.is_empty(),
         _ => false,
     }
 }
@@ -72,20 +73,27 @@ fn wait_for(reply: impl Future, session: &Session) {
     block_on(session.credits().room_for_replies());
 }
 
-/// Also reads the images that a `submit` names by path. The client started this process, so it may read what we can.
+/// Also reads the images that a command names by path. The client started this process, so it may read what we can.
 fn command_with_files(mut fields: Map<String, Value>) -> Result<Command, Fault> {
-    let images = fields.remove("images").filter(|images| !images.is_null());
+    let takes_images = fields.get("type").is_some_and(|kind| kind == "submit" || kind == "tool_reply");
+    let named = if takes_images { fields.remove("images").filter(|images| !images.is_null()) } else { None };
     let mut command = Command::from_fields(fields)?;
-    if let (Command::Submit(prompt), Some(images)) = (&mut command, images) {
-        for source in ImageSource::list(&images)? {
-            prompt.images.push(match source {
+    if let Some(named) = named
+        && let Command::Submit(Prompt { text, images, .. })
+        | Command::ToolReply { output: ToolOutput { text, images, .. }, .. } = &mut command
+    {
+        let mut size = text.len();
+        for source in ImageSource::list(&named)? {
+            let image = match source {
                 ImageSource::Path { path } => read_image(&path)?,
                 data => data.decode()?,
-            });
-            if prompt.size() > MOST_IMAGE_BYTES {
-                let message = format!("a prompt and its 'images' hold at most {} MiB", MOST_IMAGE_BYTES >> 20);
+            };
+            size += image.bytes().len();
+            if size > MOST_IMAGE_BYTES {
+                let message = format!("a text and its 'images' hold at most {} MiB", MOST_IMAGE_BYTES >> 20);
                 return Err(Fault::new(ErrorCode::TooLarge, message));
             }
+            images.push(image);
         }
     }
     Ok(command)

@@ -3,10 +3,13 @@
 use serde_json::Value;
 
 use super::Fields;
-use crate::messages::{ErrorCode, Fault, ImageSource, Prompt, TurnId};
+use crate::messages::{ErrorCode, Fault, HostCallId, ImageSource, Prompt, TurnId};
 
 /// An unknown field is ignored, but a turn that ran without one of these would answer another question.
-const UNSUPPORTED_ON_SUBMIT: [&str; 3] = ["image", "attachments", "schema"];
+const UNSUPPORTED_ON_SUBMIT: [&str; 2] = ["image", "attachments"];
+const UNSUPPORTED_ON_STEER: [&str; 5] = ["image", "images", "attachments", "schema", "key"];
+/// Any other field would be a setting that the client believes to have changed.
+const FIELDS_OF_CONFIGURE: [&str; 6] = ["type", "ref", "model", "effort", "permission_mode", "sandbox"];
 
 pub(super) fn malformed(message: impl Into<String>) -> Fault {
     Fault::new(ErrorCode::BadCommand, message)
@@ -28,9 +31,17 @@ fn check(fields: &Fields) -> Result<(), Fault> {
     match kind.as_str() {
         Some("submit") => check_submit(fields),
         Some("status") => Ok(()),
-        Some("cancel") => {
-            let turn = id(fields, "cancel", "turn")?;
-            turn.parse::<TurnId>().map(drop).map_err(|_| Fault::new(ErrorCode::NotOpen, format!("no turn '{turn}'")))
+        Some("cancel") => check_turn(fields, "cancel"),
+        Some("steer") => {
+            check_turn(fields, "steer")?;
+            check_steer_is_only_text(fields)?;
+            Err(Fault::new(ErrorCode::BadPrompt, "steer needs a non-empty 'text'"))
+        }
+        Some("configure") => check_settings_are_known(fields),
+        Some(command @ ("tool_reply" | "hook_reply")) => {
+            let call = id(fields, command, "call")?;
+            let unknown = |_| Fault::new(ErrorCode::NotOpen, format!("no call '{call}' is open"));
+            call.parse::<HostCallId>().map(drop).map_err(unknown)
         }
         Some("stop_task") => id(fields, "stop_task", "task").map(drop),
         Some("answer") => {
@@ -52,6 +63,11 @@ fn id<'a>(fields: &'a Fields, command: &str, name: &str) -> Result<&'a str, Faul
     id.ok_or_else(|| malformed(format!("{command} needs a '{name}' id")))
 }
 
+fn check_turn(fields: &Fields, command: &str) -> Result<(), Fault> {
+    let turn = id(fields, command, "turn")?;
+    turn.parse::<TurnId>().map(drop).map_err(|_| Fault::new(ErrorCode::NotOpen, format!("no turn '{turn}'")))
+}
+
 fn check_submit(fields: &Fields) -> Result<(), Fault> {
     check_nothing_is_dropped(fields)?;
     Prompt::from(fields.get("text").and_then(Value::as_str).unwrap_or_default()).check_not_blank()?;
@@ -67,11 +83,34 @@ fn check_submit(fields: &Fields) -> Result<(), Fault> {
 }
 
 pub(super) fn check_nothing_is_dropped(submit: &Fields) -> Result<(), Fault> {
-    let says_something = |value: &Value| value.as_array().is_none_or(|items| !items.is_empty());
-    match UNSUPPORTED_ON_SUBMIT.iter().find(|name| given(submit, name).is_some_and(says_something)) {
-        Some(name) => Err(unsupported(format!("submit takes only 'text', 'images' and 'key', and no '{name}'"))),
+    match first_given(submit, &UNSUPPORTED_ON_SUBMIT) {
+        Some(name) => {
+            Err(unsupported(format!("submit takes only 'text', 'images', 'schema' and 'key', and no '{name}'")))
+        }
         None => Ok(()),
     }
+}
+
+pub(super) fn check_steer_is_only_text(steer: &Fields) -> Result<(), Fault> {
+    match first_given(steer, &UNSUPPORTED_ON_STEER) {
+        Some(name) => Err(unsupported(format!("steer takes only 'turn' and 'text', and no '{name}'"))),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn check_settings_are_known(configure: &Fields) -> Result<(), Fault> {
+    match configure.keys().find(|name| !FIELDS_OF_CONFIGURE.contains(&name.as_str())) {
+        Some(name) => Err(unsupported(format!(
+            "configure takes only 'model', 'effort', 'permission_mode' and 'sandbox', and no '{name}'"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// An empty list counts as left out.
+fn first_given(fields: &Fields, names: &[&'static str]) -> Option<&'static str> {
+    let says_something = |value: &Value| value.as_array().is_none_or(|items| !items.is_empty());
+    names.iter().copied().find(|name| given(fields, name).is_some_and(says_something))
 }
 
 /// The name of the one field that holds an `answer`'s reply. No message quotes a value, since it may be a secret.
@@ -82,24 +121,21 @@ pub(super) fn sole_reply(fields: &Fields) -> Result<&'static str, Fault> {
     if fields.contains_key("dismiss") && fields.contains_key("answers") {
         return Err(malformed("answer cannot contain both dismiss and answers"));
     }
-    if given(fields, "input").is_some() {
-        return Err(unsupported("answer takes no edited 'input'; deny the operation, or allow it as it is"));
-    }
     let names = ["dismiss", "allow", "deny", "answers"];
     let mut replies = names.into_iter().filter_map(|name| Some((name, given(fields, name)?)));
     let (name, value) = replies.next().unwrap_or(("answers", &Value::Null));
     if let Some((second, _)) = replies.next() {
         return Err(malformed(format!("answer cannot contain both {name} and {second}")));
     }
+    if given(fields, "input").is_some_and(|input| name != "allow" || !input.is_object()) {
+        return Err(malformed("an edited 'input' must be an object, and goes with 'allow'"));
+    }
     match (name, value) {
         ("dismiss" | "allow", Value::Bool(true)) => {}
-        ("allow", _) if value == "session" => {
-            return Err(unsupported(r#"answer takes no allow:"session"; allow:true allows the operation once"#));
-        }
-        ("allow", _) => return Err(malformed("allow must be true when supplied")),
-        ("deny", Value::String(reason)) if reason.is_empty() => {}
-        ("deny", Value::String(_)) => return Err(unsupported(r#"answer takes no reason in 'deny'; send deny:"""#)),
-        ("deny", _) => return Err(malformed(r#"deny must be "" when supplied"#)),
+        ("allow", _) if value == "session" => {}
+        ("allow", _) => return Err(malformed(r#"allow must be true or "session" when supplied"#)),
+        ("deny", Value::String(_)) => {}
+        ("deny", _) => return Err(malformed("deny must be a string when supplied: the reason, which may be empty")),
         (_, Value::Object(answers)) => answers.values().try_for_each(check_answer)?,
         _ => return Err(malformed("answer needs an 'answers' object or dismiss:true")),
     }

@@ -135,6 +135,9 @@ pub struct PermissionFlags {
     /// Ask nothing: deny whatever needs approval
     #[arg(long)]
     pub no_input: bool,
+    /// Ask before every tool call, even a read
+    #[arg(long, conflicts_with = "no_input")]
+    pub ask_all: bool,
 }
 
 #[derive(clap::Args)]

@@ -11,6 +11,7 @@ use serde_json::Value;
 use turnwise::{
     Claude, Codex, Driver, ErrorCode, Fault, Feature, Isolated, McpServer, Subagent, Trust,
     dialects::{History, Options},
+    messages::Handler,
 };
 
 use super::{AgentFlags, AgentInterface, CredentialFlags, Flags};
@@ -71,6 +72,7 @@ impl Flags {
         options.permission_mode = permissions.permission_mode.clone();
         options.sandbox = permissions.sandbox;
         options.bypass_permissions = permissions.bypass_permissions;
+        options.host.policy = permissions.ask_all.then_some(Handler::Client);
         options.extra_dirs = permissions.add_dir.clone();
         options.trust = if permissions.trust { Trust::Yes } else { Trust::No };
 

@@ -108,6 +108,7 @@ impl Headless {
             blocking: true,
             task: request.agent_id.map(TaskId),
             auto_resolution_ms: None,
+            circumstances: self.tools.folders.cwd.display().to_string(),
         })));
         self.requests.insert(request_id, AskedCall { tool: request.tool_name, input });
     }

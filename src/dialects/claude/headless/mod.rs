@@ -109,6 +109,7 @@ impl Dialect for Headless {
             Action::Withdraw => self.withdraw(effects),
             Action::Interrupt { .. } => self.interrupt(effects),
             Action::Resolve { key, decision } => self.resolve(key, decision, effects),
+            Action::Steer { .. } | Action::Configure(_) | Action::Reply { .. } => {}
             Action::StopTask(TaskId(id)) => {
                 self.tasks.stop_requested(&id);
                 self.request(json!({ "subtype": "stop_task", "task_id": id }), effects);

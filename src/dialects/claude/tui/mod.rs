@@ -132,7 +132,7 @@ impl Dialect for Tui {
             }
             Action::Interrupt { .. } => self.interrupt(now, effects),
             Action::Resolve { key, decision } => self.requests.resolve(&key, &decision, effects),
-            Action::StopTask(_) => {}
+            Action::StopTask(_) | Action::Steer { .. } | Action::Configure(_) | Action::Reply { .. } => {}
         }
         self.advance(now, effects);
     }

@@ -245,6 +245,7 @@ impl WaitingHook {
         let call = WaitingCall { tool: &self.hook.tool_name, input: &self.input, tool_use_id, reason: None };
         let folders = Folders { cwd: self.hook.cwd.clone(), home: home.to_owned() };
         effects.observe(Observation::InputAsked(Box::new(Asked {
+            circumstances: self.hook.cwd.display().to_string(),
             key: self.key.clone(),
             ask: requests::ask(call, &folders),
             blocking: true,

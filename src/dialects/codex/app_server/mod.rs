@@ -111,6 +111,7 @@ impl Dialect for AppServer {
             Action::Withdraw => self.withdraw(effects),
             Action::Interrupt { .. } => self.interrupt(effects),
             Action::Resolve { key, decision } => self.requests.resolve(&key, decision, &mut self.threads, effects),
+            Action::Steer { .. } | Action::Configure(_) | Action::Reply { .. } => {}
             Action::StopTask(id) => self.threads.stop_task(id, &mut self.rpc, effects),
         }
         self.advance(now, effects);

@@ -169,12 +169,20 @@ impl ServerRequests {
             }
         }
         let call = item["id"].as_str().map(str::to_owned);
+        let circumstances = native["cwd"].to_string();
         let ask = match kind {
             RequestMethod::Questions => Ask::Questions(params.questions.iter().map(NativeQuestion::shown).collect()),
             _ => Ask::Approval(params.approval(kind, native, item)),
         };
         let RequestParams { questions, is_blocking, auto_resolution_ms, .. } = params;
-        let asked = Asked { key: id.to_string(), ask, blocking: is_blocking.unwrap_or(true), task, auto_resolution_ms };
+        let asked = Asked {
+            circumstances,
+            key: id.to_string(),
+            ask,
+            blocking: is_blocking.unwrap_or(true),
+            task,
+            auto_resolution_ms,
+        };
         self.0.insert(asked.key.clone(), OpenServerRequest { id: id.clone(), kind, thread, call, questions });
         effects.observe(Observation::InputAsked(Box::new(asked)));
         Ok(())
@@ -185,13 +193,13 @@ impl ServerRequests {
             return;
         };
         if let Some(call) = call.and_then(|call| threads.tools.get_mut(&call)) {
-            call.was_denied = decision == Decision::Deny;
+            call.was_denied = decision.is_denial();
         }
         let result = match decision {
             Decision::Allow => kind.result(ApprovalReply::Accept),
             // The reply overtakes the interrupt, and after a plain refusal the model would get one more step.
             Decision::Deny if threads.is_interrupted(&thread) => kind.result(ApprovalReply::Cancel),
-            Decision::Deny => kind.result(ApprovalReply::Decline),
+            Decision::Deny | Decision::DenyWith(_) | Decision::AllowEdited(_) => kind.result(ApprovalReply::Decline),
             Decision::Answers(given) => {
                 let secrets = questions.iter().zip(&given).filter(|(question, _)| question.is_secret);
                 for text in secrets.flat_map(|(_, texts)| texts) {

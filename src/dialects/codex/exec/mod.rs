@@ -134,7 +134,8 @@ impl Dialect for Exec {
             Action::Interrupt { .. } => {
                 effects.observe(Observation::Failed(Fault::new(ErrorCode::Closed, "codex exec was interrupted")));
             }
-            Action::Withdraw | Action::Resolve { .. } | Action::StopTask(_) => {}
+            // Its features rule the others out.
+            _ => {}
         }
     }
 }

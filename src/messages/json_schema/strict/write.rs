@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{Field, Kind, ROOT_HOLDER, Role, Shape, StrictForm};
 
 impl StrictForm {
-    pub(in crate::dialects::schema) fn to_schema(&self) -> Value {
+    pub(in crate::messages::json_schema) fn to_schema(&self) -> Value {
         let mut schema = self.write(&self.root);
         if self.has_root_holder() {
             schema = closed_object(Map::from_iter([(ROOT_HOLDER.to_owned(), schema)]));

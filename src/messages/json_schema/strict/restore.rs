@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Error, Field, Kind, ROOT_HOLDER, Role, Shape, StrictForm};
 
 impl StrictForm {
-    pub(in crate::dialects::schema) fn restore(&self, answer: &Value) -> Result<Value, Error> {
+    pub(in crate::messages::json_schema) fn restore(&self, answer: &Value) -> Result<Value, Error> {
         let is_holder = self.has_root_holder() && answer.as_object().is_some_and(|members| members.len() == 1);
         self.value(&self.root, answer.get(ROOT_HOLDER).filter(|_| is_holder).unwrap_or(answer))
     }

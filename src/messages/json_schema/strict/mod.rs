@@ -81,7 +81,7 @@ pub(super) enum Error {
     Circular(String),
     #[error("the schema cannot be put in OpenAI's strict form: its `allOf` and unions multiply or nest too far")]
     TooComplex,
-    #[error("the answer gives one key of a map twice")]
+    #[error("gives one key of a map twice")]
     RepeatedKey,
 }
 

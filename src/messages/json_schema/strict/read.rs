@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use super::{Definition, Error, Field, Kind, Role, Shape, StrictForm};
-use crate::dialects::schema::given::{is_among, resolve};
+use crate::messages::json_schema::given::{is_among, resolve};
 
 type Keywords = Map<String, Value>;
 
@@ -31,7 +31,7 @@ const TOLD: &str = "enum const pattern format minLength maxLength multipleOf min
 
 impl StrictForm {
     /// Takes a valid schema.
-    pub(in crate::dialects::schema) fn of(schema: &Value) -> Result<Self, Error> {
+    pub(in crate::messages::json_schema) fn of(schema: &Value) -> Result<Self, Error> {
         let mut reader = Reader { root: schema, references: Vec::new(), depth: 0, steps: 0 };
         let root = reader.shape(schema)?;
         let mut definitions: Vec<Definition> = Vec::new();

@@ -1,0 +1,100 @@
+//! One prompt of a session, awaited to its verdict as a run is.
+
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::oneshot;
+
+use super::{RunError, Session, Verdict, VerdictFold, schema};
+use crate::{
+    journal::Watcher,
+    messages::{Event, EventKind, Fault, Prompt, TurnEnd, TurnId, TurnKind, TurnRef},
+};
+
+/// A prompt for a session, whose structured answer is a `T`. Await it for its verdict.
+///
+/// Once it has been polled, dropping it cancels nothing.
+#[derive(Debug)]
+#[must_use = "nothing is submitted until it is awaited"]
+pub struct Asking<T = Value> {
+    session: Session,
+    prompt: Prompt,
+    read: fn(&Value) -> serde_json::Result<T>,
+}
+
+impl Session {
+    /// Queues a prompt, and waits as a run does: for its turn, the subagents that it launches and the turns that they wake.
+    /// Other background work is left running.
+    ///
+    /// ```no_run
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Triage {
+    ///     is_urgent: bool,
+    /// }
+    ///
+    /// # async fn example(session: turnwise::Session) -> Result<(), turnwise::RunError> {
+    /// let triage: turnwise::Verdict<Triage> = session.ask("Triage this.").typed().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn ask(&self, prompt: impl Into<Prompt>) -> Asking {
+        Asking { session: self.clone(), prompt: prompt.into(), read: |answer| Ok(answer.clone()) }
+    }
+}
+
+impl<T> Asking<T> {
+    /// A JSON Schema that this answer alone must fit.
+    pub fn schema(self, schema: Value) -> Self {
+        Self { prompt: self.prompt.schema(schema), ..self }
+    }
+
+    /// Asks for the answer as a `U`, in [`Verdict::structured`].
+    pub fn typed<U: JsonSchema + DeserializeOwned>(self) -> Asking<U> {
+        Asking { session: self.session, prompt: self.prompt.schema(schema::of::<U>()), read: schema::read }
+    }
+
+    async fn verdict(self) -> Result<Verdict<T>, RunError> {
+        let Self { session, prompt, read } = self;
+        let (report, decided) = oneshot::channel();
+        let turn = session.submit_watched(prompt, Some(follow(report))).await?;
+        let waiver = session.credits().waive();
+        let mut fold = match decided.await {
+            Ok(fold) => fold,
+            // The prompt's key named a turn that had ended, or the session never began.
+            Err(_) => fold_of_ending(turn.id(), turn.await?),
+        };
+        drop(waiver);
+        fold.session_id = session.conversation_id();
+        fold.finish().map(|verdict| verdict.read(read))
+    }
+}
+
+/// Folds the events from the turn's first on, and hands the fold over once the verdict is final.
+fn follow(report: oneshot::Sender<VerdictFold>) -> Watcher {
+    let mut report = Some(report);
+    let mut fold = None;
+    Box::new(move |event| {
+        let turn = event.turn.map_or(TurnId(0), |turn| turn.id);
+        let current = fold.get_or_insert_with(|| VerdictFold::of_turn(turn));
+        let is_final = current.note(event) || matches!(event.kind, EventKind::Error(Fault { fatal: true, .. }));
+        if is_final && let Some((report, fold)) = report.take().zip(fold.take()) {
+            _ = report.send(fold);
+        }
+        is_final
+    })
+}
+
+fn fold_of_ending(id: TurnId, end: TurnEnd) -> VerdictFold {
+    let mut fold = VerdictFold::of_turn(id);
+    fold.note(&Event::new(Some(TurnRef { id, kind: TurnKind::User }), EventKind::TurnEnd(Box::new(end))));
+    fold
+}
+
+impl<T: Send + 'static> IntoFuture for Asking<T> {
+    type Output = Result<Verdict<T>, RunError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.verdict())
+    }
+}

@@ -1,0 +1,82 @@
+//! Changes of settings. Each reaches the agent between two turns, and the next prompt waits until the agent has made it.
+
+use std::time::Instant;
+
+use super::{Tracker, presence::Presence};
+use crate::messages::{Ack, Action, CommandKind, Configuration, ErrorCode, EventKind, Fault, Feature, Permissions};
+
+#[derive(Debug, Default)]
+pub(super) struct Changes {
+    /// All that agents have made. The next agent starts with it.
+    pub(super) made: Configuration,
+    wanted: Configuration,
+    pub(super) sent: Option<SentChange>,
+    /// Why the agent refused the last change. The next prompt ends with that, and does not run on the old settings.
+    pub(super) refusal: Option<Fault>,
+}
+
+#[derive(Debug)]
+pub(super) struct SentChange {
+    change: Configuration,
+    pub(super) at: Instant,
+}
+
+impl Changes {
+    pub(super) fn are_settled(&self) -> bool {
+        self.wanted.is_empty() && self.sent.is_none()
+    }
+}
+
+impl Tracker {
+    /// The settings that have been changed since the opening.
+    pub(crate) fn configuration(&self) -> &Configuration {
+        &self.changes.made
+    }
+
+    pub(super) fn configure(&mut self, change: Configuration) -> Result<(), Fault> {
+        self.require(Feature::Configure)?;
+        if change.is_empty() {
+            let message = "configure needs a 'model', an 'effort', a 'permission_mode' or a 'sandbox'";
+            return Err(Fault::new(ErrorCode::BadCommand, message));
+        }
+        self.changes.wanted.update(change);
+        self.changes.refusal = None;
+        self.out.emit(None, Ack::of(CommandKind::Configure).into());
+        Ok(())
+    }
+
+    pub(super) fn send_wanted_change(&mut self) {
+        if !self.changes.wanted.is_empty()
+            && self.changes.sent.is_none()
+            && self.agent.presence == Presence::Up
+            && self.turns.is_between_turns()
+        {
+            let change = std::mem::take(&mut self.changes.wanted);
+            self.out.actions.push(Action::Configure(change.clone()));
+            self.changes.sent = Some(SentChange { change, at: self.now });
+        }
+    }
+
+    pub(super) fn configured(&mut self, result: Result<Option<Permissions>, Fault>) {
+        let Some(SentChange { change, .. }) = self.changes.sent.take() else {
+            return;
+        };
+        match result {
+            Ok(permissions) => {
+                if change.permission_mode.is_some() {
+                    self.agent.permission_mode = None;
+                }
+                if let Some(permissions) = permissions {
+                    self.config.permissions = permissions;
+                }
+                self.changes.made.update(change.clone());
+                let permissions = Box::new(self.config.permissions.clone());
+                self.out.emit(None, EventKind::Configured { change: Box::new(change), permissions });
+            }
+            Err(fault) => {
+                self.emit_passing_error(fault.clone());
+                self.changes.refusal = Some(fault);
+            }
+        }
+    }
+}
