@@ -35,6 +35,7 @@ pub enum Reply {
 /// A client's reply to a request: one of `answers`, `allow`, `deny` and `dismiss`.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(extend("oneOf" = ["answers", "allow", "deny", "dismiss"].map(|field| json!({ "required": [field] }))))]
 struct WireReply {
     /// One answer for each question, by question id.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,6 +52,7 @@ struct WireReply {
     deny: Option<String>,
     /// Decline to answer. This denies an approval.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(extend("const" = true))]
     dismiss: bool,
 }
 

@@ -9,7 +9,10 @@ use serde_json::Value;
 use super::{Breach, check};
 use crate::{
     dialects::{Dialect, Exit, Input, Replay},
-    messages::{Answer, Command, ErrorCode, Fault, Feature, Observation, Prompt, Reply, RequestId, TaskId, TurnId},
+    messages::{
+        Answer, Command, Configuration, ErrorCode, Fault, Feature, HostCallId, Observation, Prompt, Reply, RequestId,
+        TaskId, TurnId,
+    },
     tracker::Config,
 };
 
@@ -30,13 +33,26 @@ pub enum Move {
 /// Commands whose ids and keys are few, so that they often name something that is open. Tasks are `x0` to `x2`.
 pub fn commands() -> impl Strategy<Value = Command> {
     let choose = |option: &str| Reply::Answers([("q-1".to_owned(), Answer::Choices(vec![option.to_owned()]))].into());
-    let reply = select(vec![Reply::Allow, Reply::Deny, Reply::Dismiss, choose("o-1"), choose("o-2"), choose("o-9")]);
+    let reply = select(vec![
+        Reply::Allow,
+        Reply::DenyWith("no".into()),
+        Reply::Deny,
+        Reply::Dismiss,
+        choose("o-1"),
+        choose("o-2"),
+        choose("o-9"),
+    ]);
     prop_oneof![
         5 => select(vec!["hi", "hi", "hi", " "]).prop_map(|text| Command::Submit(text.into())),
         2 => (0..3_u8).prop_map(|number| Command::Submit(Prompt::from("hi").key(format!("k{number}")))),
         2 => (0..7_u64).prop_map(|id| Command::Cancel { turn: TurnId(id) }),
         4 => (1..4_u64, reply).prop_map(|(id, reply)| Command::Answer { request: RequestId(id), reply }),
         1 => (0..3_u8).prop_map(|number| Command::StopTask { task: TaskId(format!("x{number}")) }),
+        4 => (0..5_u64).prop_map(|id| Command::Steer { turn: TurnId(id), text: "also".into() }),
+        1 => Just(Command::Configure(Configuration::default().model("other"))),
+        2 => (1..5_u64).prop_map(|id| Command::ToolReply { call: HostCallId(id), output: "done".into() }),
+        1 => (1..5_u64, any::<Option<bool>>())
+            .prop_map(|(id, text)| Command::HookReply { call: HostCallId(id), text: text.map(|it| it.to_string()) }),
     ]
 }
 
@@ -96,7 +112,7 @@ pub enum Flaw {
 
 /// Plays the moves through a dialect and a tracker, lets the agent exit, and checks the stream, which it returns.
 pub fn play(dialect: Box<dyn Dialect>, moves: &[Move]) -> Result<Vec<Value>, Flaw> {
-    let features = [Feature::Images, Feature::StopTask].into();
+    let features = [Feature::Images, Feature::StopTask, Feature::Steer, Feature::Configure].into();
     let mut now = Instant::now();
     let mut replay = Replay::new(dialect, Config { takes_input: true, features, ..Config::default() }, now);
     replay.input(Input::Started { pid: 1 }, now);

@@ -8,8 +8,9 @@ use turnwise::{
     EventKind, Failure, Fault, Feature, Shutdown,
     messages::{
         Action, Approval, Ask, Asked, Basis, Choice, Command, Content, ContextUse, Ending, ErrorCode, FileChange,
-        FileDiff, Notice, NoticeKind, Observation, OrphanEnd, OrphanStatus, Permissions, PlanItem, PlanStatus, Process,
-        Question, Reply, RequestId, Resolution, TaskId, TaskKind, TaskRef, TaskStart, TaskStatus, Ticket, ToolAction,
+        FileDiff, FinishedCall, Hook, HostAnswer, HostCall, HostCallId, HostRequest, Notice, NoticeKind, Observation,
+        OrphanEnd, OrphanStatus, PendingCall, Permissions, PlanItem, PlanStatus, PolicyDecision, Process, Question,
+        Reply, RequestId, Resolution, Stopping, TaskId, TaskKind, TaskRef, TaskStart, TaskStatus, Ticket, ToolAction,
         ToolResult, ToolStatus, ToolUse, Usage,
     },
     testkit::strategies::{commands, waits},
@@ -112,6 +113,35 @@ fn remark() -> impl Strategy<Value = Observation> {
     ])
 }
 
+fn host_call() -> impl Strategy<Value = Observation> {
+    let call = PendingCall::new(ToolUse::new("u", "T", json!({}), ToolAction::Other), "/".into());
+    let tool = |(name, input)| HostRequest::Tool { name, input, tool_use_id: None };
+    let request = prop_oneof![
+        3 => (name(), select(vec![json!({"n": 1}), json!({"n": 2}), json!({})])).prop_map(tool),
+        3 => Just(HostRequest::Policy(call.clone())),
+        1 => Just(HostRequest::Hook(Hook::AfterTool(Box::new(FinishedCall::new(call, "out".into()))))),
+        1 => Just(HostRequest::Hook(Hook::Stop(Stopping::new("done".into())))),
+    ];
+    (name(), request, option::of(task())).prop_map(|(key, request, task)| {
+        let mut call = HostCall::new(key, request);
+        call.task = task;
+        Observation::HostCalled(Box::new(call))
+    })
+}
+
+fn host_answer() -> impl Strategy<Value = Step> {
+    let answer = select(vec![
+        HostAnswer::Tool("done".into()),
+        HostAnswer::Policy(PolicyDecision::Allow),
+        HostAnswer::Policy(PolicyDecision::Ask),
+        HostAnswer::Policy(PolicyDecision::Ask),
+        HostAnswer::Policy(PolicyDecision::deny("no")),
+        HostAnswer::Hook(Some("mind".into())),
+        HostAnswer::Failed("panicked".into()),
+    ]);
+    (1..5_u64, answer).prop_map(|(id, answer)| Step::Host(HostCallId(id), answer))
+}
+
 /// Every kind of [`Observation`].
 fn fact() -> impl Strategy<Value = Observation> {
     let ticket = || (1..6_u64).prop_map(Ticket);
@@ -147,6 +177,11 @@ fn fact() -> impl Strategy<Value = Observation> {
         5 => process().prop_map(move |process| Observation::OrphanEnded(exited(process))),
         2 => name().prop_map(Observation::SessionChanged),
         2 => name().prop_map(|session_id| Observation::Ready { session_id, project_trusted: true }),
+        25 => host_call(),
+        4 => name().prop_map(Observation::HostCallWithdrawn),
+        12 => ticket().prop_map(Observation::SteerTaken),
+        12 => ticket().prop_map(Observation::SteerReturned),
+        15 => select(vec![Ok(None), Ok(None), Err(Fault::new(ErrorCode::BadOptions, "no"))]).prop_map(Observation::Configured),
         2 => last_word,
     ]
 }
@@ -155,6 +190,7 @@ pub fn steps() -> impl Strategy<Value = Vec<Step>> {
     let step = prop_oneof![
         60 => vec(fact(), 1..3).prop_map(Step::Facts),
         30 => commands().prop_map(Step::Command),
+        12 => host_answer(),
         8 => waits().prop_map(Step::Wait),
         1 => select(vec![Shutdown::Finish, Shutdown::Now("stop".to_owned())]).prop_map(Step::Shutdown),
     ];
@@ -230,7 +266,7 @@ proptest! {
 
     /// Only a running tool may take for ever.
     #[test]
-    fn an_agent_that_falls_silent_leaves_no_turn_or_request_open(steps in steps(), takes_input: bool) {
+    fn an_agent_that_falls_silent_leaves_no_turn_request_call_or_steer_open(steps in steps(), takes_input: bool) {
         let mut session = Session::new(takes_input);
         for step in steps {
             session.step(step);
@@ -239,7 +275,7 @@ proptest! {
         session.step(Step::Facts(results.map(Content::from).map(Observation::Content).collect()));
         while session.wait_for_deadline() {}
         let counts = session.tracker.counts();
-        prop_assert!(session.tracker.is_stopping() || (counts.user, counts.unowned, counts.input.unwrap_or(0)) == (0, 0, 0));
+        prop_assert!(session.tracker.is_stopping() || [counts.user, counts.unowned, counts.input.unwrap_or(0), counts.call, counts.steer] == [0; 5]);
     }
 
     #[test]

@@ -5,11 +5,12 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use turnwise::{
-    Event, EventKind, Fault, Outcome, Shutdown,
+    Event, EventKind, Fault, Feature, Outcome, Shutdown,
     messages::{
-        Action, Command, Counts, Decision, Observation, Observations, Reply, RequestId, TaskKind, TurnKind, TurnState,
+        Action, Clearance, Command, Counts, Handler, HostAnswer, HostCallId, HostReply, Observation, Observations,
+        PolicyDecision, Reply, RequestId, TaskKind, ToolSpec, TurnKind, TurnState,
     },
     testkit,
     tracker::{Accepted, Config, Snapshot, Tracker},
@@ -23,6 +24,8 @@ pub enum Step {
     Wait(Duration),
     Shutdown(Shutdown),
     Permit(bool),
+    /// One of the host's closures answers.
+    Host(HostCallId, HostAnswer),
 }
 
 pub struct Session {
@@ -30,7 +33,7 @@ pub struct Session {
     config: Config,
     pub events: Vec<Event>,
     pub actions: Vec<Action>,
-    /// How many replies the tracker has accepted from the client that could allow an operation.
+    /// How many replies the tracker has accepted from the client or the policy that could allow an operation.
     consents: usize,
     now: Instant,
 }
@@ -43,7 +46,14 @@ impl Session {
     pub fn with(change: impl FnOnce(&mut Config)) -> Self {
         let mut config = Config::default();
         config.sees_orphans = true;
-        config.features = [turnwise::Feature::StopTask].into();
+        config.features = [Feature::StopTask, Feature::Steer, Feature::Configure].into();
+        let tool = |name: &str| ToolSpec::new(name, "", json!({"type": "object", "required": ["n"]}));
+        config.host.tools = vec![tool("x0"), tool("x1")];
+        config.host.tools[1].handler = Handler::Closure;
+        config.host.policy = Some(Handler::Closure);
+        config.host.after_tool = Some(Handler::Closure);
+        config.host.at_stop = Some(Handler::Client);
+        config.host.max_continuations = 1;
         change(&mut config);
         let now = Instant::now();
         let tracker = Tracker::new(config.clone(), now, SystemTime::UNIX_EPOCH);
@@ -67,6 +77,10 @@ impl Session {
                 self.now += time;
                 self.tracker.handle_timeout(self.now);
                 assert!(self.tracker.deadline().is_none_or(|next| next > self.now), "a passed deadline remains");
+            }
+            Step::Host(id, answer) => {
+                self.consents += usize::from(answer == HostAnswer::Policy(PolicyDecision::Allow));
+                self.tracker.handle_host_answer(id, answer, self.now);
             }
             Step::Permit(is_held) => self.tracker.handle_permit(is_held, self.now),
             Step::Shutdown(how) => self.tracker.handle_shutdown(how, self.now),
@@ -108,8 +122,11 @@ impl Session {
     fn collect(&mut self) {
         self.events.extend(self.tracker.take_events());
         self.actions.extend(self.tracker.take_actions());
-        let grants =
-            |action: &&Action| matches!(action, Action::Resolve { decision, .. } if *decision != Decision::Deny);
+        let grants = |action: &&Action| match action {
+            Action::Resolve { decision, .. } => !decision.is_denial(),
+            Action::Reply { reply: HostReply::Policy(clearance), .. } => !matches!(clearance, Clearance::Deny(_)),
+            _ => false,
+        };
         assert!(self.actions.iter().filter(grants).count() <= self.consents, "something was allowed unasked");
     }
 
@@ -128,6 +145,8 @@ impl Session {
         listed.agent = tasks(TaskKind::Agent);
         listed.orphan = state.orphans.as_ref().map(|orphans| orphans.len() as u32);
         listed.input = state.input_requests.as_ref().map(|requests| requests.len() as u32);
+        listed.call = state.calls.len() as u32;
+        listed.steer = state.steers.len() as u32;
         assert_eq!(self.tracker.counts(), listed);
         assert!(state.turns.iter().filter(|open| open.state == TurnState::Running).count() <= 1);
         self.collect();
@@ -152,7 +171,11 @@ impl Session {
             panic!("{breach}\n{}", wire.iter().map(|line| format!("{line}\n")).collect::<String>());
         }
         let mut delivered = HashSet::new();
+        let mut steered = HashSet::new();
         for action in &self.actions {
+            if let Action::Steer { ticket, .. } = action {
+                assert!(steered.insert(ticket.0), "a steer was sent twice");
+            }
             if let Action::Deliver(ticket, _) = action {
                 assert!(delivered.insert(ticket.0), "a prompt was delivered twice");
             }

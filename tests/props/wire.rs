@@ -13,7 +13,10 @@ use proptest::{
 use serde_json::{Value, json};
 use turnwise::{
     ErrorCode, Event, EventKind, Image, Prompt, Reply, TurnId,
-    messages::{Answer, Command, Envelope, Observation, RequestId, TaskId, wire_schema},
+    messages::{
+        Answer, Command, Configuration, Envelope, HostCallId, Observation, RequestId, Sandbox, TaskId, ToolOutput,
+        wire_schema,
+    },
     testkit,
 };
 
@@ -48,6 +51,10 @@ fn json_value() -> impl Strategy<Value = Value> {
     })
 }
 
+fn object() -> impl Strategy<Value = Value> {
+    btree_map(text(), json_value(), 0..3).prop_map(|fields| json!(fields))
+}
+
 fn image(width: u32) -> Image {
     let mut file = Cursor::new(Vec::new());
     DynamicImage::new_rgb8(width, 1).write_to(&mut file, ImageFormat::Png).unwrap();
@@ -55,10 +62,11 @@ fn image(width: u32) -> Image {
 }
 
 fn prompt() -> impl Strategy<Value = Prompt> {
-    (text(), vec(1..4_u32, 0..3), option::of(text())).prop_map(|(text, widths, key)| {
+    (text(), vec(1..4_u32, 0..3), option::of(text()), option::of(object())).prop_map(|(text, widths, key, schema)| {
         let mut prompt = Prompt::from(text);
         prompt.images = widths.into_iter().map(image).collect();
         prompt.key = key;
+        prompt.schema = schema.map(|schema| Box::new(schema.into()));
         prompt
     })
 }
@@ -66,8 +74,15 @@ fn prompt() -> impl Strategy<Value = Prompt> {
 fn command() -> impl Strategy<Value = Command> {
     let answer = prop_oneof![vec(text(), 0..3).prop_map(Answer::Choices), text().prop_map(Answer::Text)];
     let reply = prop_oneof![
-        select(vec![Reply::Allow, Reply::Deny, Reply::Dismiss]),
+        select(vec![Reply::Allow, Reply::AllowForSession, Reply::Deny, Reply::Dismiss]),
+        text().prop_map(|reason| Reply::DenyWith(format!("No{reason}"))),
+        (object(), any::<bool>()).prop_map(|(input, for_session)| Reply::AllowEdited { input, for_session }),
         btree_map(text(), answer, 0..3).prop_map(Reply::Answers),
+    ];
+    let output = prop_oneof![
+        text().prop_map(ToolOutput::error),
+        text().prop_map(ToolOutput::text),
+        text().prop_map(|text| ToolOutput::text(text).image(image(1))),
     ];
     prop_oneof![
         prompt().prop_map(Command::Submit),
@@ -75,6 +90,11 @@ fn command() -> impl Strategy<Value = Command> {
         (1..u64::MAX).prop_map(|id| Command::Cancel { turn: TurnId(id) }),
         (1..u64::MAX, reply).prop_map(|(id, reply)| Command::Answer { request: RequestId(id), reply }),
         text().prop_map(|id| Command::StopTask { task: TaskId(format!("x{id}")) }),
+        (1..u64::MAX, text()).prop_map(|(id, text)| Command::Steer { turn: TurnId(id), text }),
+        text().prop_map(|word| Command::Configure(Configuration::default().model(&word).permission_mode(word))),
+        text().prop_map(|word| Command::Configure(Configuration::default().effort(word).sandbox(Sandbox::ReadOnly))),
+        (1..u64::MAX, output).prop_map(|(id, output)| Command::ToolReply { call: HostCallId(id), output }),
+        (1..u64::MAX, option::of(text())).prop_map(|(id, text)| Command::HookReply { call: HostCallId(id), text }),
     ]
 }
 
@@ -110,7 +130,9 @@ proptest! {
         let mut line = json!(envelope);
         prop_assert!(SCHEMA.is_valid(&line), "{line}");
         prop_assert_eq!(&serde_json::from_str::<Envelope>(&line.to_string()).unwrap(), &envelope);
-        line["yet_to_be_invented"] = json!([1]);
+        if line["type"] != "configure" {
+            line["yet_to_be_invented"] = json!([1]);
+        }
         prop_assert_eq!(parse(&line), envelope);
     }
 
@@ -157,7 +179,11 @@ fn the_lines_of_the_first_release_still_parse_and_pass_the_checker() {
 
 #[test]
 fn a_reply_is_spelled_as_the_wire_fixes_it() {
-    for (reply, field, value) in [(Reply::Allow, "allow", json!(true)), (Reply::Deny, "deny", json!(""))] {
+    for (reply, field, value) in [
+        (Reply::Allow, "allow", json!(true)),
+        (Reply::AllowForSession, "allow", json!("session")),
+        (Reply::Deny, "deny", json!("")),
+    ] {
         let command = Command::Answer { request: RequestId(1), reply };
         assert_eq!(json!(command), json!({"type": "answer", "request": "i-1", field: value}));
     }
@@ -167,11 +193,10 @@ fn a_reply_is_spelled_as_the_wire_fixes_it() {
 fn what_would_be_dropped_is_refused_by_name_however_the_command_is_read() {
     let existing_file = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/web.png");
     for (name, line) in [
-        ("'schema'", json!({"type": "submit", "text": "hi", "schema": {}})),
+        ("'attachments'", json!({"type": "submit", "text": "hi", "attachments": [1]})),
         ("'path'", json!({"type": "submit", "text": "hi", "images": [{"path": existing_file}]})),
-        ("session", json!({"type": "answer", "request": "i-1", "allow": "session"})),
-        ("'input'", json!({"type": "answer", "request": "i-1", "allow": true, "input": {}})),
-        ("'deny'", json!({"type": "answer", "request": "i-1", "deny": "too risky"})),
+        ("'images'", json!({"type": "steer", "turn": "t-1", "text": "hi", "images": [1]})),
+        ("'mode'", json!({"type": "configure", "model": "opus", "mode": "plan"})),
     ] {
         let fault = parse(&line).command.unwrap_err();
         assert!(fault.code == ErrorCode::Unsupported && fault.message.contains(name), "{fault:?}");
@@ -193,7 +218,14 @@ fn a_refusal_keeps_its_words() {
         (json!({"type": "stop_task", "task": ""}), "stop_task needs a 'task' id"),
         (json!({"type": "answer", "request": "", "dismiss": true}), "answer needs a 'request' id"),
         (answer("dismiss", Value::Null), "dismiss must be true when supplied"),
-        (answer("allow", json!(false)), "allow must be true when supplied"),
+        (answer("allow", json!(false)), r#"allow must be true or "session" when supplied"#),
+        (answer("input", json!({})), "an edited 'input' must be an object, and goes with 'allow'"),
+        (json!({"type": "steer", "turn": "t-1"}), "steer needs a non-empty 'text'"),
+        (json!({"type": "tool_reply", "text": "x"}), "tool_reply needs a 'call' id"),
+        (
+            json!({"type": "tool_reply", "call": "c-1"}),
+            "the command is malformed: tool_reply needs 'text' or 'error', and not both",
+        ),
         (answer("answers", json!([])), "answer needs an 'answers' object or dismiss:true"),
         (answer("answers", json!({"q-1": "o-1"})), "each answer must contain choices or text"),
         (answer("answers", json!({"q-1": {}})), "each answer needs choices or text, exclusively"),

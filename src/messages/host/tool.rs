@@ -126,6 +126,7 @@ impl<T: Into<ToolOutput>, E: std::fmt::Display> From<Result<T, E>> for ToolOutpu
 
 /// What a tool gives the model: `text` or `error`.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("oneOf" = [{ "required": ["text"] }, { "required": ["error"] }]))]
 struct WireOutput {
     /// The result.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -6,7 +6,7 @@ use super::{Checked, Violation, ensure};
 
 const BASIS_PREFIXES: [&str; 4] = ["marker:", "fallback:", "cancel:", "codex:"];
 const DELTAS: [&str; 2] = ["text_delta", "thinking_delta"];
-const DATED_TYPES: [&str; 20] = [
+const DATED_TYPES: [&str; 25] = [
     "ready",
     "ack",
     "turn_start",
@@ -24,6 +24,11 @@ const DATED_TYPES: [&str; 20] = [
     "state",
     "input_request",
     "input_resolved",
+    "tool_call",
+    "hook_call",
+    "call_end",
+    "steered",
+    "configured",
     "notice",
     "session",
     "error",
@@ -131,6 +136,7 @@ fn check_result(result: &Value) -> Checked {
     };
     ensure(agrees, || Violation::StatusAgainstIsError(status.into()))?;
     text(result, "/output")?;
+    result.get("ran").map_or(Ok(()), check_action)?;
     for diff in list(result, "/diffs")? {
         check_absolute(&diff["path"])?;
         diff.get("old_path").map_or(Ok(()), check_absolute)?;

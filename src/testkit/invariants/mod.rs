@@ -1,5 +1,6 @@
 //! The protocol's invariants, checked on plain JSON so that a mistake in the crate's own types cannot hide.
 
+mod control;
 mod fields;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,8 @@ pub use violation::{Breach, Violation};
 
 const REQUIRED_COUNTS: [&str; 5] = ["user", "unowned", "background", "monitor", "agent"];
 const OPTIONAL_COUNTS: [&str; 2] = ["orphan", "input"];
+/// These are left out at zero.
+const PASSING_COUNTS: [&str; 2] = ["call", "steer"];
 /// What may follow a fatal `error`. An orphan that is first seen as the session closes begins there too.
 const CLOSING_TYPES: [&str; 4] = ["turn_end", "task_end", "orphan_start", "orphan_end"];
 /// A session that a pool has reopened counts on from the Unix time in microseconds, and any other from 1.
@@ -45,6 +48,11 @@ pub struct Checker {
     announced: HashSet<Subject>,
     running: Option<String>,
     non_blocking: HashSet<String>,
+    cancelled: HashSet<String>,
+    /// The turn that each open steer is for, if that was open.
+    steered_turns: HashMap<String, Option<String>>,
+    /// Whether a steer has been dropped without a cancel, which only the closing sequence may do.
+    must_close: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,6 +72,8 @@ enum Subject {
     Task(String),
     Orphan(u64),
     Request(String),
+    Call(String),
+    Steer(String),
 }
 
 impl Subject {
@@ -73,6 +83,8 @@ impl Subject {
             Self::Task(id) => format!("task {id}"),
             Self::Orphan(pid) => format!("orphan {pid}"),
             Self::Request(id) => format!("request {id}"),
+            Self::Call(id) => format!("call {id}"),
+            Self::Steer(id) => format!("steer {id}"),
         }
     }
 }
@@ -116,6 +128,7 @@ impl Checker {
             None => self.take_without_turn(kind, message)?,
         }
         self.take_lifetimes(kind, message)?;
+        self.take_control(kind, message)?;
         self.vocabulary.check(kind, message)
     }
 
@@ -140,9 +153,16 @@ impl Checker {
         let count = |(key, value): (&String, &Value)| {
             Ok((key.clone(), value.as_u64().ok_or_else(|| Violation::CountValue(key.clone()))?))
         };
-        let counts = given.iter().map(count).collect::<Checked<Counts>>()?;
+        let mut counts = given.iter().map(count).collect::<Checked<Counts>>()?;
+        for key in PASSING_COUNTS {
+            counts.entry(key.to_owned()).or_default();
+        }
         let is_expected = |key: &str| match self.position {
-            1 => REQUIRED_COUNTS.contains(&key) || OPTIONAL_COUNTS.contains(&key) && counts.contains_key(key),
+            1 => {
+                REQUIRED_COUNTS.contains(&key)
+                    || PASSING_COUNTS.contains(&key)
+                    || OPTIONAL_COUNTS.contains(&key) && counts.contains_key(key)
+            }
             _ => self.counts.contains_key(key),
         };
         for key in REQUIRED_COUNTS.into_iter().chain(OPTIONAL_COUNTS).chain(counts.keys().map(String::as_str)) {
@@ -194,7 +214,7 @@ impl Checker {
                 self.end(&turn)
             }
             "text" | "thinking" | "text_delta" | "thinking_delta" | "tool_use" | "tool_result" | "input_request"
-            | "task_event" | "plan" => {
+            | "task_event" | "plan" | "tool_call" | "hook_call" => {
                 ensure(self.running.as_deref() == Some(id), || Violation::TurnNotStarted(id.into()))
             }
             _ => Ok(()),
@@ -205,6 +225,9 @@ impl Checker {
         match kind {
             "turn_start" | "turn_end" => Err(Violation::Field("/turn")),
             "ack" if message["command"] == "submit" || message["command"] == "cancel" => Err(Violation::Field("/turn")),
+            "ack" if ["steer", "configure", "tool_reply", "hook_reply"].iter().any(|it| message["command"] == *it) => {
+                Ok(())
+            }
             // The answer to a question that has outlived its turn may not name that turn.
             "ack" if self.names_non_blocking_request(message) => Ok(()),
             "ack" | "input_request" => {
@@ -237,12 +260,10 @@ impl Checker {
             "orphan_end" => self.end(&orphan()?),
             "input_request" => {
                 let id = text(message, "/request/id")?;
-                let request = Subject::Request(id.into());
-                ensure(!self.announced.contains(&request), || Violation::Repeated(request.name()))?;
                 if message["request"]["blocking"] == false {
                     self.non_blocking.insert(id.into());
                 }
-                self.begin(&request, "input")
+                self.begin_once(&Subject::Request(id.into()), "input")
             }
             "ack" if message["command"] == "answer" => {
                 let request = Subject::Request(text(message, "/request")?.into());

@@ -239,3 +239,39 @@ fn only_closing_events_follow_a_fatal_error() {
     breaks_in(current(), 11, json!({"type": "error", "fatal": true, "turn": null}), AfterFatal("task_event".into()));
     breaks_in(current(), 1, json!({"type": "error"}), Field("/fatal"));
 }
+
+#[test]
+fn each_rule_for_steers_and_calls_can_be_broken() {
+    let turn = json!({"id": "t-1", "kind": "user"});
+    let end = |turn| json!({"type": "turn_end", "turn": turn, "basis": "marker:x", "outcome": "success", "usage": {}});
+    let rows = [
+        ("", json!({"type": "ready"})),
+        ("user", json!({"type": "ack", "turn": turn})),
+        ("user", json!({"type": "turn_start", "turn": turn})),
+        ("user call", json!({"type": "tool_call", "turn": turn, "call": {"id": "c-1"}})),
+        ("user", json!({"type": "call_end", "call": "c-1"})),
+        ("user steer", json!({"type": "ack", "command": "steer", "turn": turn, "steer": "s-1"})),
+        ("steer", end(&turn)),
+        ("user", json!({"type": "steered", "steer": "s-1", "state": "requeued", "as_turn": "t-2"})),
+        ("", end(&json!({"id": "t-2", "kind": "user"}))),
+    ];
+    let mut stream = numbered(rows.clone());
+    for (message, (busy, _)) in stream.iter_mut().zip(rows) {
+        for key in super::PASSING_COUNTS.into_iter().filter(|key| busy.contains(key)) {
+            message["outstanding"][key] = 1.into();
+        }
+    }
+    check(&stream).unwrap();
+    let ended_as = |state: &str| {
+        let mut stream = stream.clone();
+        stream[7] = json!({"seq": 8, "type": "steered", "steer": "s-1", "state": state, "outstanding": stream[0]["outstanding"]});
+        stream[8] = json!({"seq": 9, "type": "notice", "outstanding": stream[0]["outstanding"]});
+        check(&stream).unwrap_err().violation
+    };
+    assert_eq!(ended_as("joined"), JoinedNoTurn("s-1".into()));
+    assert_eq!(ended_as("dropped"), DroppedWithoutCause);
+    assert_eq!(ended_as("requeued"), Field("/as_turn"));
+    assert_eq!(check(&stream[..4]).unwrap_err().violation, NeverEnds("call c-1".into()));
+    stream[4]["call"] = "c-2".into();
+    assert_eq!(check(&stream).unwrap_err().violation, NotOpen("call c-2".into()));
+}

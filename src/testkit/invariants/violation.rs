@@ -32,7 +32,7 @@ pub enum Violation {
     CountLeft(String),
     #[error("turn {0} changed its kind")]
     KindChanged(String),
-    #[error("turn {0} first appears on neither a user turn's `ack` nor an unowned turn's `turn_start`")]
+    #[error("turn {0} first appears on neither a user turn's `ack`, a `steered` nor an unowned turn's `turn_start`")]
     TurnUnannounced(String),
     #[error("turn {0} is named after its `turn_end`")]
     TurnEnded(String),
@@ -52,6 +52,10 @@ pub enum Violation {
     RelativePath(String),
     #[error("`{0}` follows a fatal `error`, and is no closing event")]
     AfterFatal(String),
+    #[error("steer {0} has joined a turn that is not running")]
+    JoinedNoTurn(String),
+    #[error("a steer was dropped, though its turn was not cancelled and the session goes on")]
+    DroppedWithoutCause,
     #[error("{0} is announced twice")]
     Repeated(String),
     #[error("{0} ends or is answered, but is not open")]
