@@ -38,7 +38,8 @@ pub enum Input<'a> {
     Line(&'a [u8]),
     /// Bytes from its terminal, cut anywhere.
     Terminal(&'a [u8]),
-    /// The new contents of the file given to [`Effect::Watch`], or what [`Effect::ReadEnd`] asked for. It may be half written.
+    /// The new contents of the file given to [`Effect::Watch`], or the part of a file that was asked for.
+    /// It may be half written.
     Snapshot(&'a [u8]),
     /// It ran one of the [`Helpers`](super::Helpers), which now waits for [`Effect::Reply`].
     Call(CallId, &'a Call),
@@ -91,6 +92,8 @@ pub enum Effect {
     WatchHolding(String),
     /// Give the last 4 MiB of this file once, as [`Input::Snapshot`]. That is empty if the file cannot be read.
     ReadEnd(PathBuf),
+    /// Give the first line of this file once, in the same way.
+    ReadFirstLine(PathBuf),
     /// Answer a call, or refuse it with `None`.
     Reply(CallId, Option<String>),
     /// From now on, take this secret out of errors, notices and traces.

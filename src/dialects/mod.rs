@@ -13,6 +13,7 @@ mod dialect;
 mod folder;
 mod mcp;
 mod options;
+mod paths;
 mod pending_requests;
 mod plan;
 mod provider;

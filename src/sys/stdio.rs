@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, SeekFrom},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     os::fd::{BorrowedFd, OwnedFd},
     path::Path,
 };
@@ -75,4 +75,12 @@ pub(crate) fn end_of_file(path: &Path, bytes: u64) -> io::Result<String> {
     let mut end = Vec::new();
     file.take(size.min(bytes)).read_to_end(&mut end)?;
     Ok(String::from_utf8_lossy(&end).into_owned())
+}
+
+/// The first line of a regular file that an agent names, up to `most_bytes`.
+pub(crate) fn first_line(path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
+    let file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    let mut line = Vec::new();
+    BufReader::new(file.take(most_bytes)).read_until(b'\n', &mut line)?;
+    Ok(line)
 }

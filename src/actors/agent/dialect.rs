@@ -381,6 +381,13 @@ impl DialectActor {
                     address.do_send(FromAgent::Snapshot(end.into_bytes()));
                 });
             }
+            Effect::ReadFirstLine(path) => {
+                let address = ctx.address();
+                tokio::task::spawn_blocking(move || {
+                    let line = stdio::first_line(&path, lines::MAX_AGENT_LINE as u64).unwrap_or_default();
+                    address.do_send(FromAgent::Snapshot(line));
+                });
+            }
             Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
         }
     }

@@ -2,6 +2,7 @@
 
 mod calls;
 pub(crate) mod dialect;
+mod open_scratch;
 pub(crate) mod process;
 mod reader;
 mod scratch_guard;
@@ -18,6 +19,7 @@ use tracing::Span;
 
 use self::{
     dialect::{DialectActor, Link, Wiring},
+    open_scratch::OpenScratch,
     process::{Process, ProcessSpec, cannot_start},
     server::Server,
 };
@@ -70,7 +72,12 @@ impl Agent {
         let listener = ctx.address().recipient();
         let is_busy = watch::Sender::new(true);
         let link: Box<dyn Link> = match server {
-            Some(server) => Box::new(server.join(listener)),
+            Some(server) => {
+                let folder = scratch.path().to_owned();
+                let ProcessSpec { launch, helper_program, .. } = &process;
+                let opened = OpenScratch::open(scratch, launch, helper_program, group, &listener, is_busy.subscribe());
+                Box::new(server.join(listener, folder, opened.map_err(cannot_start)?))
+            }
             None => Box::new(
                 Process::start(process, scratch, group, &credits, &listener, is_busy.subscribe())
                     .map_err(cannot_start)?,

@@ -1,10 +1,6 @@
 //! Starts a keeper, and the actors on its agent's descriptors.
 
-use std::{
-    io,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{io, path::PathBuf};
 
 use actix::prelude::*;
 use tokio::sync::watch;
@@ -12,8 +8,8 @@ use tokio::sync::watch;
 use super::{
     calls::{Calls, Reply},
     dialect::{Drain, FromAgent, Link},
+    open_scratch::OpenScratch,
     reader::{AsItComes, ByLines, PipeReader, PtyReader, StderrReader},
-    scratch_guard::ScratchGuard,
     supervisor::Supervisor,
     writer::{Write, Writer},
 };
@@ -24,7 +20,6 @@ use crate::{
     messages::{ErrorCode, Fault},
     sys::{
         keeper::{AgentCommand, Descendants, Keeper, Marker, Order},
-        program::needs_link,
         scratch::Scratch,
         stdio::Stdio,
     },
@@ -50,48 +45,31 @@ impl Process {
     /// All that the process does is told to `listener`. Stopping the group stops it.
     pub(crate) fn start(
         ProcessSpec { program, helper_program, cwd, launch }: ProcessSpec,
-        mut scratch: Scratch,
+        scratch: Scratch,
         group: &ActorGroup,
         credits: &Credits,
         listener: &Recipient<FromAgent>,
         is_busy: watch::Receiver<bool>,
     ) -> io::Result<Self> {
-        for (name, contents) in &launch.files {
-            scratch.write(name, contents)?;
-        }
-        let mut calls = None;
-        if launch.calls_back {
-            scratch.make()?;
-            calls = Some(group.start("calls", Calls::bind(&scratch.socket(), listener.clone())?));
-        }
+        let folder = scratch.path().to_owned();
+        let OpenScratch { calls, helper_link } =
+            OpenScratch::open(scratch, &launch, &helper_program, group, listener, is_busy)?;
 
         let Stdio { agent, input, output, errors } = match launch.connection {
             Connection::Pipes => Stdio::pipes()?,
             Connection::Terminal { rows, cols } => Stdio::terminal(rows, cols)?,
         };
         let (keeper, socket) = Keeper::start(&helper_program, agent)?;
-        let has_link = scratch.is_made() && needs_link(&helper_program);
         let spawn = AgentCommand {
             program: program.clone().into(),
             args: launch.args,
             env: launch.env.iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
             cwd: cwd.into(),
             terminal: errors.is_none(),
-            scratch: scratch.path().into(),
-            helper_link: has_link.then(|| scratch.helper_link().into()),
+            scratch: folder.into(),
+            helper_link: helper_link.map(Into::into),
             marker: Marker::for_new_session(),
         };
-        if scratch.is_made() {
-            let scratch = Arc::new(Mutex::new(scratch));
-            let guard = ScratchGuard {
-                scratch: Arc::downgrade(&scratch),
-                calls: calls.clone(),
-                dialect: listener.clone(),
-                is_busy,
-            };
-            group.start("scratch guard", guard);
-            group.keep(scratch);
-        }
         let descendants = Descendants::marked_by(spawn.marker.clone());
         let supervisor = Supervisor::new(keeper, socket, descendants, program.display().to_string(), listener.clone())?;
         let supervisor = group.start("supervisor", supervisor);

@@ -15,8 +15,9 @@ use actix::prelude::*;
 use tokio::sync::watch;
 
 use super::{
-    calls::Reply,
+    calls::{Calls, Reply},
     dialect::{FromAgent, Link},
+    open_scratch::OpenScratch,
     process::{self, Process, ProcessSpec},
     writer::Write,
 };
@@ -46,16 +47,27 @@ pub(crate) struct Server {
 
 impl Server {
     /// Call it on an arbiter.
-    pub(crate) fn new(provider: Arc<dyn Provider>, process: ProcessSpec, lock: Option<PathBuf>) -> Self {
+    pub(crate) fn new(provider: Arc<dyn Provider>, mut process: ProcessSpec, lock: Option<PathBuf>) -> Self {
+        // The calls are the guests' own.
+        process.launch.calls_back = false;
         let actor = ServerActor { provider, process, running: None, guests: HashMap::new(), early: Vec::new() };
         Self { actor: actor.start(), last_guest: AtomicU64::new(0), permit: lock.map(|path| Permit::new(path).start()) }
     }
 
-    pub(crate) fn join(&self, dialect: Recipient<FromAgent>) -> impl Link + use<> {
+    /// A guest has a socket of its own in `folder`, so its hooks reach no other session.
+    pub(super) fn join(
+        &self,
+        dialect: Recipient<FromAgent>,
+        folder: PathBuf,
+        scratch: OpenScratch,
+    ) -> impl Link + use<> {
         let id = GuestId(self.last_guest.fetch_add(1, Ordering::Relaxed));
         let exit = Err(Fault::new(ErrorCode::Internal, "the shared server's actor has stopped"));
-        self.actor.do_send(FromGuest::Join(id, Guest { dialect: dialect.clone(), exit }));
-        GuestLink { id, server: self.actor.clone(), dialect }
+        let OpenScratch { calls, helper_link } = scratch;
+        let helper_link = helper_link.map(Into::into);
+        let first_order = calls.is_some().then(|| Order::AddGuestFolder { folder: folder.into(), helper_link });
+        self.actor.do_send(FromGuest::Join(id, Guest { dialect: dialect.clone(), exit, first_order }));
+        GuestLink { id, server: self.actor.clone(), dialect, calls }
     }
 }
 
@@ -74,6 +86,7 @@ struct GuestLink {
     id: GuestId,
     server: Addr<ServerActor>,
     dialect: Recipient<FromAgent>,
+    calls: Option<Addr<Calls>>,
 }
 
 impl Link for GuestLink {
@@ -90,14 +103,20 @@ impl Link for GuestLink {
                 self.dialect.do_send(FromAgent::Scanned);
                 self.server.do_send(FromGuest::Order(order));
             }
-            Order::AwaitChildren | Order::RemovePlaceholders { .. } => self.server.do_send(FromGuest::Order(order)),
+            Order::AwaitChildren | Order::RemovePlaceholders { .. } | Order::AddGuestFolder { .. } => {
+                self.server.do_send(FromGuest::Order(order))
+            }
             // The conversation may move to another server, whose tools this one's keeper would then take for its own.
             Order::Mark(_) => {}
             Order::Start(_) | Order::Stop { .. } => self.server.do_send(FromGuest::Leave(self.id)),
         }
     }
 
-    fn reply(&self, _: Reply) {}
+    fn reply(&self, reply: Reply) {
+        if let Some(calls) = &self.calls {
+            calls.do_send(reply);
+        }
+    }
 
     fn drain(&self) -> usize {
         0
@@ -114,6 +133,8 @@ impl Drop for GuestLink {
 struct Guest {
     dialect: Recipient<FromAgent>,
     exit: Result<ExitStatus, Fault>,
+    /// For the keeper of the process that admits the guest.
+    first_order: Option<Order>,
 }
 
 impl Drop for Guest {
@@ -176,9 +197,12 @@ impl ServerActor {
                 Err(fault) => return self.ended(&Err(fault)),
             }
         }
-        if let Some(Running { pid: Some(pid), is_stopping: false, .. }) = self.running {
-            for (_, guest) in &self.early {
-                guest.dialect.do_send(FromAgent::Started { pid });
+        if let Some(Running { pid: Some(pid), is_stopping: false, process, .. }) = &self.running {
+            for (_, guest) in &mut self.early {
+                if let Some(order) = guest.first_order.take() {
+                    process.order(order);
+                }
+                guest.dialect.do_send(FromAgent::Started { pid: *pid });
             }
             self.guests.extend(self.early.drain(..));
         }

@@ -143,7 +143,11 @@ impl Handler<Order> for Supervisor {
         match order {
             Order::Stop { grace, .. } => _ = ctx.run_later(grace + KEEPER_PATIENCE, |this, _| this.keeper.reap()),
             Order::Mark(marker) => self.descendants.add_marker(marker),
-            Order::Start(_) | Order::Scan | Order::AwaitChildren | Order::RemovePlaceholders { .. } => {}
+            Order::Start(_)
+            | Order::Scan
+            | Order::AwaitChildren
+            | Order::RemovePlaceholders { .. }
+            | Order::AddGuestFolder { .. } => {}
         }
     }
 }

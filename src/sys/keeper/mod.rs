@@ -8,6 +8,7 @@
 
 mod descendants;
 mod detach;
+mod guest_folders;
 mod host;
 mod marker;
 mod placeholders;
@@ -73,6 +74,8 @@ pub(crate) enum Order {
     AwaitChildren,
     /// Look after these paths, which are given with their names in the registry.
     RemovePlaceholders { registry: OsString, paths: Vec<(OsString, OsString)> },
+    /// Do for the folder of a session that shares the agent what is done for [`AgentCommand::scratch`].
+    AddGuestFolder { folder: OsString, helper_link: Option<OsString> },
     /// SIGTERM, then SIGKILL after the grace; then the keeper exits. A second one can only be stricter.
     Stop { grace: Duration, keep_orphans: bool },
 }

@@ -25,8 +25,8 @@ use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
 use super::{
-    AgentCommand, Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, detach::detach, marker::SESSIONS,
-    placeholders::Placeholders, tree::Tree,
+    AgentCommand, Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, detach::detach, guest_folders::GuestFolders,
+    marker::SESSIONS, placeholders::Placeholders, tree::Tree,
 };
 use crate::sys::{entry, temporary_home::HomeInUse};
 
@@ -64,9 +64,11 @@ fn run() -> io::Result<()> {
             // systemd's cleaner of old temporary files spares a folder that is locked.
             let _scratch = File::open(&spawn.scratch).inspect(|folder| _ = folder.try_lock_shared());
             let mut placeholders = Placeholders::default();
-            let terms = serve(&mut tree, &mut placeholders, &mut orders, &signals, slowest_tick);
+            let mut guest_folders = GuestFolders::default();
+            let terms = serve(&mut tree, &mut placeholders, &mut guest_folders, &mut orders, &signals, slowest_tick);
             stop(&mut tree, terms, &mut orders, &signals);
             placeholders.tidy_at_end();
+            guest_folders.remove_all();
             Report::Finished { wait_status: tree.agent_status().unwrap_or_default() }
         }
         Err(error) => Report::NotStarted { error: error.to_string() },
@@ -148,6 +150,7 @@ type Orders<'a> = BufReader<&'a UnixStream>;
 fn serve(
     tree: &mut Tree,
     placeholders: &mut Placeholders,
+    guest_folders: &mut GuestFolders,
     orders: &mut Orders,
     signals: &Signals,
     slowest_tick: Duration,
@@ -174,6 +177,9 @@ fn serve(
             }
             Some(Ok(Order::AwaitChildren)) => tree.awaits_children = true,
             Some(Ok(Order::RemovePlaceholders { registry, paths })) => placeholders.watch(registry.into(), paths),
+            Some(Ok(Order::AddGuestFolder { folder, helper_link })) => {
+                guest_folders.add(folder.into(), helper_link.map(Into::into));
+            }
             Some(Ok(Order::Mark(marker))) => tree.add_marker(marker),
             Some(Ok(Order::Stop { grace, keep_orphans })) => return Terms::new(grace, keep_orphans),
             Some(Err(_)) => return Terms::after_a_death(),
@@ -195,7 +201,13 @@ fn stop(tree: &mut Tree, mut terms: Terms, orders: &mut Orders, signals: &Signal
             signals.wait(None, STOPPING_TICK);
         } else if wait_for_order(orders, signals, STOPPING_TICK) {
             match read_line(orders) {
-                Ok(Order::Start(_) | Order::Scan | Order::AwaitChildren | Order::RemovePlaceholders { .. }) => {}
+                Ok(
+                    Order::Start(_)
+                    | Order::Scan
+                    | Order::AwaitChildren
+                    | Order::RemovePlaceholders { .. }
+                    | Order::AddGuestFolder { .. },
+                ) => {}
                 Ok(Order::Mark(marker)) => tree.add_marker(marker),
                 Ok(Order::Stop { grace, keep_orphans }) => terms.tighten(&Terms::new(grace, keep_orphans)),
                 Err(_) => {

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::dialects::paths::normalised;
 use crate::messages::ToolAction;
 
 /// The tools whose result is a subagent's launch or its report.
@@ -68,18 +69,6 @@ impl Folders {
         let is_literal = |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
         normalised(&pattern.components().take_while(is_literal).collect::<PathBuf>())
     }
-}
-
-fn normalised(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = normal.pop(),
-            Component::CurDir => {}
-            _ => normal.push(part),
-        }
-    }
-    normal
 }
 
 #[cfg(test)]
