@@ -5,6 +5,7 @@ use std::sync::Arc;
 use actix::{Addr, Recipient};
 use futures::future::BoxFuture;
 use tokio::sync::{oneshot, watch};
+use tracing::Span;
 
 use super::Events;
 use crate::{
@@ -198,7 +199,7 @@ impl Session {
     ) -> impl Future<Output = Result<Accepted, Fault>> + Send + use<> {
         let session = self.clone();
         let (reply, replied) = oneshot::channel();
-        self.0.tracker.do_send(ClientCommand { envelope, reply, interest });
+        self.0.tracker.do_send(ClientCommand { envelope, reply, interest, caller: Span::current() });
         async move { replied.await.unwrap_or_else(|_| Err(session.why_ended())) }
     }
 

@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tracing::Span;
+
 use super::{Driver, Events, Parts, Session, checks};
 use crate::{
     actors::{
@@ -56,7 +58,9 @@ impl Parts {
         hosting: Hosting,
     ) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
         let Self { driver, options, closures } = self.clone();
-        self.driver.runtime.run_blocking(move || driver.session_spec(options, closures, single_prompt, hosting)).await
+        let caller = Span::current();
+        let plan = move || driver.session_spec(options, closures, single_prompt, hosting, caller);
+        self.driver.runtime.run_blocking(plan).await
     }
 }
 
@@ -95,6 +99,7 @@ impl Driver {
         closures: Closures,
         single_prompt: Option<Prompt>,
         hosting: Hosting,
+        caller: Span,
     ) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
         let mut options = checks::options(self.provider(), options)?;
         let paths = self.agent_paths(&options)?;
@@ -114,6 +119,7 @@ impl Driver {
             closures,
             lock: limit.map(|limit| limit.lock),
             config,
+            caller,
         };
         Ok((spec, first_agent))
     }

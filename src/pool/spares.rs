@@ -6,7 +6,7 @@ use actix::Context;
 
 use super::{actor::PoolActor, admission::PlannedRequest};
 use crate::{
-    actors::session::host::ReplaceClosures,
+    actors::session::{host::ReplaceClosures, tracker::ReplaceCaller},
     dialects::{History, Options},
     driver::{Events, Session},
     messages::{ErrorCode, Fault},
@@ -72,6 +72,7 @@ impl PoolActor {
         let number = spare_set.spares.keys().copied().find(|number| self.scheduler.claim(*number, Instant::now()))?;
         let (session, events) = spare_set.spares.remove(&number)?;
         session.tracker().do_send(ReplaceClosures(request.spec.closures.clone()));
+        session.tracker().do_send(ReplaceCaller(request.spec.caller.clone()));
         session.tracker().do_send(PoolOrder::Adopt(request.options.timeouts.session));
         Some((number, (session, events)))
     }

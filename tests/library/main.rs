@@ -14,6 +14,7 @@ mod planning;
 mod pool;
 mod runs;
 mod schema;
+mod spans;
 mod vocabulary;
 
 use turnwise::{Event, Events, Progress, RunError, RunStream, Verdict, testkit};

@@ -22,7 +22,8 @@ impl TrackerActor {
                 HostOrder::Start(id, request) => {
                     let tracker = ctx.address();
                     let answered = move |answer| tracker.do_send(HostAnswered(id, answer));
-                    self.host.start(id, *request, self.span.clone(), answered);
+                    let span = self.spans.for_host(&request);
+                    self.host.start(id, *request, span, answered);
                 }
                 HostOrder::Abort(id) => self.host.end(id),
             }

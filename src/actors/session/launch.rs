@@ -100,7 +100,13 @@ impl Handler<PreparationEnded> for TrackerActor {
         }
         let started = prepared.and_then(|Prepared { spec, conversation }| {
             self.conversation = conversation;
-            Agent::start(spec, self.server.as_deref(), ctx.address(), self.credits.clone(), self.span.clone())
+            Agent::start(
+                spec,
+                self.server.as_deref(),
+                ctx.address(),
+                self.credits.clone(),
+                self.spans.session().clone(),
+            )
         });
         match started {
             Ok(agent) => self.agent = Some(agent),

@@ -8,6 +8,7 @@ mod launch;
 pub(crate) mod output;
 pub(crate) mod permit;
 pub(crate) mod pool_link;
+pub(crate) mod spans;
 pub(crate) mod timeouts;
 pub(crate) mod tracker;
 
@@ -20,11 +21,13 @@ use std::{
 
 use actix::{dev::channel, prelude::*};
 use tokio::sync::watch;
+use tracing::Span;
 
 use self::{
     output::{Milestones, Output},
     permit::{Claim, Permit},
     pool_link::PoolLink,
+    spans::{SessionLabels, Spans},
     timeouts::InputTimeouts,
     tracker::TrackerActor,
 };
@@ -59,6 +62,8 @@ pub(crate) struct SessionSpec {
     pub(crate) config: Config,
     pub(crate) closures: Closures,
     pub(crate) keep_orphans: bool,
+    /// The span in which the session was asked for.
+    pub(crate) caller: Span,
 }
 
 impl SessionSpec {
@@ -67,6 +72,7 @@ impl SessionSpec {
         let mut spec = self.clone();
         spec.config.key = new_key();
         spec.config.starts_freely_for = Duration::ZERO;
+        spec.caller = Span::none();
         spec
     }
 }
@@ -99,8 +105,8 @@ pub(crate) fn start(
     pool: Option<InPool>,
     runtime: &Runtime,
 ) -> io::Result<ClientEnds> {
-    let SessionSpec { provider, planner, cwd, lock, config, closures, keep_orphans } = spec;
-    let span = tracing::info_span!("session", key = config.key, agent = config.agent, cwd = %cwd.display());
+    let SessionSpec { provider, planner, cwd, lock, config, closures, keep_orphans, caller } = spec;
+    let spans = Spans::new(SessionLabels { key: config.key.clone(), agent: config.agent.clone(), cwd }, caller);
     let (pool_link, server) = pool.map_or((None, None), |pool| (Some(pool.link), pool.server));
     let (journal, reader) = Journal::new(config.numbering_base);
     let (report, milestones) = watch::channel(Milestones::default());
@@ -110,7 +116,7 @@ pub(crate) fn start(
     let ends = ClientEnds { key, tracker: Addr::new(address), reader, milestones, credits: credits.clone() };
     let tracker = ends.tracker.clone();
     runtime.run(move || {
-        let group = ActorGroup::new(span.clone(), |fault| tracing::error!(%fault));
+        let group = ActorGroup::new(spans.session().clone(), |fault| tracing::error!(%fault));
         let permit = match &server {
             Some(server) => server.permit.clone(),
             None => lock.map(|path| group.start("permit", Permit::new(path))),
@@ -123,7 +129,7 @@ pub(crate) fn start(
             provider,
             keep_orphans,
             credits,
-            span,
+            spans,
             first_agent,
             planner: Some(planner),
             server,

@@ -59,8 +59,6 @@ impl Output {
             }),
             _ => {}
         }
-        let kind: &str = (&event.kind).into();
-        tracing::debug!(parent: &self.group.span, event.seq, kind, turn = event.turn.map(|turn| turn.id.0));
     }
 }
 

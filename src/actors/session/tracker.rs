@@ -15,6 +15,7 @@ use super::{
     output::{Output, Publish},
     permit::{Claim, PermitUpdate},
     pool_link::PoolLink,
+    spans::Spans,
     timeouts::{Arm, InputTimeouts, Ring},
 };
 use crate::{
@@ -42,11 +43,15 @@ pub(crate) struct ClientCommand {
     pub(crate) envelope: Envelope,
     pub(crate) reply: oneshot::Sender<Result<Accepted, Fault>>,
     pub(crate) interest: Interest,
+    /// The span in which the command was given.
+    pub(crate) caller: Span,
 }
+/// A spare has been adopted by a request that was made in this span.
+pub(crate) struct ReplaceCaller(pub(crate) Span);
 /// What a dialect saw, with the credit for the bytes that it came from.
 pub(crate) struct Observed(pub(crate) Observations, pub(crate) Option<Credit>);
 
-message!(ClientCommand, Shutdown, Observed, PoolOrder);
+message!(ClientCommand, ReplaceCaller, Shutdown, Observed, PoolOrder);
 
 impl Observed {
     /// The agent is gone, or never came, and no dialect is left to say so.
@@ -66,7 +71,7 @@ pub(crate) struct TrackerActor {
     pub(crate) keep_orphans: bool,
     pub(crate) grace: Duration,
     pub(crate) credits: Credits,
-    pub(crate) span: Span,
+    pub(crate) spans: Spans,
     pub(crate) first_agent: Option<agent::AgentSpec>,
     pub(crate) planner: Option<Planner>,
     pub(crate) server: Option<Arc<Server>>,
@@ -120,6 +125,8 @@ impl TrackerActor {
             let dropped = tokio::task::spawn_blocking(move || drop(planner));
             return ctx.wait(dropped.into_actor(self).map(|_, this, ctx| this.publish(events, credit, ctx)));
         }
+        // This comes before the host's closures start, since they run under these spans.
+        self.spans.note(&events);
         self.direct_agent(ctx);
         self.direct_host(ctx);
         if let Some(pool_link) = &self.pool_link {
@@ -175,11 +182,15 @@ impl TrackerActor {
         &mut self,
         mut envelope: Envelope,
         interest: Interest,
+        caller: Span,
         ctx: &mut Context<Self>,
     ) -> Result<Accepted, Fault> {
         envelope.command = envelope.command.and_then(|command| dialects::prepare_command(&*self.provider, command));
         let now = self.now();
         let result = self.tracker.handle_command(envelope, now);
+        if let Ok(Accepted::Turn(turn)) = &result {
+            self.spans.note_submitter(*turn, caller);
+        }
         if let Some(accepted) = result.as_ref().ok().filter(|_| !interest.is_empty()) {
             self.output.do_send(Publish::Follow(accepted.clone(), interest));
         }
@@ -201,8 +212,8 @@ impl Actor for TrackerActor {
 impl Handler<ClientCommand> for TrackerActor {
     type Result = ();
 
-    fn handle(&mut self, ClientCommand { envelope, reply, interest }: ClientCommand, ctx: &mut Context<Self>) {
-        _ = reply.send(self.command(envelope, interest, ctx));
+    fn handle(&mut self, ClientCommand { envelope, reply, interest, caller }: ClientCommand, ctx: &mut Context<Self>) {
+        _ = reply.send(self.command(envelope, interest, caller, ctx));
     }
 }
 
@@ -210,7 +221,15 @@ impl Handler<Command> for TrackerActor {
     type Result = Result<Accepted, Fault>;
 
     fn handle(&mut self, command: Command, ctx: &mut Context<Self>) -> Self::Result {
-        self.command(command.into(), Interest::default(), ctx)
+        self.command(command.into(), Interest::default(), Span::none(), ctx)
+    }
+}
+
+impl Handler<ReplaceCaller> for TrackerActor {
+    type Result = ();
+
+    fn handle(&mut self, ReplaceCaller(caller): ReplaceCaller, _: &mut Context<Self>) {
+        self.spans.move_under(caller);
     }
 }
 
