@@ -24,8 +24,8 @@ pub use dialects::{
     codex::{Codex, CodexExec},
 };
 pub use driver::{
-    Asking, Driver, Events, ForRun, ForSession, Progress, Request, RunError, RunErrorKind, RunStream, Session,
-    SteerOutcome, Turn, Verdict, VerdictFold,
+    AgentLaunch, Asking, Driver, Events, ForRun, ForSession, Progress, Request, RunError, RunErrorKind, RunStream,
+    Session, SteerOutcome, Turn, Verdict, VerdictFold, Wrapper,
 };
 pub use env::Isolated;
 #[cfg(feature = "cli")]
@@ -44,6 +44,8 @@ pub use tracker::Shutdown;
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/vocabulary.md")]
 #[doc = include_str!("../docs/pool.md")]
+#[doc = include_str!("../docs/confinement.md")]
+#[doc = include_str!("../docs/tracing.md")]
 #[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/dialects.md")]
 struct TheManualCompiles;

@@ -4,6 +4,7 @@ mod ask;
 mod checks;
 mod events;
 mod host;
+mod launcher;
 mod request;
 mod run;
 mod schema;
@@ -13,6 +14,8 @@ mod steer;
 mod verdict;
 
 pub use ask::Asking;
+pub(crate) use launcher::Launcher;
+pub use launcher::{AgentLaunch, Wrapper};
 pub(crate) use request::Parts;
 pub use steer::SteerOutcome;
 
@@ -56,6 +59,8 @@ pub struct Driver {
     _home: Option<Arc<TemporaryHome>>,
     runtime: Runtime,
     helper_program: Option<PathBuf>,
+    /// The innermost comes first.
+    pub(crate) launchers: Vec<Launcher>,
     /// Where a request that names no directory works.
     pub(crate) default_cwd: PathBuf,
     /// A testbed's way to keep an isolated agent on its scripted model.
@@ -83,6 +88,7 @@ impl Driver {
             _home: None,
             runtime: Runtime::default(),
             helper_program: None,
+            launchers: Vec::new(),
             default_cwd: PathBuf::from("."),
             after_isolation: None,
         })
@@ -167,10 +173,13 @@ impl Driver {
         self.credential.as_ref()
     }
 
-    /// Whether one driver is a clone of the other, on the same credential.
+    /// Whether one driver is a clone of the other, on the same credential and with the same launchers.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         let secret = |driver: &Self| driver.credential().map(|credential| credential.expose().to_owned());
-        Arc::ptr_eq(&self.provider, &other.provider) && self.env == other.env && secret(self) == secret(other)
+        Arc::ptr_eq(&self.provider, &other.provider)
+            && self.env == other.env
+            && secret(self) == secret(other)
+            && self.launchers == other.launchers
     }
 }
 

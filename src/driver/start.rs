@@ -161,8 +161,9 @@ impl Driver {
         &self.env
     }
 
+    /// A wrapper is made for one session's folders, so a wrapped agent serves no other session.
     pub(crate) fn is_guest(&self, hosting: Hosting) -> bool {
-        hosting == Hosting::Shared && self.provider.sharer().is_some()
+        hosting == Hosting::Shared && self.provider.sharer().is_some() && self.launchers.is_empty()
     }
 }
 
@@ -182,6 +183,9 @@ impl AgentPlanner {
 
     fn plan_at(&self, paths: AgentPaths, start: Start, changed: &Configuration) -> Result<agent::AgentSpec, Fault> {
         let driver = &self.driver;
+        if self.options.keep_orphans && !driver.launchers.is_empty() {
+            return Err(Fault::unsupported(driver.provider.name(), "keeping orphans under a launcher"));
+        }
         let is_woken = matches!(start, Start::Resume { .. });
         let options = options_for(start, self.options.clone().changed_by(changed));
         let site = Site { single_prompt: self.single_prompt.as_ref(), is_woken, ..driver.site(&paths) };
@@ -201,7 +205,8 @@ impl AgentPlanner {
             redactor.add(credential.expose());
         }
         let AgentPaths { cwd, scratch, helper_program, .. } = paths;
-        let process = ProcessSpec { program: driver.program.clone(), helper_program, cwd, launch };
+        let mut process = ProcessSpec { program: driver.program.clone(), helper_program, cwd, launch, wrapper: None };
+        process.wrapper = driver.wrapper_for(&process, &options.extra_dirs, scratch.path())?;
         Ok(agent::AgentSpec { dialect, redactor, process, scratch, planned_at: Instant::now() })
     }
 }

@@ -35,3 +35,15 @@ pub(crate) fn helper_program(named: Option<&Path>) -> io::Result<PathBuf> {
 pub(crate) fn needs_link(helper_program: &Path) -> bool {
     helper_program == Path::new(SELF)
 }
+
+/// The helper program's own file, which a wrapper can mount and run.
+pub(crate) fn file_of(helper_program: &Path) -> io::Result<PathBuf> {
+    if !needs_link(helper_program) {
+        return Ok(helper_program.to_owned());
+    }
+    // The link of a program that has been deleted or replaced leads nowhere.
+    helper_program.canonicalize().map_err(|error| {
+        let cure = "restart the host, or name a lasting copy with `Driver::helper_program`";
+        io::Error::new(error.kind(), format!("a launcher needs the host's program file ({error}); {cure}"))
+    })
+}

@@ -25,13 +25,13 @@ pub(crate) struct Stdio {
 impl Stdio {
     pub(crate) fn pipes() -> io::Result<Self> {
         let (stdin, input) = io::pipe()?;
-        let (output, stdout) = io::pipe()?;
-        let (errors, stderr) = io::pipe()?;
+        let (output, stdout) = output_pipe()?;
+        let (errors, stderr) = output_pipe()?;
         Ok(Self {
-            agent: [stdin.into(), stdout.into(), stderr.into()],
+            agent: [stdin.into(), stdout, stderr],
             input: non_blocking(input.into())?,
-            output: non_blocking(output.into())?,
-            errors: Some(non_blocking(errors.into())?),
+            output,
+            errors: Some(errors),
         })
     }
 
@@ -54,6 +54,12 @@ impl Stdio {
             errors: None,
         })
     }
+}
+
+/// The host's end of a pipe that a child writes to, and the child's end.
+pub(crate) fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    Ok((non_blocking(reader.into())?, writer.into()))
 }
 
 /// Registers a non-blocking descriptor with the current runtime.

@@ -3,11 +3,13 @@
 mod chaos;
 mod claude;
 mod codex;
+mod confinement;
 mod echo;
 mod faults;
 mod helpers;
 mod hosts;
 mod journal;
+mod launcher;
 mod layout;
 mod pipes;
 mod planning;

@@ -28,7 +28,7 @@ use crate::{
     dialects::{Call, CallId, Effect, Exit, Input, Translator},
     env::Redactor,
     journal::credits::{Credit, Credits},
-    messages::{Action, Content, Fault, Observation, TaskOutput},
+    messages::{Action, Content, ErrorCode, Fault, Observation, TaskOutput},
     sys::{
         keeper::{Marker, Order},
         lines::{self, Frame},
@@ -260,15 +260,26 @@ impl DialectActor {
         let is_due = self.is_due();
         match self.exit.take() {
             Some(Ok(status)) => {
-                let stderr = self.redactor.redact(&String::from_utf8_lossy(&self.stderr));
-                let stderr = stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..].trim();
-                self.input(Input::Exited(&Exit { status, stderr: stderr.to_owned() }));
+                let stderr = self.end_of_stderr();
+                self.input(Input::Exited(&Exit { status, stderr }));
             }
-            Some(Err(fault)) => self.translator.observe(Observation::Failed(fault)),
+            Some(Err(mut fault)) => {
+                // A launcher's wrapper says there why it could not start the agent.
+                let stderr = self.end_of_stderr();
+                if fault.code == ErrorCode::Startup && !stderr.is_empty() {
+                    fault.message = format!("{}: {stderr}", fault.message);
+                }
+                self.translator.observe(Observation::Failed(fault));
+            }
             None if is_due && !self.keeper_is_gone => return self.input(Input::Timeout),
             None => return,
         }
         self.translator.observe(Observation::Gone);
+    }
+
+    fn end_of_stderr(&self) -> String {
+        let stderr = self.redactor.redact(&String::from_utf8_lossy(&self.stderr));
+        stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..].trim().to_owned()
     }
 
     fn flush(&mut self, credit: Option<Credit>, ctx: &mut Context<Self>) {

@@ -2,6 +2,7 @@
 
 mod calls;
 pub(crate) mod dialect;
+mod keeper_socket;
 mod open_scratch;
 pub(crate) mod process;
 mod reader;
@@ -9,6 +10,7 @@ mod scratch_guard;
 pub(crate) mod server;
 mod supervisor;
 mod tailer;
+mod wrapped;
 mod writer;
 
 use std::time::Instant;

@@ -2,22 +2,16 @@
 
 use std::{collections::BTreeMap, io, os::unix::process::ExitStatusExt, process::ExitStatus, thread, time::Duration};
 
-use actix::prelude::*;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::{UnixStream, unix::OwnedWriteHalf},
-    sync::mpsc,
-};
-
-use super::dialect::FromAgent;
+use super::{dialect::FromAgent, keeper_socket::KeeperSocket};
 use crate::{
     actors::message,
     messages::{ErrorCode, Fault, Observation, OrphanEnd, OrphanStatus, Process},
     sys::keeper::{Descendants, Keeper, Order, Report},
 };
+use actix::prelude::*;
 
 /// How long past the agent's grace a keeper may take before it is taken for stuck.
-const KEEPER_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const KEEPER_PATIENCE: Duration = Duration::from_secs(2);
 /// Between SIGTERM and SIGKILL for the processes of a keeper that has died.
 const GRACE_WITHOUT_KEEPER: Duration = Duration::from_millis(300);
 
@@ -25,9 +19,7 @@ message!(Order);
 
 pub(crate) struct Supervisor {
     keeper: Keeper,
-    /// Taken when the actor starts.
-    connection: Option<Connection>,
-    orders: mpsc::UnboundedSender<Vec<u8>>,
+    socket: KeeperSocket,
     program: String,
     /// What to stop if the keeper dies.
     descendants: Descendants,
@@ -35,12 +27,6 @@ pub(crate) struct Supervisor {
     /// The keeper's last word.
     verdict: Option<Result<ExitStatus, Fault>>,
     dialect: Recipient<FromAgent>,
-}
-
-/// The keeper's socket, and the lines that wait to be written to it.
-struct Connection {
-    socket: UnixStream,
-    unwritten: mpsc::UnboundedReceiver<Vec<u8>>,
 }
 
 impl Supervisor {
@@ -51,9 +37,8 @@ impl Supervisor {
         program: String,
         dialect: Recipient<FromAgent>,
     ) -> io::Result<Self> {
-        let (orders, unwritten) = mpsc::unbounded_channel();
-        let connection = Some(Connection { socket: UnixStream::from_std(socket)?, unwritten });
-        Ok(Self { keeper, connection, orders, program, descendants, orphans: BTreeMap::new(), verdict: None, dialect })
+        let socket = KeeperSocket::new(socket)?;
+        Ok(Self { keeper, socket, program, descendants, orphans: BTreeMap::new(), verdict: None, dialect })
     }
 
     fn stop_without_keeper(&self) {
@@ -77,28 +62,11 @@ impl Supervisor {
     }
 }
 
-/// A failed write is not reported here: the end of the reports says that the keeper has gone.
-async fn write_orders(mut socket: OwnedWriteHalf, mut unwritten: mpsc::UnboundedReceiver<Vec<u8>>) {
-    while let Some(line) = unwritten.recv().await {
-        _ = socket.write_all(&line).await;
-    }
-}
-
 impl Actor for Supervisor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
-        if let Some(Connection { socket, unwritten }) = self.connection.take() {
-            let (reports, orders) = socket.into_split();
-            ctx.spawn(write_orders(orders, unwritten).into_actor(self));
-            ctx.add_stream(futures::stream::unfold(
-                BufReader::with_capacity(512, reports).lines(),
-                async |mut lines| {
-                    let report: Report = serde_json::from_str(&lines.next_line().await.ok()??).ok()?;
-                    Some((report, lines))
-                },
-            ));
-        }
+        self.socket.serve(ctx);
     }
 }
 
@@ -138,7 +106,7 @@ impl Handler<Order> for Supervisor {
     type Result = ();
 
     fn handle(&mut self, order: Order, ctx: &mut Context<Self>) {
-        _ = self.orders.send(order.line());
+        self.socket.send(&order);
         self.keeper.wake();
         match order {
             Order::Stop { grace, .. } => _ = ctx.run_later(grace + KEEPER_PATIENCE, |this, _| this.keeper.reap()),

@@ -12,7 +12,11 @@ pub(super) const NO_SUBREAPER: &str = "TURNWISE_TEST_NO_SUBREAPER";
 /// Returns whether this process is now a subreaper.
 pub(super) fn detach() -> io::Result<bool> {
     // A Ctrl-C in the host's terminal must not reach the keeper.
-    rustix::process::setsid()?;
+    match rustix::process::setsid() {
+        // Inside a wrapper the keeper may lead a session already.
+        Ok(_) | Err(rustix::io::Errno::PERM) => {}
+        Err(error) => return Err(error.into()),
+    }
     release_descriptors()?;
     unblock_signals();
     become_subreaper()

@@ -1,13 +1,14 @@
 //! The host's end of a keeper.
 
 use std::{
+    ffi::OsString,
     io::{self, IoSlice},
     mem::MaybeUninit,
     os::{
         fd::{AsFd, OwnedFd},
         unix::{net::UnixStream, process::CommandExt},
     },
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
 
@@ -31,21 +32,14 @@ pub(crate) struct Keeper(Option<Child>);
 impl Keeper {
     /// Starts a keeper and hands it the agent's stdio. Write [`Order::Start`] to the socket next.
     pub(crate) fn start(program: &Path, stdio: [OwnedFd; 3]) -> io::Result<(Self, UnixStream)> {
-        let (socket, keepers_end) = UnixStream::pair()?;
-        let stdio = stdio.each_ref().map(AsFd::as_fd);
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-        let mut rights = SendAncillaryBuffer::new(&mut space);
-        rights.push(SendAncillaryMessage::ScmRights(&stdio));
-        rustix::net::sendmsg(&socket, &[IoSlice::new(b"\n")], &mut rights, SendFlags::empty())?;
-        socket.set_nonblocking(true)?;
-
+        let (socket, keepers_end) = socket_pair(stdio)?;
         let inherited = LOADER_VARIABLES.into_iter().chain(KEEPER_VARIABLES);
         let child = Command::new(program)
             .arg0("turnwise-keeper")
             .env_clear()
             .envs(inherited.filter_map(|name| Some((name, std::env::var_os(name)?))))
             .env(MARKER, ROLE)
-            .stdin(OwnedFd::from(keepers_end))
+            .stdin(keepers_end)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
@@ -76,6 +70,29 @@ impl Drop for Keeper {
             _ = std::thread::Builder::new().spawn(move || child.wait());
         }
     }
+}
+
+/// The host's end of a keeper's socket, and the end that is the keeper's stdin. The agent's stdio waits in it.
+pub(crate) fn socket_pair(stdio: [OwnedFd; 3]) -> io::Result<(UnixStream, OwnedFd)> {
+    let (socket, keepers_end) = UnixStream::pair()?;
+    let stdio = stdio.each_ref().map(AsFd::as_fd);
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut rights = SendAncillaryBuffer::new(&mut space);
+    rights.push(SendAncillaryMessage::ScmRights(&stdio));
+    rustix::net::sendmsg(&socket, &[IoSlice::new(b"\n")], &mut rights, SendFlags::empty())?;
+    socket.set_nonblocking(true)?;
+    Ok((socket, keepers_end.into()))
+}
+
+/// The program and the arguments by which a wrapper runs a keeper.
+///
+/// The role is among the words, so that a wrapper which clears the environment cannot run the host's `main`.
+pub(crate) fn wrapped_command(helper_program: &Path) -> io::Result<(PathBuf, Vec<OsString>)> {
+    if helper_program.as_os_str().as_encoded_bytes().contains(&b'=') {
+        let program = helper_program.display();
+        return Err(io::Error::other(format!("a launcher cannot run {program}, since that path has `=` in it")));
+    }
+    Ok(("/usr/bin/env".into(), vec![format!("{MARKER}={ROLE}").into(), helper_program.into()]))
 }
 
 /// Other errors keep their number, by which the caller may know a cure.

@@ -20,7 +20,11 @@ use std::{ffi::OsString, time::Duration};
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::process::main;
-pub(crate) use self::{descendants::Descendants, host::Keeper, marker::Marker};
+pub(crate) use self::{
+    descendants::Descendants,
+    host::{Keeper, socket_pair, wrapped_command},
+    marker::Marker,
+};
 use super::process_table::Identity;
 use crate::messages::{OrphanEnd, Process};
 
@@ -50,7 +54,8 @@ impl Containment {
 pub(crate) struct AgentCommand {
     pub(crate) program: OsString,
     pub(crate) args: Vec<OsString>,
-    pub(crate) env: Vec<(OsString, OsString)>,
+    /// A keeper inside a wrapper has none, and passes on the variables that the wrapper gave it.
+    pub(crate) env: Option<Vec<(OsString, OsString)>>,
     pub(crate) cwd: OsString,
     pub(crate) terminal: bool,
     /// The keeper removes this folder as it ends, since a killed host cannot.

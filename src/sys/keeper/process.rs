@@ -55,7 +55,8 @@ fn run() -> io::Result<()> {
         return io::Write::write_all(&mut &socket, &super::line(&Report::Finished { wait_status: 0 }));
     };
 
-    let home = spawn.env.iter().find(|(name, _)| name == "HOME").and_then(|(_, home)| HomeInUse::hold(home.as_ref()));
+    let home = spawn.env.iter().flatten().find(|(name, _)| name == "HOME");
+    let home = home.and_then(|(_, home)| HomeInUse::hold(home.as_ref()));
     let last_report = match start_agent(&spawn, stdio, is_subreaper) {
         Ok(pid) => {
             let descendants = (!is_subreaper).then(|| Descendants::marked_by(spawn.marker.clone()));
@@ -101,7 +102,11 @@ fn start_agent(spawn: &AgentCommand, [stdin, stdout, stderr]: [OwnedFd; 3], is_s
         std::os::unix::fs::symlink(entry::own_program()?, link)?;
     }
     let mut command = Command::new(&spawn.program);
-    command.args(&spawn.args).env_clear().envs(spawn.env.iter().cloned()).current_dir(&spawn.cwd);
+    command.args(&spawn.args).current_dir(&spawn.cwd);
+    match &spawn.env {
+        Some(env) => command.env_clear().envs(env.iter().cloned()),
+        None => command.env_remove(entry::MARKER),
+    };
     command.env(SESSIONS, spawn.marker.added_to(std::env::var_os(SESSIONS).as_deref()));
     command.stdin(stdin).stdout(stdout).stderr(stderr);
     let terminal = spawn.terminal;
