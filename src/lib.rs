@@ -24,8 +24,8 @@ pub use dialects::{
     codex::{Codex, CodexExec},
 };
 pub use driver::{
-    AgentLaunch, Asking, Driver, Events, ForRun, ForSession, Progress, Request, RunError, RunErrorKind, RunStream,
-    Session, SteerOutcome, Turn, Verdict, VerdictFold, Wrapper,
+    AgentLaunch, Asking, Driver, Events, ForRun, ForSession, PendingVerdict, Progress, Request, RunError, RunErrorKind,
+    RunStream, Session, SteerOutcome, Turn, Verdict, VerdictFold, Wrapper,
 };
 pub use env::Isolated;
 #[cfg(feature = "cli")]
@@ -43,6 +43,7 @@ pub use tracker::Shutdown;
 #[cfg(all(doctest, feature = "schema", feature = "testkit"))]
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/vocabulary.md")]
+#[doc = include_str!("../docs/control.md")]
 #[doc = include_str!("../docs/pool.md")]
 #[doc = include_str!("../docs/confinement.md")]
 #[doc = include_str!("../docs/tracing.md")]

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{RunError, Session, Verdict, VerdictFold, schema};
+use super::{RunError, Session, Turn, Verdict, VerdictFold, schema};
 use crate::{
     journal::Watcher,
     messages::{Event, EventKind, Fault, Prompt, TurnEnd, TurnId, TurnKind, TurnRef},
@@ -53,10 +53,40 @@ impl<T> Asking<T> {
         Asking { session: self.session, prompt: self.prompt.schema(schema::of::<U>()), read: schema::read }
     }
 
-    async fn verdict(self) -> Result<Verdict<T>, RunError> {
+    /// Queues the prompt without waiting for its verdict, so that its turn can be steered or cancelled.
+    ///
+    /// ```no_run
+    /// # async fn example(session: turnwise::Session) -> Result<(), turnwise::RunError> {
+    /// let asked = session.ask("Fix the tests.").submit().await?;
+    /// session.steer(asked.id(), "Leave the docs alone.").await?;
+    /// println!("{}", asked.await?.text);
+    /// # Ok(()) }
+    /// ```
+    pub fn submit(self) -> impl Future<Output = Result<PendingVerdict<T>, Fault>> + Send {
         let Self { session, prompt, read } = self;
         let (report, decided) = oneshot::channel();
-        let turn = session.submit_watched(prompt, Some(follow(report))).await?;
+        let accepted = session.submit_watched(prompt, Some(follow(report)));
+        async move { Ok(PendingVerdict { turn: accepted.await?, decided, read }) }
+    }
+}
+
+/// A prompt that has been asked and accepted. Await it for its verdict; dropping it cancels nothing.
+#[derive(Debug)]
+pub struct PendingVerdict<T = Value> {
+    turn: Turn,
+    decided: oneshot::Receiver<VerdictFold>,
+    read: fn(&Value) -> serde_json::Result<T>,
+}
+
+impl<T> PendingVerdict<T> {
+    /// The id of the prompt's turn.
+    pub fn id(&self) -> TurnId {
+        self.turn.id()
+    }
+
+    async fn verdict(self) -> Result<Verdict<T>, RunError> {
+        let Self { turn, decided, read } = self;
+        let session = turn.session.clone();
         let waiver = session.credits().waive();
         let mut fold = match decided.await {
             Ok(fold) => fold,
@@ -91,6 +121,15 @@ fn fold_of_ending(id: TurnId, end: TurnEnd) -> VerdictFold {
 }
 
 impl<T: Send + 'static> IntoFuture for Asking<T> {
+    type Output = Result<Verdict<T>, RunError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.submit().await?.await })
+    }
+}
+
+impl<T: Send + 'static> IntoFuture for PendingVerdict<T> {
     type Output = Result<Verdict<T>, RunError>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 

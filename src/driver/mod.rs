@@ -13,7 +13,7 @@ mod start;
 mod steer;
 mod verdict;
 
-pub use ask::Asking;
+pub use ask::{Asking, PendingVerdict};
 pub(crate) use launcher::Launcher;
 pub use launcher::{AgentLaunch, Wrapper};
 pub(crate) use request::Parts;
