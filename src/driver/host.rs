@@ -15,8 +15,8 @@ use crate::{
 impl<Kind> Request<Kind> {
     /// Gives the model a tool of the host's. It needs no approval, and its calls may run at the same time.
     ///
-    /// Arguments that do not fit `Args` go back to the model, and never reach the closure. The closure returns anything
-    /// that becomes a [`ToolOutput`], such as a `String`, a JSON value, an image, or a `Result` of one.
+    /// Arguments that do not fit `Args` go back to the model, and never reach the closure. A tool without any takes `()`.
+    /// The closure returns anything that becomes a [`ToolOutput`], such as a `String`, a JSON value, an image, or a `Result` of one.
     /// It runs on the library's own tokio threads. A cancel drops its future, and a panic or a timeout is the tool's error.
     ///
     /// ```no_run
@@ -37,11 +37,12 @@ impl<Kind> Request<Kind> {
         closure: impl Fn(Args) -> Answer + Send + Sync + 'static,
     ) -> Self
     where
-        Args: JsonSchema + DeserializeOwned,
+        Args: JsonSchema + DeserializeOwned + 'static,
         Answer: Future<Output: Into<ToolOutput>> + Send + 'static,
     {
-        let tool = ToolSpec { handler: Handler::Closure, ..ToolSpec::new(name, description, schema::of::<Args>()) };
-        let typed = move |input| match schema::read::<Args>(&input) {
+        let schema::Arguments { schema, read } = schema::arguments::<Args>();
+        let tool = ToolSpec { handler: Handler::Closure, ..ToolSpec::new(name, description, schema) };
+        let typed = move |input| match read(&input) {
             Ok(args) => closure(args).map(|answer| -> ToolOutput { answer.into() }).boxed(),
             Err(misfit) => {
                 ready(ToolOutput::error(format!("The tool was not called, since its input is wrong: {misfit}.")))
