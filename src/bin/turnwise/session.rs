@@ -1,6 +1,9 @@
 //! `turnwise session`: the wire on stdin and stdout.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::error::{ContextKind, ErrorKind};
 use turnwise::{
@@ -34,7 +37,7 @@ struct HostFlags {
     #[arg(long, value_name = "POINT")]
     hook: Vec<HookPoint>,
     /// How often the hook at the stop may make one turn go on [default: 8]
-    #[arg(long, value_name = "N", requires = "hook")]
+    #[arg(long, value_name = "N")]
     max_continuations: Option<u32>,
 }
 
@@ -48,13 +51,25 @@ enum HookPoint {
 impl HostFlags {
     fn add_to(&self, host: &mut HostOptions) -> Result<(), Fault> {
         for path in &self.tools {
-            host.tools.extend(Text::file(path)?.json::<Vec<ToolSpec>>()?);
+            host.tools.extend(tools_in(path)?);
         }
         host.after_tool = self.hook.contains(&HookPoint::AfterTool).then_some(Handler::Client);
         host.at_stop = self.hook.contains(&HookPoint::Stop).then_some(Handler::Client);
+        if self.max_continuations.is_some() && host.at_stop.is_none() {
+            return Err(Fault::new(ErrorCode::BadOptions, "--max-continuations needs --hook stop"));
+        }
         host.max_continuations = self.max_continuations.unwrap_or(host.max_continuations);
         Ok(())
     }
+}
+
+fn tools_in(path: &Path) -> Result<Vec<ToolSpec>, Fault> {
+    let file = Text::file(path)?;
+    if !file.json::<serde_json::Value>()?.is_array() {
+        let message = format!("{}: the file must be a list of tools, in square brackets", path.display());
+        return Err(Fault::new(ErrorCode::BadOptions, message));
+    }
+    Ok(file.json()?)
 }
 
 struct SessionFront;

@@ -37,11 +37,15 @@ fn check(fields: &Fields) -> Result<(), Fault> {
             check_steer_is_only_text(fields)?;
             Err(Fault::new(ErrorCode::BadPrompt, "steer needs a non-empty 'text'"))
         }
-        Some("configure") => check_settings_are_known(fields),
+        Some("configure") => {
+            check_settings_are_known(fields)?;
+            check_strings(fields, "configure", &["model", "effort", "permission_mode", "sandbox"])
+        }
         Some(command @ ("tool_reply" | "hook_reply")) => {
             let call = id(fields, command, "call")?;
             let unknown = |_| Fault::new(ErrorCode::NotOpen, format!("no call '{call}' is open"));
-            call.parse::<HostCallId>().map(drop).map_err(unknown)
+            call.parse::<HostCallId>().map_err(unknown)?;
+            check_strings(fields, command, &["text", "error"])
         }
         Some("stop_task") => id(fields, "stop_task", "task").map(drop),
         Some("answer") => {
@@ -61,6 +65,13 @@ fn given<'a>(fields: &'a Fields, name: &str) -> Option<&'a Value> {
 fn id<'a>(fields: &'a Fields, command: &str, name: &str) -> Result<&'a str, Fault> {
     let id = fields.get(name).and_then(Value::as_str).filter(|id| !id.is_empty());
     id.ok_or_else(|| malformed(format!("{command} needs a '{name}' id")))
+}
+
+fn check_strings(fields: &Fields, command: &str, names: &[&str]) -> Result<(), Fault> {
+    match names.iter().find(|name| given(fields, name).is_some_and(|value| !value.is_string())) {
+        Some(name) => Err(malformed(format!("'{name}' must be a string in {command}"))),
+        None => Ok(()),
+    }
 }
 
 fn check_turn(fields: &Fields, command: &str) -> Result<(), Fault> {

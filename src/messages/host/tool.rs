@@ -9,7 +9,7 @@ use crate::messages::{HostCallId, Image, Schema};
 
 /// A tool of the host's. It deserialises from `{name, description, input_schema}`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a tool, with `name`, `description` and `input_schema`")]
 #[non_exhaustive]
 pub struct ToolSpec {
     /// Up to 48 letters, digits, `_` and `-`.

@@ -13,7 +13,7 @@ use std::{
 
 use futures::executor::block_on;
 use turnwise::{
-    Event, EventKind, Fault, Progress, RunError, Verdict,
+    ErrorCode, Event, EventKind, Fault, Progress, RunError, Verdict,
     stdio::{Signals, Stdout},
 };
 
@@ -58,6 +58,10 @@ impl<'a> Run<'a> {
         let is_watched = io::stderr().is_terminal();
         let person = (is_watched && args.flags.may_ask(&driver)).then(Person::at_terminal).flatten();
         options.takes_input = person.is_some();
+        if args.flags.permissions.ask_all && args.flags.may_ask(&driver) && person.is_none() {
+            let message = "--ask-all needs a terminal to ask at; a program can answer through `turnwise session`";
+            return Err(Fault::new(ErrorCode::BadOptions, message));
+        }
 
         let signals = Signals::listen()?;
         let stream = block_on(driver.run(prompt).options(options).stream())?;
