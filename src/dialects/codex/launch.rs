@@ -1,6 +1,6 @@
 //! The part of starting Codex that does not depend on the interface.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     Codex,
@@ -58,6 +58,14 @@ fn check_settings(options: &Options) -> Result<(), Fault> {
 /// The arguments that override one setting for the whole process. A later override of the same key wins.
 pub(super) fn config_override(key: &str, value: &Value) -> [String; 2] {
     ["-c".to_owned(), format!("{key}={}", toml(value))]
+}
+
+/// Sets a feature in a thread's settings. Codex applies their keys in no fixed order, so a whole table gets it too.
+pub(super) fn set_feature(config: &mut Map<String, Value>, name: &str, is_on: bool) {
+    if let Some(Value::Object(features)) = config.get_mut("features") {
+        features.insert(name.to_owned(), is_on.into());
+    }
+    config.insert(format!("features.{name}"), is_on.into());
 }
 
 /// Apart from tables and one control character, JSON is TOML already.

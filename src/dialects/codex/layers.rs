@@ -45,6 +45,10 @@ pub(super) struct Merged {
     pub(super) developer_instructions: Option<String>,
     /// The program that is told of each turn's end, with its arguments.
     pub(super) notify: Vec<String>,
+    pub(super) features: Value,
+    pub(super) hooks: Value,
+    pub(super) bypass_hook_trust: Value,
+    pub(super) mcp_servers: Value,
 }
 
 #[derive(Default, Deserialize)]

@@ -35,6 +35,7 @@ pub(super) struct PermissionChoice {
     overruled_by: Option<String>,
 }
 
+#[derive(PartialEq)]
 pub(super) enum Confinement {
     Mode(Sandbox),
     Profile {

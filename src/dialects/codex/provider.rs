@@ -34,13 +34,20 @@ const IN_BOTH_INTERFACES: [Feature; 17] = [
 ];
 
 /// `codex exec` would show settings and an added system prompt in its arguments, which other users can read.
-const ONLY_APP_SERVER: [Feature; 6] = [
+/// It takes one prompt and reads nothing more, so it can neither ask the host nor be told anything.
+const ONLY_APP_SERVER: [Feature; 12] = [
     Feature::AppendSystemPrompt,
     Feature::Deltas,
     Feature::ResumeLatest,
     Feature::InputRequests,
     Feature::Settings,
     Feature::StopTask,
+    Feature::HostTools,
+    Feature::Policy,
+    Feature::Hooks,
+    Feature::Steer,
+    Feature::Configure,
+    Feature::TurnSchema,
 ];
 
 const MODEL_ALIASES: [(&str, &str); 5] = [
@@ -91,6 +98,7 @@ impl Provider for Codex {
     }
 
     fn check_values(&self, options: &Options) -> Result<(), Fault> {
+        app_server::check_tool_names(&options.host.tools)?;
         options.resumed_id().map_or(Ok(()), check_thread_id)
     }
 

@@ -1,5 +1,6 @@
 //! What holds only with Codex, through both of its providers, on the real binary.
 
+mod control;
 mod credentials;
 mod endings;
 mod hooks;

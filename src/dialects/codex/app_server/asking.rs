@@ -15,11 +15,11 @@ pub(super) struct RequestParams {
     pub(super) item_id: String,
     /// What a command's approval is for: the command itself, or input to one that is running.
     kind: Option<String>,
-    reason: Option<String>,
+    pub(super) reason: Option<String>,
     command: Option<String>,
     available_decisions: Option<Vec<Value>>,
     grant_root: Option<String>,
-    server_name: Value,
+    pub(super) server_name: Value,
     message: String,
     #[serde(rename = "_meta")]
     meta: Value,

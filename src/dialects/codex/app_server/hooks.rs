@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::host::OUR_MARK;
 use crate::{
     dialects::{
         Effects,
@@ -33,6 +34,7 @@ pub(super) struct HookRun {
     event_name: Open<HookEvent>,
     status: Open<HookStatus>,
     entries: Vec<HookOutput>,
+    status_message: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -42,13 +44,34 @@ struct HookOutput {
 }
 
 impl HookRun {
+    pub(super) fn is_ours(&self) -> bool {
+        self.status_message.as_deref() == Some(OUR_MARK)
+    }
+
+    pub(super) fn is_at(&self, event: HookEvent) -> bool {
+        self.event_name == Open::Known(event)
+    }
+
+    pub(super) fn has_status(&self, status: HookStatus) -> bool {
+        self.status == Open::Known(status)
+    }
+
+    /// The id of the call, for a hook about a tool.
+    pub(super) fn call(&self) -> &str {
+        self.id.rsplit(':').next().unwrap_or_default()
+    }
+
+    /// What it has said to the user. Context is for the model alone.
+    pub(super) fn said(&self) -> Vec<&str> {
+        self.entries.iter().filter(|entry| entry.kind != "context").map(|entry| entry.text.as_str()).collect()
+    }
+
     /// Passes on what it said. Gives the turn's ending, if it has stopped the turn.
     pub(super) fn report(self, is_delivered: bool, tools: &mut Tools, effects: &mut Effects) -> Option<Ending> {
         let mut account = format!("a {} hook ({})", self.event_name, self.status);
-        // Context is for the model alone.
-        let said = Vec::from_iter(self.entries.iter().filter(|entry| entry.kind != "context"));
-        for entry in &said {
-            account += &format!(": {}", entry.text);
+        let said = self.said();
+        for text in &said {
+            account += &format!(": {text}");
         }
         let objects = match self.status {
             Open::Known(HookStatus::Blocked | HookStatus::Stopped) => true,
@@ -78,7 +101,7 @@ impl HookRun {
             | HookEvent::PreModelRequest
             | HookEvent::PostModelRequest => Some(if is_delivered { Failure::Halted } else { Failure::Undelivered }),
             HookEvent::PreToolUse | HookEvent::PermissionRequest => {
-                let call = self.id.rsplit(':').next().and_then(|id| tools.get_mut(id));
+                let call = tools.get_mut(self.call());
                 effects.observe(Observation::Denied(call.map_or(UNNAMED_TOOL, |call| call.tool()).to_owned()));
                 None
             }

@@ -1,6 +1,6 @@
 //! What the app-server writes. Only the fields that we use are named, so that a newer Codex can add others.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
@@ -262,6 +262,17 @@ pub(super) struct Page<T> {
 #[derive(Deserialize)]
 pub(super) struct Named {
     pub(super) id: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ReadThread {
+    pub(super) thread: SavedThread,
+}
+
+#[derive(Deserialize)]
+pub(super) struct SavedThread {
+    /// The file of its history.
+    pub(super) path: PathBuf,
 }
 
 #[derive(Deserialize)]

@@ -1,10 +1,14 @@
 //! `codex app-server`: one process with one thread of ours, over JSON-RPC on its stdio.
 //!
 //! [`opening`] gets the thread. This file then sends prompts and routes what comes back: turns and items to
-//! [`threads`], and the server's own requests to [`requests`]. On a shared server, [`switchboard`] sits in between.
+//! [`threads`], and the server's own requests to [`requests`]. Calls to the host's own code go to [`host`].
+//! On a shared server, [`switchboard`] sits in between.
 
+mod approvals;
 mod asking;
+mod configuring;
 mod hooks;
+mod host;
 mod incoming;
 mod login;
 mod opening;
@@ -20,15 +24,18 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+pub(super) use self::host::tools::check_names as check_tool_names;
 use self::{
+    configuring::Configurer,
+    host::HostCalls,
     incoming::{
-        Address, Delta, Diagnostic, ErrorParams, McpStatus, Method, Page, PlanParams, RateLimitParams, Resolved,
-        RpcMessage, StartedTurn, Terminal, TurnParams,
+        Address, Delta, Diagnostic, ErrorParams, ItemParams, McpStatus, Method, Page, PlanParams, RateLimitParams,
+        Resolved, RpcMessage, StartedTurn, Terminal, TurnParams,
     },
     opening::Opening,
     outgoing::{ClientRequest, OpeningStep, Purpose, Rpc, UserInput},
     report::Evidence,
-    requests::ServerRequests,
+    requests::{RequestMethod, ServerRequests},
     threads::Threads,
 };
 use super::{
@@ -41,7 +48,8 @@ use super::{
 use crate::{
     dialects::{Dialect, Effects, History, Input, Options, Plan, Site},
     messages::{
-        Action, Basis, Content, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt, Ticket, json,
+        Action, Basis, Configuration, Content, Decision, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation,
+        Prompt, Ticket, json,
     },
 };
 
@@ -60,7 +68,9 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
         launch.args(config_override("projects", table));
     }
     launch.args(&options.extra_args);
-    Ok(Plan { launch, dialect: AppServer::new(options, Opening::new(codex, options, project, &site)?) })
+    let opening = Opening::new(codex, options, project, &site)?;
+    launch.calls_back = opening.calls_back();
+    Ok(Plan { launch, dialect: AppServer::new(options, opening) })
 }
 
 #[derive(Default)]
@@ -78,6 +88,8 @@ struct AppServer {
     postponed: Vec<Vec<u8>>,
     threads: Threads,
     requests: ServerRequests,
+    host_calls: HostCalls,
+    configurer: Configurer,
 }
 
 /// A prompt whose turn Codex has not started.
@@ -86,6 +98,7 @@ struct SentPrompt {
     /// The id of its turn, which Codex gives in its response.
     turn: Option<String>,
     is_withdrawn: bool,
+    has_own_schema: bool,
 }
 
 impl Dialect for AppServer {
@@ -97,6 +110,14 @@ impl Dialect for AppServer {
                 }
             }
             Input::Line(line) => self.line(line, now, effects),
+            Input::Call(id, call) => self.host_calls.hook_called(id, call, effects),
+            Input::CallEnded { id, .. } => self.host_calls.hook_ended(id, effects),
+            Input::Snapshot(header) => {
+                let read = self.opening.as_mut().map(|opening| opening.history_read(header, &mut self.rpc, effects));
+                if let Some(Err(fault)) = read {
+                    self.refuse_to_open(fault, effects);
+                }
+            }
             Input::Exited(exit) => {
                 return effects.observe(Observation::Failed(launch::exited(SUBCOMMAND, exit, self.opening.is_none())));
             }
@@ -110,8 +131,20 @@ impl Dialect for AppServer {
             Action::Deliver(ticket, prompt) => self.held = Some((ticket, prompt)),
             Action::Withdraw => self.withdraw(effects),
             Action::Interrupt { .. } => self.interrupt(effects),
-            Action::Resolve { key, decision } => self.requests.resolve(&key, decision, &mut self.threads, effects),
-            Action::Steer { .. } | Action::Configure(_) | Action::Reply { .. } => {}
+            Action::Resolve { key, decision } => self.resolve(&key, decision, effects),
+            Action::Steer { ticket, text, .. } => {
+                let message = Prompt::from(text);
+                self.threads.steer(ticket, UserInput::of(&message, self.interprets_prompts), &mut self.rpc, effects);
+            }
+            Action::Configure(change) if change.effort.is_some() => {
+                self.rpc.send(
+                    ClientRequest::ListModels { include_hidden: true },
+                    Purpose::CheckEffort(change),
+                    effects,
+                );
+            }
+            Action::Configure(change) => self.configurer.send(change, &self.threads.root, &mut self.rpc, effects),
+            Action::Reply { key, reply } => self.host_calls.reply(&key, reply),
             Action::StopTask(id) => self.threads.stop_task(id, &mut self.rpc, effects),
         }
         self.advance(now, effects);
@@ -127,7 +160,8 @@ impl AppServer {
         let schema = options.schema.as_deref().cloned();
         let mut dialect = Self { opening: Some(opening), deltas: options.deltas, schema, ..Self::default() };
         dialect.interprets_prompts = options.interpret_prompts;
-        dialect.threads.answer = AnswerDraft::new(options.schema.is_some());
+        dialect.host_calls = HostCalls::new(options.host.clone());
+        dialect.threads.has_policy = options.host.policy.is_some();
         dialect.threads.has_history = options.history != History::New;
         Box::new(dialect)
     }
@@ -141,17 +175,23 @@ impl AppServer {
             }
         }
         self.threads.end_swept_turns(now, effects);
+        self.host_calls.advance(self.sent.is_some() && !self.threads.is_busy(), &mut self.threads, effects);
         if self.opening.is_none()
             && self.sent.is_none()
             && !self.threads.is_busy()
             && let Some((ticket, prompt)) = self.held.take()
         {
             let input = UserInput::of(&prompt, self.interprets_prompts);
-            let request =
-                ClientRequest::StartTurn { thread_id: &self.threads.root, input, output_schema: self.schema.as_ref() };
+            let output_schema = prompt.schema.as_deref().map(|schema| &**schema).or(self.schema.as_ref());
+            let request = ClientRequest::StartTurn { thread_id: &self.threads.root, input, output_schema };
             self.rpc.send(request, Purpose::Prompt(ticket), effects);
-            self.sent = Some(SentPrompt { ticket, turn: None, is_withdrawn: false });
+            self.sent =
+                Some(SentPrompt { ticket, turn: None, is_withdrawn: false, has_own_schema: prompt.schema.is_some() });
         }
+    }
+
+    fn resolve(&mut self, key: &str, decision: Decision, effects: &mut Effects) {
+        self.requests.resolve(key, decision, &mut self.threads, &mut self.rpc, effects);
     }
 
     fn interrupt(&mut self, effects: &mut Effects) {
@@ -183,6 +223,9 @@ impl AppServer {
                         || (matches!(method, Ok(Method::TurnStarted)) && self.awaits_turn_id()) =>
                 {
                     self.postponed.push(line.to_vec());
+                }
+                (Some(_), Some(id)) if message.method == Some(RequestMethod::DynamicTool.into()) => {
+                    self.host_calls.tool_called(id, &message, &self.threads, effects);
                 }
                 (Some(_), Some(id)) => self.requests.receive(id, &message, &mut self.threads, effects),
                 (Some(Ok(method)), None) => self.notification(method, &message, now, effects)?,
@@ -222,6 +265,20 @@ impl AppServer {
                     effects.observe(Observation::Error(fault));
                 }
             },
+            Some(Purpose::CheckEffort(change)) => {
+                match configuring::check_effort(&change, &self.threads.model, response) {
+                    Ok(()) => self.configurer.send(change, &self.threads.root, &mut self.rpc, effects),
+                    Err(fault) => effects.observe(Observation::Configured(Err(fault))),
+                }
+            }
+            Some(Purpose::Change(change)) => self.change_answered(change, response, effects),
+            Some(Purpose::Denial(key)) => {
+                if let Some(Diagnostic { message }) = &response.error {
+                    effects
+                        .notice(NoticeKind::Warning, format!("codex did not take the reason for a denial: {message}"));
+                }
+                self.resolve(&key, Decision::Deny, effects);
+            }
             Some(Purpose::Nothing) | None => {}
         }
     }
@@ -232,20 +289,36 @@ impl AppServer {
         };
         match opening.answered(step, response, &mut self.rpc, effects) {
             Ok(Some(opened)) => {
+                self.configurer = opening.configurer();
+                self.requests.rules = opening.approval_rules();
+                self.requests.rules.follow(opened.sandbox(), &opened.approval_policy);
                 self.threads.root = opened.thread.id;
                 self.threads.model = opened.model;
             }
             Ok(None) => {}
-            Err(fault) => {
-                // A held prompt must not go out while a refused session is being stopped.
-                self.rpc.forget_all();
-                return effects.observe(Observation::Failed(fault));
-            }
+            Err(fault) => return self.refuse_to_open(fault, effects),
         }
         if let Some(ready) = opening.ready(&self.rpc) {
             self.opening = None;
             effects.observe(ready);
         }
+    }
+
+    fn refuse_to_open(&mut self, fault: Fault, effects: &mut Effects) {
+        // A held prompt must not go out while a refused session is being stopped.
+        self.rpc.forget_all();
+        effects.observe(Observation::Failed(fault));
+    }
+
+    fn change_answered(&mut self, change: Configuration, response: &RpcMessage<'_>, effects: &mut Effects) {
+        let outcome = self.configurer.answered(&change, response, effects);
+        if let (Ok(_), Some(model)) = (&outcome, change.model) {
+            self.threads.model = model;
+        }
+        if let Ok(Some(changed)) = &outcome {
+            self.requests.rules.follow(changed.sandbox, &changed.approval_policy);
+        }
+        effects.observe(Observation::Configured(outcome.map(|sandbox| sandbox.map(Into::into))));
     }
 
     fn prompt_answered(&mut self, ticket: Ticket, response: &RpcMessage<'_>, effects: &mut Effects) {
@@ -292,6 +365,8 @@ impl AppServer {
                     if sent.as_ref().is_some_and(|sent| sent.is_withdrawn) {
                         self.interrupt(effects);
                     }
+                    let has_schema = self.schema.is_some() || sent.as_ref().is_some_and(|sent| sent.has_own_schema);
+                    self.threads.answer = AnswerDraft::new(has_schema);
                     let accepted = sent.map(|sent| Observation::PromptAccepted(sent.ticket));
                     effects.observe(accepted.unwrap_or(Observation::TurnOpened { caused_by: None }));
                 }
@@ -313,7 +388,11 @@ impl AppServer {
                 subagent => self.threads.end_turn(subagent, None, effects),
             },
             Method::ItemStarted => self.threads.item(message.body()?, false, effects)?,
-            Method::ItemCompleted => self.threads.item(message.body()?, true, effects)?,
+            Method::ItemCompleted => {
+                let params: ItemParams<'_> = message.body()?;
+                self.host_calls.item_completed(&params.item["id"], effects);
+                self.threads.item(params, true, effects)?;
+            }
             Method::PlanUpdated => {
                 let PlanParams { turn_id, plan } = message.body()?;
                 // A subagent's list is not the session's.

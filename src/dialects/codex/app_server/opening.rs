@@ -9,9 +9,15 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value, json};
 
 use super::{
-    incoming::{Named, Page, RpcMessage},
+    approvals::ApprovalRules,
+    configuring::{Configurer, SandboxChange},
+    host::{
+        HookList, Wiring,
+        tools::{self, DynamicTool},
+    },
+    incoming::{Named, Page, ReadThread, RpcMessage},
     login::{LoginStatus, secret},
-    outgoing::{self, ClientRequest, LoginSecret, OpeningStep, PastThread, Purpose, Rpc, ThreadSettings},
+    outgoing::{self, ClientRequest, LoginSecret, NewThread, OpeningStep, PastThread, Purpose, Rpc, ThreadSettings},
 };
 use crate::{
     dialects::{
@@ -26,8 +32,11 @@ use crate::{
             skills,
         },
     },
-    messages::{self, ErrorCode, Fault, NoticeKind, Observation},
+    messages::{self, Configuration, ErrorCode, Fault, NoticeKind, Observation},
 };
+
+/// With this on, a steer cuts off the model's reply, whose text and tokens are then never reported.
+const INSTANT_INTERRUPT: &str = "instant_interrupt";
 
 pub(super) struct Opening {
     project: Project,
@@ -43,6 +52,10 @@ pub(super) struct Opening {
     secret: Option<LoginSecret>,
     leftovers: Leftovers,
     default_sandbox: Sandbox,
+    /// Present if the host has a policy or a hook.
+    wiring: Option<Wiring>,
+    /// Whether a past thread has yet to be shown to have the host's tools.
+    must_check_tools: bool,
     /// Whether a thread has been dropped, so that the next one waits for the server's settings.
     has_dropped_thread: bool,
     /// The settings with which the thread was asked for.
@@ -58,13 +71,13 @@ pub(super) struct OpenThread {
     pub(super) model: String,
     /// This and the sandbox are what holds, whatever was asked for.
     #[serde(default)]
-    approval_policy: Value,
+    pub(super) approval_policy: Value,
     #[serde(default)]
     sandbox: Value,
 }
 
 impl OpenThread {
-    fn sandbox(&self) -> Option<Sandbox> {
+    pub(super) fn sandbox(&self) -> Option<Sandbox> {
         match self.sandbox["type"].as_str()? {
             "readOnly" => Some(Sandbox::ReadOnly),
             "workspaceWrite" => Some(Sandbox::WorkspaceWrite),
@@ -89,6 +102,11 @@ fn thread_config(options: &Options, servers: &McpServers, mentioned_skills: &[St
     let mut config = options.settings.clone();
     config.extend(options.effort.iter().map(|effort| (launch::EFFORT.to_owned(), json!(effort))));
     servers.add_to(&mut config);
+    if !options.host.tools.is_empty() {
+        // Without this a subagent has the host's tools only if it gets the whole conversation too.
+        launch::set_feature(&mut config, "multi_agent_v2_dynamic_tools", true);
+        config.insert("suppress_unstable_features_warning".to_owned(), json!(true));
+    }
     for name in mentioned_skills {
         if let Value::Array(rules) = config.entry(skills::SETTING).or_insert(json!([])) {
             rules.push(skills::turned_off(name));
@@ -98,7 +116,8 @@ fn thread_config(options: &Options, servers: &McpServers, mentioned_skills: &[St
 }
 
 fn awaits_settings(rpc: &Rpc) -> bool {
-    rpc.awaits(|purpose| matches!(purpose, Purpose::Opening(OpeningStep::Config | OpeningStep::Requirements)))
+    use OpeningStep::{Config, FolderHooks, Requirements};
+    rpc.awaits(|purpose| matches!(purpose, Purpose::Opening(Config | Requirements | FolderHooks)))
 }
 
 impl Opening {
@@ -108,6 +127,8 @@ impl Opening {
         }
         Ok(Self {
             secret: site.credential.map(secret).transpose()?,
+            wiring: Wiring::new(options, &project, site)?,
+            must_check_tools: !options.host.tools.is_empty() && !site.is_woken,
             project,
             options: options.clone(),
             mentioned_skills: skills::mentioned(options, site).into_iter().map(str::to_owned).collect(),
@@ -121,6 +142,10 @@ impl Opening {
             settings: None,
             thread: None,
         })
+    }
+
+    pub(super) fn calls_back(&self) -> bool {
+        self.wiring.is_some()
     }
 
     pub(super) fn begin(&mut self, rpc: &mut Rpc, effects: &mut Effects) {
@@ -142,9 +167,28 @@ impl Opening {
         }
         rpc.send(ClientRequest::ReadConfig {}, Purpose::Opening(OpeningStep::Config), effects);
         rpc.send(ClientRequest::ReadRequirements(()), Purpose::Opening(OpeningStep::Requirements), effects);
+        if self.wiring.as_ref().is_some_and(Wiring::needs_users_hooks) {
+            let request = ClientRequest::ListFolderHooks { cwds: [&self.project.cwd] };
+            rpc.send(request, Purpose::Opening(OpeningStep::FolderHooks), effects);
+        }
         if self.options.history == History::Latest {
             rpc.send(ClientRequest::latest_thread(&self.project.cwd), Purpose::Opening(OpeningStep::Latest), effects);
         }
+        self.ask_for_history(rpc, effects);
+    }
+
+    /// Only the first line of a thread's history tells which tools it has.
+    fn ask_for_history(&self, rpc: &mut Rpc, effects: &mut Effects) {
+        if let Some(thread_id) = self.options.resumed_id().filter(|_| self.must_check_tools) {
+            rpc.send(ClientRequest::ReadThread { thread_id }, Purpose::Opening(OpeningStep::History), effects);
+        }
+    }
+
+    pub(super) fn history_read(&mut self, header: &[u8], rpc: &mut Rpc, effects: &mut Effects) -> Result<(), Fault> {
+        tools::check_recorded(&self.options.host.tools, header)?;
+        self.must_check_tools = false;
+        self.ask_for_thread(rpc, effects);
+        Ok(())
     }
 
     /// Takes the response to a step. Gives the thread, if this step opened it.
@@ -156,6 +200,7 @@ impl Opening {
         effects: &mut Effects,
     ) -> Result<Option<OpenThread>, Fault> {
         let failed = |why| Fault::new(ErrorCode::Startup, format!("codex could not {step}: {why}"));
+        let refused = |why: String| Fault::new(errors::code_of_opening_error(&why), failed(why).message);
         match step {
             OpeningStep::Initialize | OpeningStep::Instructions => {
                 _ = response.result::<IgnoredAny>().map_err(failed)?
@@ -183,6 +228,23 @@ impl Opening {
             OpeningStep::Latest => {
                 let newest = response.result::<Page<Named>>().map_err(failed)?.data.into_iter().next();
                 self.options.history = newest.map_or(History::New, |thread| History::Resume(thread.id));
+                self.ask_for_history(rpc, effects);
+            }
+            OpeningStep::History => {
+                let ReadThread { thread } = response.result().map_err(refused)?;
+                effects.request(Effect::ReadFirstLine(thread.path));
+            }
+            OpeningStep::FolderHooks => {
+                let lists = response.result::<Page<HookList>>().map_err(failed)?.data;
+                if let Some(wiring) = &mut self.wiring {
+                    wiring.take_users_hooks(lists);
+                }
+            }
+            OpeningStep::ThreadHooks => {
+                let lists = response.result::<Page<HookList>>().map_err(failed)?.data;
+                if let Some(wiring) = &self.wiring {
+                    wiring.verify(&lists, &self.project)?;
+                }
             }
             OpeningStep::Thread if awaits_settings(rpc) || self.settings != Some(self.thread_settings()) => {
                 if let Ok(OpenThread { thread, .. }) = response.result() {
@@ -192,9 +254,6 @@ impl Opening {
                 self.settings = None;
             }
             OpeningStep::Thread => {
-                let refused = |why: String| {
-                    Fault::new(errors::code_of_opening_error(&why), format!("codex could not {step}: {why}"))
-                };
                 let opened: OpenThread = response.result().map_err(refused)?;
                 self.report_permissions(&opened, effects)?;
                 effects.request(launch::mark_commands(&opened.thread.id));
@@ -217,7 +276,11 @@ impl Opening {
         let is_needed =
             |purpose: &Purpose| matches!(purpose, Purpose::Opening(OpeningStep::Credential | OpeningStep::Latest));
         // A resume or a fork leaves traces, and a shared server has its settings loaded already.
-        let may_go_ahead = self.options.history == History::New && !self.is_guest && !self.has_dropped_thread;
+        let is_new = self.options.history == History::New;
+        let may_go_ahead = is_new && !self.is_guest && !self.has_dropped_thread && self.wiring.is_none();
+        if self.must_check_tools && !is_new {
+            return;
+        }
         if self.settings.is_some() || rpc.awaits(is_needed) || (awaits_settings(rpc) && !may_go_ahead) {
             return;
         }
@@ -226,21 +289,40 @@ impl Opening {
         let request = match &self.options.history {
             History::Resume(id) if self.options.fork => ClientRequest::ForkThread(past(id)),
             History::Resume(id) => ClientRequest::ResumeThread(past(id)),
-            History::New | History::Latest => ClientRequest::StartThread(&settings),
+            History::New | History::Latest => {
+                let dynamic_tools = self.options.host.tools.iter().map(DynamicTool::from).collect();
+                ClientRequest::StartThread(NewThread { dynamic_tools, settings: &settings })
+            }
         };
         rpc.send(request, Purpose::Opening(OpeningStep::Thread), effects);
         self.settings = Some(settings);
     }
 
     fn permissions(&self) -> PermissionChoice {
+        self.permissions_for(&self.options)
+    }
+
+    pub(super) fn approval_rules(&self) -> ApprovalRules {
+        match self.options.host.policy {
+            Some(_) => ApprovalRules::new(&self.options, &self.project.layers.merged(self.project.is_trusted)),
+            None => ApprovalRules::default(),
+        }
+    }
+
+    pub(super) fn configurer(&self) -> Configurer {
+        let opened = self.permissions();
+        let workspace = self.project.layers.merged(self.project.is_trusted).sandbox_workspace_write;
+        let way_to = |sandbox| {
+            let options = self.options.clone().changed_by(&Configuration::default().sandbox(sandbox));
+            (sandbox, SandboxChange::new(self.permissions_for(&options), &opened, &workspace))
+        };
+        let sandboxes = [Sandbox::ReadOnly, Sandbox::WorkspaceWrite, Sandbox::DangerFullAccess].map(way_to).into();
+        Configurer { sandboxes, approval_policy: opened.approval_policy }
+    }
+
+    fn permissions_for(&self, options: &Options) -> PermissionChoice {
         let cwd = Path::new(&self.project.cwd);
-        PermissionChoice::choose(
-            &self.options,
-            self.default_sandbox,
-            cwd,
-            &self.project.layers,
-            self.project.is_trusted,
-        )
+        PermissionChoice::choose(options, self.default_sandbox, cwd, &self.project.layers, self.project.is_trusted)
     }
 
     fn report_permissions(&self, opened: &OpenThread, effects: &mut Effects) -> Result<(), Fault> {
@@ -261,6 +343,12 @@ impl Opening {
         let options = &self.options;
         let mut config = thread_config(options, &self.mcp_servers, &self.mentioned_skills);
         config.extend(self.project.trust_override.clone().map(|table| ("projects".to_owned(), table)));
+        if self.project.layers.merged(self.project.is_trusted).features.get(INSTANT_INTERRUPT).is_none() {
+            launch::set_feature(&mut config, INSTANT_INTERRUPT, false);
+        }
+        if let Some(wiring) = &self.wiring {
+            wiring.add_to(&mut config, &self.project);
+        }
         let roots = [PathBuf::from(&self.project.cwd)].into_iter().chain(options.extra_dirs.iter().cloned());
         let PermissionChoice { confinement, approval_policy, .. } = self.permissions();
         let mut settings = ThreadSettings {
@@ -299,6 +387,13 @@ impl Opening {
 
     fn thread_opened(&mut self, id: &str, rpc: &mut Rpc, effects: &mut Effects) {
         self.thread = Some(id.to_owned());
+        if self.wiring.is_some() {
+            rpc.send(
+                ClientRequest::ListThreadHooks { thread_id: id },
+                Purpose::Opening(OpeningStep::ThreadHooks),
+                effects,
+            );
+        }
         for effect in self.leftovers.effects(&self.project.layers.merged(self.project.is_trusted)) {
             effects.request(effect);
         }

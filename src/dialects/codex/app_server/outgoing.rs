@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::incoming::Method;
+use super::{host::tools::DynamicTool, incoming::Method};
 use crate::{
     dialects::{Effects, codex::skills, pending_requests::PendingRequests},
-    messages::{Prompt, Ticket},
+    messages::{Configuration, Image, Prompt, Ticket},
 };
 
 #[derive(Serialize)]
@@ -31,7 +31,17 @@ pub(super) enum ClientRequest<'a> {
     #[serde(rename = "thread/list")]
     ListThreads { cwd: &'a str, sort_key: &'a str, sort_direction: &'a str, limit: u32 },
     #[serde(rename = "thread/start")]
-    StartThread(&'a ThreadSettings),
+    StartThread(NewThread<'a>),
+    #[serde(rename = "thread/read")]
+    ReadThread { thread_id: &'a str },
+    #[serde(rename = "thread/settings/update")]
+    UpdateSettings(SettingsUpdate<'a>),
+    #[serde(rename = "model/list")]
+    ListModels { include_hidden: bool },
+    #[serde(rename = "hooks/list")]
+    ListFolderHooks { cwds: [&'a str; 1] },
+    #[serde(rename = "hooks/list")]
+    ListThreadHooks { thread_id: &'a str },
     #[serde(rename = "thread/resume")]
     ResumeThread(PastThread<'a>),
     #[serde(rename = "thread/fork")]
@@ -42,6 +52,8 @@ pub(super) enum ClientRequest<'a> {
     InjectItems { thread_id: &'a str, items: [Value; 1] },
     #[serde(rename = "turn/start")]
     StartTurn { thread_id: &'a str, input: Vec<UserInput<'a>>, output_schema: Option<&'a Value> },
+    #[serde(rename = "turn/steer")]
+    Steer { thread_id: &'a str, expected_turn_id: &'a str, client_user_message_id: &'a str, input: Vec<UserInput<'a>> },
     #[serde(rename = "turn/interrupt")]
     InterruptTurn { thread_id: &'a str, turn_id: &'a str },
     #[serde(rename = "thread/backgroundTerminals/list")]
@@ -84,6 +96,33 @@ pub(super) struct ThreadSettings {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
+pub(super) struct NewThread<'a> {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) dynamic_tools: Vec<DynamicTool>,
+    #[serde(flatten)]
+    pub(super) settings: &'a ThreadSettings,
+}
+
+/// What it leaves out stays as it is.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SettingsUpdate<'a> {
+    pub(super) thread_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) effort: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) sandbox_policy: Option<Value>,
+    /// A permission profile, in place of a sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) permissions: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) approval_policy: Option<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct PastThread<'a> {
     pub(super) thread_id: &'a str,
     pub(super) exclude_turns: bool,
@@ -99,11 +138,14 @@ pub(super) enum UserInput<'a> {
     Skill { name: &'a str, path: &'static str },
 }
 
+pub(super) fn data_url(image: &Image) -> String {
+    format!("data:{};base64,{}", image.media_type(), image.base64())
+}
+
 impl<'a> UserInput<'a> {
     /// A prompt as Codex takes it. Unless it is to be interpreted, it attaches no skill.
     pub(super) fn of(prompt: &'a Prompt, is_interpreted: bool) -> Vec<Self> {
-        let urls = prompt.images.iter().map(|image| format!("data:{};base64,{}", image.media_type(), image.base64()));
-        let mut input = Vec::from_iter(urls.map(|url| Self::Image { url }));
+        let mut input = Vec::from_iter(prompt.images.iter().map(|image| Self::Image { url: data_url(image) }));
         if is_interpreted {
             input.push(Self::Text { text: &prompt.text });
             return input;
@@ -136,8 +178,16 @@ impl<'a> ClientRequest<'a> {
     }
 
     pub(super) fn instruct(thread_id: &'a str, text: &str) -> Self {
-        let message =
-            json!({ "type": "message", "role": "developer", "content": [{ "type": "input_text", "text": text }] });
+        Self::add_message(thread_id, "developer", text)
+    }
+
+    /// An approval's reply has no place for a reason, so that goes into the conversation.
+    pub(super) fn explain_denial(thread_id: &'a str, reason: &str) -> Self {
+        Self::add_message(thread_id, "user", &format!("I have denied that tool call: {reason}"))
+    }
+
+    fn add_message(thread_id: &'a str, role: &str, text: &str) -> Self {
+        let message = json!({ "type": "message", "role": role, "content": [{ "type": "input_text", "text": text }] });
         Self::InjectItems { thread_id, items: [message] }
     }
 }
@@ -155,6 +205,11 @@ pub(super) enum Purpose {
         thread: String,
         item: String,
     },
+    /// To check the effort of this change against the models.
+    CheckEffort(Configuration),
+    Change(Configuration),
+    /// To deny the request with this key, once the reason is in the conversation.
+    Denial(String),
     /// The effect shows in a notification, and a refusal means that the thing has ended already.
     Nothing,
 }
@@ -176,8 +231,14 @@ pub(super) enum OpeningStep {
     Config,
     #[strum(to_string = "list its threads")]
     Latest,
+    #[strum(to_string = "list its hooks")]
+    FolderHooks,
+    #[strum(to_string = "open the thread")]
+    History,
     #[strum(to_string = "open the thread")]
     Thread,
+    #[strum(to_string = "list the thread's hooks")]
+    ThreadHooks,
     #[strum(to_string = "take the instructions")]
     Instructions,
 }

@@ -6,9 +6,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
+    approvals::ApprovalRules,
     asking::{NativeQuestion, RequestParams},
     incoming::{Address, RpcMessage},
-    outgoing,
+    outgoing::{self, ClientRequest, Purpose, Rpc},
     threads::Threads,
 };
 use crate::{
@@ -91,9 +92,12 @@ pub(super) fn answers(by_question: impl IntoIterator<Item = (String, Vec<String>
     json!({ "answers": Map::from_iter(answers) })
 }
 
-/// The requests that wait for the tracker's decision, by the text of their ids.
 #[derive(Default)]
-pub(super) struct ServerRequests(HashMap<String, OpenServerRequest>);
+pub(super) struct ServerRequests {
+    /// The requests that wait for the tracker's decision, by the text of their ids.
+    open: HashMap<String, OpenServerRequest>,
+    pub(super) rules: ApprovalRules,
+}
 
 struct OpenServerRequest {
     id: Value,
@@ -104,11 +108,11 @@ struct OpenServerRequest {
     questions: Vec<NativeQuestion>,
 }
 
-fn reply(id: &Value, result: Value, effects: &mut Effects) {
+pub(super) fn reply(id: &Value, result: Value, effects: &mut Effects) {
     outgoing::write(&json!({ "id": id, "result": result }), effects);
 }
 
-fn decline(id: &Value, kind: RequestMethod, effects: &mut Effects) {
+pub(super) fn decline(id: &Value, kind: RequestMethod, effects: &mut Effects) {
     effects.observe(Observation::Denied(kind.tool().to_owned()));
     reply(id, kind.result(ApprovalReply::Decline), effects);
 }
@@ -159,7 +163,7 @@ impl ServerRequests {
         }
 
         let thread = Address::deserialize(&native)?.thread_id.to_owned();
-        let mut task = (thread != threads.root).then(|| TaskId(thread.clone()));
+        let mut task = threads.task_of(&thread);
         let mut item = Value::Null;
         if let Some(call) = threads.tools.find(|call| call.thread == thread && params.is_about(call)) {
             call.was_asked_about = true;
@@ -169,6 +173,10 @@ impl ServerRequests {
             }
         }
         let call = item["id"].as_str().map(str::to_owned);
+        if call.as_ref().is_some_and(|call| self.rules.is_covered(kind, &params, threads.consent_to(call))) {
+            reply(id, kind.result(ApprovalReply::Accept), effects);
+            return Ok(());
+        }
         let circumstances = native["cwd"].to_string();
         let ask = match kind {
             RequestMethod::Questions => Ask::Questions(params.questions.iter().map(NativeQuestion::shown).collect()),
@@ -183,13 +191,24 @@ impl ServerRequests {
             task,
             auto_resolution_ms,
         };
-        self.0.insert(asked.key.clone(), OpenServerRequest { id: id.clone(), kind, thread, call, questions });
+        self.open.insert(asked.key.clone(), OpenServerRequest { id: id.clone(), kind, thread, call, questions });
         effects.observe(Observation::InputAsked(Box::new(asked)));
         Ok(())
     }
 
-    pub(super) fn resolve(&mut self, key: &str, decision: Decision, threads: &mut Threads, effects: &mut Effects) {
-        let Some(OpenServerRequest { id, kind, thread, call, questions }) = self.0.remove(key) else {
+    pub(super) fn resolve(
+        &mut self,
+        key: &str,
+        decision: Decision,
+        threads: &mut Threads,
+        rpc: &mut Rpc,
+        effects: &mut Effects,
+    ) {
+        if let (Decision::DenyWith(reason), Some(request)) = (&decision, self.open.get(key)) {
+            let explanation = ClientRequest::explain_denial(&request.thread, reason);
+            return rpc.send(explanation, Purpose::Denial(key.to_owned()), effects);
+        }
+        let Some(OpenServerRequest { id, kind, thread, call, questions }) = self.open.remove(key) else {
             return;
         };
         if let Some(call) = call.and_then(|call| threads.tools.get_mut(&call)) {
@@ -214,7 +233,7 @@ impl ServerRequests {
     /// Codex says the same of a request that it has withdrawn and of one whose reply it has.
     pub(super) fn resolved(&mut self, id: &Value, effects: &mut Effects) {
         let key = id.to_string();
-        let reason = if self.0.remove(&key).is_some() { Resolution::BackendClosed } else { Resolution::Answered };
+        let reason = if self.open.remove(&key).is_some() { Resolution::BackendClosed } else { Resolution::Answered };
         effects.observe(Observation::InputClosed { key, reason });
     }
 }

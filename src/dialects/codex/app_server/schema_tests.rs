@@ -5,16 +5,19 @@ use serde_json::{Map, Value, json};
 use strum::{EnumCount, VariantArray, VariantNames};
 
 use super::{
+    configuring::sandbox_policy,
+    host::tools::{self, DynamicTool},
     incoming::Method,
-    outgoing::{ClientRequest, LoginSecret, PastThread, ThreadSettings, UserInput},
+    outgoing::{ClientRequest, LoginSecret, NewThread, PastThread, SettingsUpdate, ThreadSettings, UserInput},
     requests::{self, ApprovalReply, RequestMethod},
 };
 use crate::{
-    Image, Prompt, Sandbox,
+    Image, Prompt, Sandbox, ToolOutput, ToolSpec,
     dialects::codex::enumerations::{
         CallStatus, Delivery, ErrorInfo, HookEvent, HookStatus, ItemKind, MessagePhase, StepStatus, SubagentActivity,
         SubagentState, TurnStatus,
     },
+    dialects::codex::layers::WorkspaceWrite,
     testkit::{Cli, Testbed},
 };
 
@@ -82,6 +85,11 @@ fn fits(value: &Value, schema: &Value, file: &Value) -> bool {
         && value.as_object().into_iter().flatten().all(field_fits)
 }
 
+fn pixel() -> Image {
+    let gif = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+    Image::new(gif.to_vec()).unwrap()
+}
+
 #[test]
 fn our_requests_fit() {
     let schemas = Schemas::generate();
@@ -101,10 +109,21 @@ fn our_requests_fit() {
     let thread_id = "thread";
     let cwd = "/folder";
     let past = || PastThread { thread_id, exclude_turns: true, settings: &settings };
-    let pixel = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
-    let prompt = Prompt::from("text").image(Image::new(pixel.to_vec()).unwrap());
+    let prompt = Prompt::from("text").image(pixel());
     let answer = json!({ "type": "object" });
     let secret = LoginSecret::ChatgptAuthTokens { access_token: "token".into(), chatgpt_account_id: "account".into() };
+    let dynamic_tools = vec![DynamicTool::from(&ToolSpec::new("add", "Adds.", answer.clone()))];
+    let workspace = WorkspaceWrite { writable_roots: vec![cwd.into()], ..WorkspaceWrite::default() };
+    let update = |sandbox| {
+        ClientRequest::UpdateSettings(SettingsUpdate {
+            thread_id,
+            model: Some("model".into()),
+            effort: Some("low".into()),
+            sandbox_policy: Some(sandbox_policy(sandbox, &workspace)),
+            permissions: Some("profile".into()),
+            approval_policy: Some("on-request".into()),
+        })
+    };
     // The schema does not list `ReadLoginKind`, and `ReadRequirements` has no parameters.
     params(&file, json!(ClientRequest::ReadRequirements(()))["method"].as_str().unwrap());
     let requests: [_; ClientRequest::COUNT - 2] = [
@@ -113,7 +132,18 @@ fn our_requests_fit() {
         ClientRequest::ReadAccount {},
         ClientRequest::ReadConfig {},
         ClientRequest::latest_thread(cwd),
-        ClientRequest::StartThread(&settings),
+        ClientRequest::StartThread(NewThread { dynamic_tools, settings: &settings }),
+        ClientRequest::ReadThread { thread_id },
+        update(Sandbox::WorkspaceWrite),
+        ClientRequest::ListModels { include_hidden: true },
+        ClientRequest::ListFolderHooks { cwds: [cwd] },
+        ClientRequest::ListThreadHooks { thread_id },
+        ClientRequest::Steer {
+            thread_id,
+            expected_turn_id: "turn",
+            client_user_message_id: "1",
+            input: UserInput::of(&prompt, false),
+        },
         ClientRequest::ResumeThread(past()),
         ClientRequest::ForkThread(past()),
         ClientRequest::Unsubscribe { thread_id },
@@ -123,7 +153,9 @@ fn our_requests_fit() {
         ClientRequest::ListTerminals { thread_id },
         ClientRequest::Terminate { thread_id, process_id: "1" },
     ];
-    for mut request in requests.map(|request| json!(request)) {
+    let variations =
+        [update(Sandbox::ReadOnly), update(Sandbox::DangerFullAccess), ClientRequest::explain_denial(thread_id, "no")];
+    for mut request in requests.into_iter().chain(variations).map(|request| json!(request)) {
         let schema = params(&file, request["method"].as_str().unwrap());
         assert!(fits(&request["params"], schema, &file), "{request}");
         request["params"]["misspelt"] = true.into();
@@ -141,9 +173,11 @@ fn our_replies_fit() {
         let file = schemas.file(&name.replace("Params", "Response"));
         let answered =
             matches!(kind, RequestMethod::Questions).then(|| requests::answers([("q".into(), vec!["a".into()])]));
+        let output =
+            matches!(kind, RequestMethod::DynamicTool).then(|| tools::result(ToolOutput::error("no").image(pixel())));
         let verdicts =
             [ApprovalReply::Accept, ApprovalReply::Decline, ApprovalReply::Cancel].map(|reply| kind.result(reply));
-        for reply in verdicts.into_iter().chain(answered) {
+        for reply in verdicts.into_iter().chain(answered).chain(output) {
             assert!(fits(&reply, &file, &file), "{name}: {reply}");
         }
     }

@@ -42,6 +42,7 @@ impl Sharer for Codex {
         }
         let mut opening = Opening::new(self, &options, project, &site)?;
         opening.is_guest = true;
+        launch.calls_back = opening.calls_back();
         Ok(Plan { launch, dialect: AppServer::new(&options, opening) })
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{COMMAND, DYNAMIC_CALL, EXEC_SUBAGENT_CALL, FILE_CHANGE, MCP_CALL, SUBAGENT_CALL, diffs};
+use super::{COMMAND, DYNAMIC_CALL, EXEC_SUBAGENT_CALL, FILE_CHANGE, IMAGE_VIEW, MCP_CALL, SUBAGENT_CALL, diffs};
 use crate::messages::ToolAction;
 
 const SHELLS: [&str; 5] = ["bash", "zsh", "sh", "dash", "ksh"];
@@ -20,7 +20,7 @@ pub(in crate::dialects::codex) fn action_of(item: &Value) -> ToolAction {
             paths if paths.is_empty() => ToolAction::Other,
             paths => ToolAction::Write { paths },
         },
-        "imageView" => match item["path"].as_str() {
+        IMAGE_VIEW => match item["path"].as_str() {
             Some(path) => ToolAction::Read { paths: vec![PathBuf::from(path)] },
             None => ToolAction::Other,
         },
@@ -30,7 +30,9 @@ pub(in crate::dialects::codex) fn action_of(item: &Value) -> ToolAction {
         },
         MCP_CALL => ToolAction::Mcp,
         DYNAMIC_CALL => ToolAction::Host,
-        SUBAGENT_CALL | EXEC_SUBAGENT_CALL if gives_work(item) => ToolAction::Subagent,
+        SUBAGENT_CALL | EXEC_SUBAGENT_CALL if gives_work(item["tool"].as_str().unwrap_or_default()) => {
+            ToolAction::Subagent
+        }
         _ => ToolAction::Other,
     }
 }
@@ -54,9 +56,9 @@ fn is_system_shell(program: &Path) -> bool {
 }
 
 /// The other calls about subagents only list them, stop them or wait for them.
-fn gives_work(item: &Value) -> bool {
+pub(in crate::dialects::codex) fn gives_work(tool: &str) -> bool {
     // The app-server writes `spawnAgent`, and `codex exec` writes `spawn_agent`.
-    let tool = item["tool"].as_str().unwrap_or_default().replace('_', "").to_lowercase();
+    let tool = tool.replace('_', "").to_lowercase();
     matches!(tool.as_str(), "spawnagent" | "resumeagent" | "sendinput" | "sendmessage" | "followuptask")
 }
 

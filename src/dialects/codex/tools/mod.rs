@@ -10,7 +10,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub(super) use self::action::{action_of, command_action};
+pub(super) use self::{
+    action::{action_of, command_action, gives_work},
+    result::text_of,
+};
 use crate::{
     dialects::Effects,
     messages::{
@@ -21,6 +24,7 @@ use crate::{
 
 pub(super) const COMMAND: &str = "commandExecution";
 pub(super) const FILE_CHANGE: &str = "fileChange";
+pub(super) const IMAGE_VIEW: &str = "imageView";
 pub(super) const MCP_CALL: &str = "mcpToolCall";
 pub(super) const DYNAMIC_CALL: &str = "dynamicToolCall";
 pub(super) const SUBAGENT_CALL: &str = "collabAgentToolCall";
@@ -75,6 +79,18 @@ fn without(mut item: Value, fields: &[&str]) -> Value {
         members.retain(|name, _| !fields.contains(&name.as_str()));
     }
     item
+}
+
+/// A host's tool goes by its own name and arguments, and any other by its item.
+fn tool_use(id: &str, item: &Value) -> ToolUse {
+    let kind = item["type"].as_str().unwrap_or_default();
+    match item["tool"].as_str().filter(|_| kind == DYNAMIC_CALL) {
+        Some(name) => ToolUse::new(id, name, item["arguments"].clone(), action_of(item)),
+        None => {
+            let input = without(without(item.clone(), &IDENTITY_FIELDS), &RESULT_FIELDS);
+            ToolUse::new(id, kind, input, action_of(item))
+        }
+    }
 }
 
 impl OpenCall {
@@ -133,10 +149,7 @@ impl Tools {
             was_stopped: false,
         };
         match &call.author {
-            Some(author) => {
-                let input = without(without(item.clone(), &IDENTITY_FIELDS), &RESULT_FIELDS);
-                author.report(ToolUse::new(id, call.tool(), input, action_of(item)).into(), effects);
-            }
+            Some(author) => author.report(tool_use(id, item).into(), effects),
             None if call.tool() == COMMAND => call.become_task(id, effects),
             None => return,
         }

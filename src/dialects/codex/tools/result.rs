@@ -100,7 +100,7 @@ fn mcp_text(result: &Value) -> String {
 }
 
 /// The text of a string, or of a list of blocks.
-fn text_of(content: &Value) -> String {
+pub(in crate::dialects::codex) fn text_of(content: &Value) -> String {
     let Value::Array(blocks) = content else {
         return content.as_str().unwrap_or_default().to_owned();
     };

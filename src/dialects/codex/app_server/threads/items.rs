@@ -10,7 +10,7 @@ use crate::{
             app_server::incoming::{ItemParams, SubagentReport},
             enumerations::{ItemKind, Open},
             outcome::AgentMessage,
-            tools::{Author, COMMAND},
+            tools::{Author, COMMAND, DYNAMIC_CALL},
         },
     },
     messages::{Content, NoticeKind, Observation},
@@ -40,9 +40,13 @@ impl Threads {
         if is_current {
             effects.observe(Observation::Activity);
             match kind {
-                ItemKind::UserMessage => self.prompt_recorded(),
+                ItemKind::UserMessage => self.message_recorded(&params.item, effects),
                 ItemKind::HookPrompt | ItemKind::ContextCompaction => {}
-                _ => self.model_answered(),
+                _ if is_complete => self.model_answered(),
+                _ => {
+                    self.model_answered();
+                    self.model_went_on(effects);
+                }
             }
         }
         self.note_subagents(SubagentReport::deserialize(&params.item).unwrap_or_default(), effects);
@@ -85,13 +89,11 @@ impl Threads {
 
     /// An item of a turn that is over has no author.
     fn author_of(&self, params: &ItemParams<'_>) -> Option<Author> {
-        if !self.is_running(params.thread_id, params.turn_id) {
-            None
-        } else if params.thread_id == self.root {
-            Some(Author::MainAgent)
-        } else {
-            Some(self.subagent_as_author(params.thread_id))
-        }
+        self.is_running(params.thread_id, params.turn_id).then(|| self.author_in(params.thread_id))
+    }
+
+    pub(super) fn author_in(&self, thread: &str) -> Author {
+        if thread == self.root { Author::MainAgent } else { self.subagent_as_author(thread) }
     }
 
     fn message(&mut self, params: &ItemParams<'_>, effects: &mut Effects) -> serde_json::Result<()> {
@@ -110,6 +112,17 @@ impl Threads {
 
     fn tool(&mut self, params: ItemParams<'_>, is_complete: bool, effects: &mut Effects) {
         let id = params.item["id"].as_str().unwrap_or_default().to_owned();
+        if self.has_policy {
+            self.check_clearance(&id, &params.item, is_complete, effects);
+        }
+        // Codex says that a host's tool has failed when it interrupts one.
+        if params.item["type"] == DYNAMIC_CALL
+            && is_complete
+            && self.is_interrupted(params.thread_id)
+            && let Some(call) = self.tools.get_mut(&id)
+        {
+            call.was_stopped = true;
+        }
         // A script that its turn left behind makes its next call in a later one.
         let joins_running_turn =
             params.thread_id == self.root && self.is_busy() && !is_complete && params.item["type"] != COMMAND;
@@ -120,12 +133,6 @@ impl Threads {
         }
         if is_complete {
             self.tools.complete(&id, params.item, effects);
-        }
-    }
-
-    fn prompt_recorded(&mut self) {
-        if let Some(turn) = self.turns.get_mut(&self.root) {
-            turn.has_prompt = true;
         }
     }
 

@@ -1,6 +1,8 @@
 //! The turns of our thread and of its subagents' threads, from their start to their end.
 
 mod items;
+mod judged;
+mod steers;
 mod subagents;
 
 use std::{
@@ -8,7 +10,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use self::subagents::{SubagentOrigin, subagent_ended};
+pub(super) use self::judged::Consent;
+use self::{
+    judged::JudgedCall,
+    steers::SentSteer,
+    subagents::{SubagentOrigin, subagent_ended},
+};
 use super::{
     hooks::HookParams,
     incoming::{Rerouted, Terminal, UsageParams},
@@ -19,12 +26,12 @@ use crate::{
     dialects::{
         Effects,
         codex::{
-            enumerations::{Open, TurnStatus},
+            enumerations::{HookEvent, HookStatus, Open, TurnStatus},
             outcome::{AnswerDraft, Tokens},
             tools::Tools,
         },
     },
-    messages::{Ending, NoticeKind, Observation, TaskId, Usage},
+    messages::{Basis, Ending, Failure, NoticeKind, Observation, TaskId, Usage},
 };
 
 /// How long an interrupted turn waits for its commands to die. Any that live on are then counted as tasks.
@@ -40,6 +47,10 @@ pub(super) struct Threads {
     pub(super) limits: RateLimits,
     pub(super) tools: Tools,
     pub(super) answer: AnswerDraft,
+    /// Whether every tool call needs a clearance.
+    pub(super) has_policy: bool,
+    /// The calls that the policy has seen, by id.
+    judged: BTreeMap<String, JudgedCall>,
     /// The running turns, by thread.
     turns: BTreeMap<String, RunningTurn>,
     /// Every subagent that we have heard of, by thread.
@@ -61,6 +72,8 @@ struct RunningTurn {
     /// How it ends, if a hook has stopped it.
     halt: Option<Ending>,
     sweep: Option<Sweep>,
+    steers: Vec<SentSteer>,
+    was_steered: bool,
 }
 
 /// Codex leaves an interrupted turn's commands running, so its ending is held while we stop them.
@@ -190,9 +203,13 @@ impl Threads {
 
     /// A turn without any report has failed.
     pub(super) fn end_turn(&mut self, thread: &str, report: Option<TurnReport>, effects: &mut Effects) {
+        self.end_judged_calls(thread, effects);
         let Some(turn) = self.turns.remove(thread) else {
             return;
         };
+        for steer in turn.steers {
+            effects.observe(Observation::SteerReturned(steer.ticket));
+        }
         let report = report.or(turn.sweep.map(|sweep| sweep.report)).unwrap_or_else(TurnReport::missing);
         self.tools.turn_ended(thread, effects);
         if thread == self.root {
@@ -238,9 +255,30 @@ impl Threads {
     }
 
     pub(super) fn hook_ran(&mut self, HookParams { turn_id, run }: HookParams<'_>, effects: &mut Effects) {
-        if let Some(turn) = self.turns.get_mut(&self.root).filter(|turn| turn.id.as_deref() == turn_id) {
+        if run.is_ours() && run.is_at(HookEvent::PostToolUse) {
+            self.call_finished(run.call(), effects);
+        }
+        let is_blocked = run.has_status(HookStatus::Blocked);
+        let is_current = turn_id.is_some_and(|turn| self.is_current(turn));
+        if is_blocked
+            && run.is_at(HookEvent::PreToolUse)
+            && let Some(tool) = self.call_blocked(run.call(), run.said().join("\n"), effects)
+        {
+            return effects.observe(if is_current && !run.is_ours() {
+                Observation::Denied(tool)
+            } else {
+                Observation::Activity
+            });
+        }
+        let Some(turn) = self.turns.get_mut(&self.root).filter(|_| is_current) else {
+            return;
+        };
+        if !(run.is_ours() && run.is_at(HookEvent::Stop)) {
             let is_delivered = turn.has_prompt || turn.has_reply;
             turn.halt = run.report(is_delivered, &mut self.tools, effects).or(turn.halt.take());
+        } else if !is_blocked && !run.has_status(HookStatus::Completed) {
+            let why = format!("codex could not reach the hook at the stop: {}", run.said().join(": "));
+            turn.halt = Some(Ending::failed(Basis::BLOCKED, Failure::Halted, why));
         }
     }
 

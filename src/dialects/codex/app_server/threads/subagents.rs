@@ -27,6 +27,15 @@ pub(super) fn subagent_ended(thread: String, status: TaskStatus) -> Observation 
 }
 
 impl Threads {
+    /// The task of a subagent's thread.
+    pub(in crate::dialects::codex) fn task_of(&self, thread: &str) -> Option<TaskId> {
+        (thread != self.root).then(|| TaskId(thread.to_owned()))
+    }
+
+    pub(in crate::dialects::codex) fn knows_subagent(&self, thread: &str) -> bool {
+        self.subagents.contains_key(thread)
+    }
+
     pub(super) fn note_subagents(&mut self, report: SubagentReport, effects: &mut Effects) {
         for thread in report.launched_threads() {
             let origin = SubagentOrigin { path: report.agent_path.clone(), call: report.launching_call() };
