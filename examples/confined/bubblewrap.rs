@@ -25,6 +25,10 @@ const SYSTEM: [&str; 15] = [
 ];
 
 pub fn confine(agent: &AgentLaunch<'_>) -> Result<Wrapper, Box<dyn Error + Send + Sync>> {
+    // The host reads instruction files from anywhere in a repository, and follows links that stay in it.
+    if let Some(root) = agent.cwd.ancestors().skip(1).find(|folder| folder.join(".git").exists()) {
+        return Err(format!("a tenant's folder must not be inside the repository {}", root.display()).into());
+    }
     let mut bwrap = Wrapper::new("bwrap")
         // The agent needs the network for its model.
         .args(["--unshare-all", "--share-net", "--unshare-user", "--cap-drop", "ALL"])

@@ -1,6 +1,6 @@
 //! Runs a tenant's prompt in bubblewrap, where its tools can read no other tenant's files. It needs Linux and `bwrap`.
 //!
-//! `TENANT_KEY=... cargo run --example confined -- claude tenants/acme "What can you see in the folder above?"`
+//! `TENANT_KEY=... cargo run --example confined -- claude /tmp/tenants/acme "What can you see in the folder above?"`
 
 mod bubblewrap;
 

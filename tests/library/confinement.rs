@@ -171,6 +171,40 @@ async fn the_terminal_interface_reaches_its_hooks_and_its_editor() {
 }
 
 #[tokio::test]
+async fn a_tasks_output_is_read_as_the_agent_sees_it() {
+    let service = Service::new(Cli::Claude);
+    let bobs_note = service.folder("bob", "work").join("note");
+    fs::write(&bobs_note, "bobs-work").unwrap();
+    let (session, mut events) = service.session(service.confined("ann"), "ann").open().await.unwrap();
+    let mut output_of = async |command: String| {
+        let task = Step::tool("Bash", json!({"command": format!("cat go; {command}"), "run_in_background": true}));
+        let steps = [service.shell("rm -f go; mkfifo go"), task, service.shell("true > go")];
+        session.submit(script(steps)).await.unwrap();
+        let mut output = None;
+        loop {
+            let event = events.next().await.unwrap();
+            if let EventKind::TaskEnd(end) = event.kind {
+                output = end.output;
+            }
+            if event.turn.is_some() && event.outstanding.is_idle() {
+                return output.unwrap_or_default();
+            }
+        }
+    };
+    assert!(output_of("echo in-its-own-tmp".to_owned()).await.contains("in-its-own-tmp"));
+    let linked = output_of(format!("ln -sf {} $(readlink /proc/$$/fd/1)", bobs_note.display())).await;
+    assert!(!linked.contains("bobs-work"), "{linked}");
+}
+
+#[tokio::test]
+async fn a_tenant_inside_a_shared_repository_is_refused() {
+    let service = Service::new(Cli::Claude);
+    fs::create_dir(service.bed.project().join(".git")).unwrap();
+    let fault = service.session(service.confined("ann"), "ann").open().await.unwrap_err();
+    assert!(fault.message.contains("inside the repository"), "{fault}");
+}
+
+#[tokio::test]
 async fn codexs_own_sandbox_works_inside() {
     let service = Service::new(Cli::Codex);
     let work = service.folder("ann", "work");

@@ -65,6 +65,8 @@ pub(crate) enum FromAgent {
     /// It needs no translation.
     Fact(Observation),
     Scanned,
+    /// The reply to [`Order::ReadEnd`].
+    TaskOutput(Option<String>),
     Drained,
     Exited(Result<ExitStatus, Fault>),
 }
@@ -92,6 +94,10 @@ pub(crate) trait Link {
     fn reply(&self, reply: Reply);
     /// Asks for all that is left to read, and says how many [`FromAgent::Drained`] will follow it.
     fn drain(&self) -> usize;
+    /// Whether a launcher's wrapper may give the agent another view of the files than ours.
+    fn is_wrapped(&self) -> bool {
+        false
+    }
 }
 
 /// The actors around a dialect.
@@ -220,6 +226,7 @@ impl DialectActor {
                     batch.awaits_scan = false;
                 }
             }
+            FromAgent::TaskOutput(text) => self.fill_in_task_output(text),
             FromAgent::Drained => self.drains_awaited -= 1,
             FromAgent::Exited(exit) => {
                 self.exit = Some(exit);
@@ -324,12 +331,27 @@ impl DialectActor {
         }
     }
 
+    /// The keeper replies in order, and before the scan that a task's end is held for.
+    fn fill_in_task_output(&mut self, text: Option<String>) {
+        for fact in self.held.iter_mut().flat_map(|batch| &mut batch.observed.0.facts) {
+            if let Observation::TaskEnded { output: output @ Some(TaskOutput::File(_)), .. } = fact {
+                *output = text.map(TaskOutput::Text);
+                return;
+            }
+        }
+    }
+
     /// Does for a fact what a pure dialect cannot: reads the file that it names, and takes out secrets.
     fn complete(&self, fact: &mut Observation) {
         let prose = match fact {
             Observation::TaskEnded { output, .. } => {
                 if let Some(TaskOutput::File(path)) = output {
-                    *output = stdio::end_of_file(path, TASK_OUTPUT_BYTES).ok().map(TaskOutput::Text);
+                    if self.wiring.link.is_wrapped() {
+                        // Out here the path may lead nowhere, or to a file that the wrapper hides from the agent.
+                        self.wiring.link.order(Order::ReadEnd { path: path.clone().into(), bytes: TASK_OUTPUT_BYTES });
+                    } else {
+                        *output = stdio::end_of_file(path, TASK_OUTPUT_BYTES).ok().map(TaskOutput::Text);
+                    }
                 }
                 None
             }

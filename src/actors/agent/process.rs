@@ -57,6 +57,7 @@ pub(crate) struct Process {
     writer: Addr<Writer>,
     readers: Vec<Recipient<Drain>>,
     calls: Option<Addr<Calls>>,
+    is_wrapped: bool,
 }
 
 impl Process {
@@ -69,7 +70,8 @@ impl Process {
         listener: &Recipient<FromAgent>,
         is_busy: watch::Receiver<bool>,
     ) -> io::Result<Self> {
-        if wrapper.is_some() {
+        let is_wrapped = wrapper.is_some();
+        if is_wrapped {
             // A launcher has been told that it can mount this folder.
             scratch.make()?;
         }
@@ -118,7 +120,7 @@ impl Process {
                 keepers.start_wrapped(wrapper, wrappers_end, spawn, agent, listener.clone())?.recipient()
             }
         };
-        Ok(Self { supervisor, writer, readers, calls })
+        Ok(Self { supervisor, writer, readers, calls, is_wrapped })
     }
 }
 
@@ -196,6 +198,10 @@ impl Link for Process {
 
     fn drain(&self) -> usize {
         self.readers.iter().map(|reader| reader.do_send(Drain)).count()
+    }
+
+    fn is_wrapped(&self) -> bool {
+        self.is_wrapped
     }
 }
 

@@ -85,6 +85,7 @@ impl StreamHandler<Report> for Supervisor {
                 self.dialect.do_send(FromAgent::Fact(Observation::OrphanEnded(end)));
             }
             Report::Scanned => self.dialect.do_send(FromAgent::Scanned),
+            Report::FileEnd(text) => self.dialect.do_send(FromAgent::TaskOutput(text)),
             Report::NotStarted { error } => {
                 let message = format!("cannot run {}: {error}; check that it is a working install", self.program);
                 self.verdict = Some(Err(Fault::new(ErrorCode::NotInstalled, message)));
@@ -113,6 +114,7 @@ impl Handler<Order> for Supervisor {
             Order::Mark(marker) => self.descendants.add_marker(marker),
             Order::Start(_)
             | Order::Scan
+            | Order::ReadEnd { .. }
             | Order::AwaitChildren
             | Order::RemovePlaceholders { .. }
             | Order::AddGuestFolder { .. } => {}

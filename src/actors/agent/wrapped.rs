@@ -109,6 +109,7 @@ impl StreamHandler<Report> for WrappedSupervisor {
                 self.dialect.do_send(FromAgent::Fact(Observation::OrphanEnded(end)));
             }
             Report::Scanned => self.dialect.do_send(FromAgent::Scanned),
+            Report::FileEnd(text) => self.dialect.do_send(FromAgent::TaskOutput(text)),
             Report::NotStarted { error } => {
                 let message = format!("cannot run {} inside the launcher's wrapper: {error}", self.program);
                 self.verdict = Some(Err(Fault::new(ErrorCode::Startup, message)));

@@ -73,6 +73,8 @@ pub(crate) enum Order {
     Start(Box<AgentCommand>),
     /// Look for orphans now, and reply [`Report::Scanned`].
     Scan,
+    /// Read the end of a file as the agent sees it, and reply [`Report::FileEnd`].
+    ReadEnd { path: OsString, bytes: u64 },
     /// Processes with this marker are the agent's too.
     Mark(Marker),
     /// Let the children that the agent leaves at an orderly end use the grace, before they are told to stop.
@@ -99,6 +101,8 @@ pub(crate) enum Report {
     OrphanStarted(Process),
     OrphanEnded(OrphanEnd),
     Scanned,
+    /// It has no text if the file cannot be read.
+    FileEnd(Option<String>),
     /// The last report: the agent has been reaped, and the rest of its tree too.
     Finished {
         wait_status: i32,

@@ -28,7 +28,7 @@ use super::{
     AgentCommand, Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, detach::detach, guest_folders::GuestFolders,
     marker::SESSIONS, placeholders::Placeholders, tree::Tree,
 };
-use crate::sys::{entry, temporary_home::HomeInUse};
+use crate::sys::{entry, stdio::end_of_file, temporary_home::HomeInUse};
 
 /// Adoption raises no signal, so we look for it: often after any activity, then less and less.
 const FIRST_TICK: Duration = Duration::from_millis(100);
@@ -180,6 +180,9 @@ fn serve(
                 // A `turn_end` waits for that report, and removing reads every process's mounts.
                 placeholders.remove_abandoned();
             }
+            Some(Ok(Order::ReadEnd { path, bytes })) => {
+                tree.report(&Report::FileEnd(end_of_file(path.as_ref(), bytes).ok()));
+            }
             Some(Ok(Order::AwaitChildren)) => tree.awaits_children = true,
             Some(Ok(Order::RemovePlaceholders { registry, paths })) => placeholders.watch(registry.into(), paths),
             Some(Ok(Order::AddGuestFolder { folder, helper_link })) => {
@@ -209,6 +212,7 @@ fn stop(tree: &mut Tree, mut terms: Terms, orders: &mut Orders, signals: &Signal
                 Ok(
                     Order::Start(_)
                     | Order::Scan
+                    | Order::ReadEnd { .. }
                     | Order::AwaitChildren
                     | Order::RemovePlaceholders { .. }
                     | Order::AddGuestFolder { .. },

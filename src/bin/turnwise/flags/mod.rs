@@ -62,6 +62,12 @@ pub struct AgentFlags {
     /// Add an argument to the agent's own command line, unchecked (repeatable)
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     pub agent_arg: Vec<OsString>,
+    /// Run the agent inside this program, such as a sandbox, which must run the words that follow its arguments
+    #[arg(long, value_name = "PROGRAM", value_hint = ValueHint::CommandName)]
+    pub wrapper: Option<PathBuf>,
+    /// Add an argument for that program (repeatable)
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, requires = "wrapper")]
+    pub wrapper_arg: Vec<OsString>,
 }
 
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 use turnwise::{
-    Claude, Codex, Driver, ErrorCode, Fault, Feature, Isolated, McpServer, Subagent, Trust,
+    Claude, Codex, Driver, ErrorCode, Fault, Feature, Isolated, McpServer, Subagent, Trust, Wrapper,
     dialects::{History, Options},
     messages::Handler,
 };
@@ -29,6 +29,7 @@ impl Flags {
             AgentInterface::Codex => Driver::new(self.agent.codex()),
             AgentInterface::CodexExec => Driver::new(self.agent.codex().exec()),
         }?;
+        let driver = self.agent.wrapped(driver);
         match isolation(&self.credentials)? {
             Some(isolated) => driver.isolated(isolated),
             None => Ok(driver),
@@ -89,6 +90,21 @@ impl Flags {
 }
 
 impl AgentFlags {
+    /// The variables tell a script what it cannot know ahead. No path is ever put into its arguments.
+    fn wrapped(&self, driver: Driver) -> Driver {
+        let Some(program) = &self.wrapper else {
+            return driver;
+        };
+        let wrapper = Wrapper::new(program).args(&self.wrapper_arg);
+        driver.launcher(move |agent| {
+            Ok(wrapper
+                .clone()
+                .variable("TURNWISE_AGENT_PROGRAM", agent.program)
+                .variable("TURNWISE_PRIVATE_DIR", agent.private_dir)
+                .variable("TURNWISE_HELPER_PROGRAM", agent.helper_program))
+        })
+    }
+
     fn claude(&self) -> Claude {
         let claude = self.bin.as_ref().map_or_else(Claude::on_path_or_vendored, Claude::at);
         match &self.config_dir {
