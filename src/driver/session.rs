@@ -1,6 +1,9 @@
 //! The handle of a running session, and of one of its turns.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use actix::{Addr, Recipient};
 use futures::future::BoxFuture;
@@ -45,6 +48,7 @@ struct Shared {
     tracker: Addr<TrackerActor>,
     milestones: watch::Receiver<Milestones>,
     credits: Credits,
+    steers_sent: AtomicU64,
 }
 
 impl Drop for Shared {
@@ -55,7 +59,7 @@ impl Drop for Shared {
 
 impl Session {
     pub(super) fn from_ends(ClientEnds { key, tracker, reader, milestones, credits }: ClientEnds) -> (Self, Events) {
-        (Self(Arc::new(Shared { key, tracker, milestones, credits })), Events(reader))
+        (Self(Arc::new(Shared { key, tracker, milestones, credits, steers_sent: AtomicU64::new(0) })), Events(reader))
     }
 
     /// Our own name for the session. It is known at once and never changes, unlike the agent's `session_id`.
@@ -157,6 +161,10 @@ impl Session {
         &self.0.credits
     }
 
+    pub(super) fn steers_sent(&self) -> u64 {
+        self.0.steers_sent.load(Ordering::Relaxed)
+    }
+
     /// Begins to end the session, and returns at once.
     pub fn shutdown(&self, how: Shutdown) {
         self.0.tracker.do_send(how);
@@ -199,6 +207,9 @@ impl Session {
     ) -> impl Future<Output = Result<Accepted, Fault>> + Send + use<> {
         let session = self.clone();
         let (reply, replied) = oneshot::channel();
+        if matches!(envelope.command, Ok(Command::Steer { .. })) {
+            self.0.steers_sent.fetch_add(1, Ordering::Relaxed);
+        }
         self.0.tracker.do_send(ClientCommand { envelope, reply, interest, caller: Span::current() });
         async move { replied.await.unwrap_or_else(|_| Err(session.why_ended())) }
     }

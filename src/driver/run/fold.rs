@@ -55,7 +55,7 @@ impl VerdictFold {
         Self { scope: Some(Scope::of(turn)), ..Self::default() }
     }
 
-    /// Takes the next event. Returns true at the one that decides the run.
+    /// Takes the next event. Returns true at the one that decides the run. A later steer opens the run again.
     pub fn note(&mut self, event: &Event) -> bool {
         if self.scope.as_mut().is_some_and(|scope| !scope.admits(event)) {
             // Another prompt's turn may be the one that seemed to have been woken for this prompt.
@@ -64,6 +64,8 @@ impl VerdictFold {
         match &event.kind {
             EventKind::Ready(ready) => self.session_id = Some(ready.session_id.clone()),
             EventKind::Session { session_id } => self.session_id = Some(session_id.clone()),
+            // A steer that just misses the run's last turn is still a part of the run.
+            EventKind::Ack(ack) if ack.steer.is_some() && self.scope.is_none() => self.is_decided = false,
             kind if self.is_decided => self.note_closing(kind),
             EventKind::Text { text } if !text.trim().is_empty() => self.last_text.clone_from(text),
             EventKind::Error(fault) if fault.fatal => self.fatal_error = Some(fault.clone()),
@@ -82,6 +84,10 @@ impl VerdictFold {
             _ => {}
         }
         false
+    }
+
+    pub(super) fn is_decided(&self) -> bool {
+        self.is_decided
     }
 
     /// Notes the work that the run's end has cut short.

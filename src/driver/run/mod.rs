@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::fold::VerdictFold;
 use super::{Events, ForRun, RunError, Session, Verdict};
 use crate::{
-    messages::{Command, ErrorCode, Event, Fault},
+    messages::{Command, ErrorCode, Event, EventKind, Fault},
     tracker::Shutdown,
 };
 
@@ -36,16 +36,43 @@ pub struct RunStream<T = Value> {
     /// Gone once the verdict has been given.
     fold: Option<VerdictFold>,
     read: fn(&Value) -> serde_json::Result<T>,
+    /// How many steers have had their `ack` or their refusal in the stream.
+    steers_replied_to: u64,
+    is_ending: bool,
 }
 
 impl<T> RunStream<T> {
     pub(crate) fn new((session, events): (Session, Events), ForRun { prompt, read }: ForRun<T>) -> Self {
         // If the session has failed already, its stream says why.
         drop(session.send(Command::Submit(prompt)));
-        Self { session, events, fold: Some(VerdictFold::default()), read }
+        Self { session, events, fold: Some(VerdictFold::default()), read, steers_replied_to: 0, is_ending: false }
     }
 
-    /// Its session, to answer requests and to stop tasks.
+    /// Ends the session once the run is decided.
+    fn note(&mut self, event: &Event) {
+        let Some(fold) = &mut self.fold else {
+            return;
+        };
+        fold.note(event);
+        let steers_sent = self.session.steers_sent();
+        let may_reply_to_steer = match &event.kind {
+            EventKind::Ack(ack) => ack.steer.is_some(),
+            kind => matches!(kind, EventKind::Error(_)),
+        };
+        if may_reply_to_steer && self.steers_replied_to < steers_sent {
+            self.steers_replied_to += 1;
+        }
+        // The reader is behind the session, so it may have steered a turn whose end it had yet to read.
+        if fold.is_decided() && self.steers_replied_to == steers_sent && !self.is_ending {
+            self.is_ending = true;
+            self.session.shutdown(match event.outstanding.is_idle() {
+                true => Shutdown::Finish,
+                false => Shutdown::Now("the run ended with background work still running".to_owned()),
+            });
+        }
+    }
+
+    /// Its session, to answer requests, to steer and to stop tasks.
     pub fn session(&self) -> &Session {
         &self.session
     }
@@ -76,18 +103,13 @@ impl<T> Stream for RunStream<T> {
     type Item = Progress<T>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Progress<T>>> {
-        let Self { session, events, fold, read } = self.get_mut();
-        Poll::Ready(match ready!(events.poll_next_unpin(cx)) {
+        let run = self.get_mut();
+        Poll::Ready(match ready!(run.events.poll_next_unpin(cx)) {
             Some(event) => {
-                if fold.as_mut().is_some_and(|fold| fold.note(&event)) {
-                    session.shutdown(match event.outstanding.is_idle() {
-                        true => Shutdown::Finish,
-                        false => Shutdown::Now("the run ended with background work still running".to_owned()),
-                    });
-                }
+                run.note(&event);
                 Some(Progress::Event(event))
             }
-            None => fold.take().map(|fold| Progress::Done(fold.finish().map(|it| it.read(*read)))),
+            None => run.fold.take().map(|fold| Progress::Done(fold.finish().map(|it| it.read(run.read)))),
         })
     }
 }
