@@ -6,15 +6,22 @@ use super::*;
 
 const AGENTS: [&str; 2] = ["codex", "codex-exec"];
 
+/// The `turnwise` command, where these requirements hold.
+fn under(bed: &Bed, requirements: &str) -> std::process::Command {
+    let setup =
+        r#"mount -t tmpfs none /etc && mkdir /etc/codex && echo "$0" >/etc/codex/requirements.toml && exec "$@""#;
+    let mut command = bed.command("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", setup, requirements]);
+    command.arg(env!("CARGO_BIN_EXE_turnwise"));
+    command
+}
+
 /// The exit code and the events of a run that tries to read `hidden/note` and to write `made`.
 fn run_under(bed: &Bed, requirements: &str, args: &[&str]) -> (Option<i32>, Vec<Value>) {
     fs::create_dir_all(bed.project().join("hidden")).unwrap();
     fs::write(bed.project().join("hidden/note"), "sorrel-2207").unwrap();
-    let setup =
-        r#"mount -t tmpfs none /etc && mkdir /etc/codex && echo "$0" >/etc/codex/requirements.toml && exec "$@""#;
-    let mut run = bed.command("unshare");
-    run.args(["--map-root-user", "--mount", "sh", "-c", setup, requirements]);
-    run.args([env!("CARGO_BIN_EXE_turnwise"), "run", "--json"]).args(args);
+    let mut run = under(bed, requirements);
+    run.args(["run", "--json"]).args(args);
     let output = run.arg(script([command("cat hidden/note; touch made; true")])).stdin(Stdio::null()).output().unwrap();
     let events = serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect();
     (output.status.code(), events)
@@ -93,4 +100,17 @@ async fn a_layer_that_only_the_server_knows_holds_on_a_new_thread() {
     succeed(run.append_system_prompt("woad-9012")).await;
     assert!(bed.model_saw("teasel-4471") && bed.model_saw("woad-9012"));
     assert_eq!(bed.model().requests().len(), 1);
+}
+
+#[test]
+fn a_policy_that_codex_would_skip_keeps_the_agent_from_starting() {
+    for (requirements, starts) in
+        [("", true), ("allow_managed_hooks_only = true", false), ("features.hooks = false", false)]
+    {
+        let bed = Bed::new(Interface::AppServer);
+        let mut session = under(&bed, requirements);
+        let output = session.args(["session", "--agent", "codex", "--ask-all"]).stdin(Stdio::null()).output().unwrap();
+        assert_eq!(output.status.success(), starts, "{requirements}: {output:?}");
+        assert_eq!(format!("{output:?}").contains("will not run the hooks"), !starts, "{requirements}: {output:?}");
+    }
 }

@@ -99,5 +99,5 @@ fn add_users_hook(bed: &Bed, event: &str, body: &str) {
 }
 
 fn subagent(steps: impl IntoIterator<Item = Step>) -> Step {
-    Step::say("").and_namespaced_tool("multi_agent_v1", "spawn_agent", json!({"message": script(steps)}))
+    Step::default().and_namespaced_tool("multi_agent_v1", "spawn_agent", json!({"message": script(steps)}))
 }

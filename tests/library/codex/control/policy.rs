@@ -10,7 +10,7 @@ fn allow(_: &PendingCall) -> PolicyDecision {
 }
 
 fn deny_touch(call: &PendingCall) -> PolicyDecision {
-    match call.input.to_string().contains("touch") {
+    match matches!(&call.action, ToolAction::Run { command } if command.contains("touch")) {
         true => PolicyDecision::deny("{no} touching"),
         false => PolicyDecision::Allow,
     }
@@ -18,6 +18,10 @@ fn deny_touch(call: &PendingCall) -> PolicyDecision {
 
 fn patch(path: &str) -> Step {
     Step::tool("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {path}\n+new\n*** End Patch\n")))
+}
+
+fn waiving_review(run: Request<ForRun>) -> Request<ForRun> {
+    run.settings([("bypass_hook_trust", json!(true))])
 }
 
 /// Records the hook of [`add_users_hook`] as reviewed, as Codex does.
@@ -37,7 +41,7 @@ async fn each_call_is_shown_once_though_codex_has_no_item_for_it() {
     let steps = [
         Step::tool("exec", json!("await tools.exec_command({cmd: 'touch made'})")),
         command("mkdir stopped-by-the-sandbox"),
-        Step::say("").and_namespaced_tool("collaboration", "spawn_agent", launch),
+        Step::default().and_namespaced_tool("collaboration", "spawn_agent", launch),
         Step::tool("view_image", json!({"path": "a/../missing.png"})),
     ];
     let (verdict, events) = observe(seen.judge(bed.run(script(steps)), deny_touch)).await;
@@ -108,7 +112,7 @@ async fn hooks_that_the_user_has_turned_off_stay_off() {
     review_users_hook(&bed);
     let run = bed.run(script([command("true"), command("touch made")]));
     assert_eq!(succeed(run.clone()).await.denied, ["unknown"]);
-    let waived = run.clone().options(bed.with_hooks_reviewed()).cwd(bed.project());
+    let waived = waiving_review(run.clone());
     for run in [run, waived] {
         let (_, events) = observe(Seen::default().judge(run.args(["--disable", "hooks"]), deny_touch)).await;
         assert_eq!(statuses(&events), [ToolStatus::Completed, ToolStatus::Denied]);
@@ -122,7 +126,7 @@ async fn a_hook_in_the_arguments_neither_replaces_the_policy_nor_gets_round_it()
     let run = bed.run(script([command("touch made")]));
     let (_, events) = observe(Seen::default().judge(run.clone().args(["-c", hook]), deny_touch)).await;
     assert_eq!(statuses(&events), [ToolStatus::Denied]);
-    let reviewed = run.options(bed.with_hooks_reviewed()).cwd(bed.project()).args(["-c", hook]);
+    let reviewed = waiving_review(run).args(["-c", hook]);
     let error = Seen::default().judge(reviewed, deny_touch).await.unwrap_err();
     assert!(error.message.contains("could rewrite"), "{error}");
 }
@@ -140,14 +144,15 @@ async fn a_denial_holds_when_the_shell_prints_as_it_starts() {
 #[tokio::test]
 async fn an_allowed_call_is_asked_about_only_to_leave_the_sandbox_or_by_the_users_rule() {
     let bed = bed();
-    let note = || Step::say("").and_namespaced_tool("mcp__demo", "note", json!({}));
+    let note = || Step::default().and_namespaced_tool("mcp__demo", "note", json!({}));
     let escape = json!({"cmd": "touch made", "sandbox_permissions": "require_escalated"});
-    let server = McpServer::stdio(bed.mcp_server(), [bed.home().join("started").to_str().unwrap()]);
+    let program = bed.mcp_server();
+    let server = McpServer::stdio(&program, ["/dev/null"]);
     let run = bed.run(script([note(), patch("made"), Step::tool("exec_command", escape)])).mcp_server("demo", server);
     let (_, events) = observe(Seen::default().judge(run, allow)).await;
     assert_eq!(statuses(&events), [ToolStatus::Completed, ToolStatus::Denied, ToolStatus::Denied]);
 
-    let server = format!("command = {:?}, args = [\"/dev/null\"]", bed.mcp_server());
+    let server = format!("command = {program:?}, args = [\"/dev/null\"]");
     bed.configure(|rest| {
         format!("mcp_servers.demo = {{ {server}, default_tools_approval_mode = \"prompt\" }}\n{rest}")
     });
