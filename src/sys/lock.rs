@@ -45,7 +45,14 @@ impl ByteLocks {
         if let Some(folder) = path.parent() {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
-        File::options().append(true).create(true).mode(0o600).open(path).map(Self)
+        // A confined agent can write to that folder. Its link must not make us create a file elsewhere, nor its FIFO block us.
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        match File::options().append(true).create(true).mode(0o600).custom_flags(flags).open(path) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ELOOP | libc::ENXIO)) => {
+                Err(io::Error::other(format!("{} is no regular file; remove it", path.display())))
+            }
+            opened => opened.map(Self),
+        }
     }
 
     /// Returns false if someone else holds the lock, in this process or any other.
