@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Claude, mcp,
     profile::Profile,
+    rules::check_permission_mode,
     schedule::Schedule,
     settings::{Layers, add_weaker},
     tools::{Folders, TodoList, Tools},
@@ -22,9 +23,7 @@ use crate::{
     messages::{ErrorCode, Fault, Observation, Permissions},
 };
 
-const PERMISSION_MODES: [&str; 6] = ["manual", "default", "acceptEdits", "auto", "dontAsk", "plan"];
 const BYPASS: &str = "bypassPermissions";
-const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 
 /// A launch that each interface completes in its own way.
 pub(super) struct CommonLaunch {
@@ -47,10 +46,15 @@ pub(super) struct Conversation {
     todo_list: TodoList,
 }
 
-/// The fact that Claude is in this permission mode. It reports `manual` by its older name, `default`.
-pub(super) fn permissions_in(mode: &str) -> Observation {
+/// How tools are guarded in this permission mode. Claude reports `manual` by its older name, `default`.
+pub(super) fn permissions_of(mode: &str) -> Permissions {
     let mode = if mode == "default" { "manual" } else { mode };
-    Observation::Permissions(Permissions { bypass: mode == BYPASS, mode: Some(mode.to_owned()), sandbox: None })
+    Permissions { bypass: mode == BYPASS, mode: Some(mode.to_owned()), sandbox: None }
+}
+
+/// The fact that Claude is in this permission mode.
+pub(super) fn permissions_in(mode: &str) -> Observation {
+    Observation::Permissions(permissions_of(mode))
 }
 
 pub(super) fn refusal(message: impl Into<String>) -> Fault {
@@ -95,6 +99,15 @@ impl CommonLaunch {
     pub(super) fn take_tools(&mut self, site: &Site<'_>) -> Tools {
         let folders = Folders { cwd: site.cwd.to_owned(), home: self.profile.home.clone() };
         Tools::new(folders, std::mem::take(&mut self.conversation.todo_list))
+    }
+
+    /// The value that Claude will have for this variable. Its settings beat its environment.
+    pub(super) fn variable(&self, name: &str) -> Option<String> {
+        match self.layers.value(&format!("/env/{name}")) {
+            Some((Value::String(text), _)) => Some(text.clone()),
+            Some((other, _)) => Some(other.to_string()),
+            None => self.launch.env.get(name).map(|value| value.to_string_lossy().into_owned()),
+        }
     }
 
     /// The caller's own arguments come last, so that they win.
@@ -159,7 +172,9 @@ impl CommonLaunch {
             self.launch.args(["--allow-dangerously-skip-permissions"]);
         }
         let mode = stated.or(self.layers.strict_default_mode()).unwrap_or("manual");
-        self.launch.args(["--permission-mode", one_of("permission mode", mode, &PERMISSION_MODES)?]);
+        // A woken session has the mode that Claude last reported, which nobody has checked.
+        check_permission_mode(mode)?;
+        self.launch.args(["--permission-mode", mode]);
         self.launch.findings.push(permissions_in(self.mode_that_holds(mode)));
         Ok(())
     }
@@ -190,7 +205,7 @@ impl CommonLaunch {
             launch.args(["--model", model]);
         }
         if let Some(effort) = &options.effort {
-            launch.args(["--effort", one_of("effort", effort, &EFFORTS)?]);
+            launch.args(["--effort", effort]);
         }
         if let Some(text) = &options.system_prompt {
             launch.file_option("--system-prompt-file", site.scratch, text.as_str());
@@ -205,11 +220,6 @@ impl CommonLaunch {
         }
         mcp::add_servers(launch, options, site)
     }
-}
-
-fn one_of<'a>(what: &str, given: &'a str, known: &[&str]) -> Result<&'a str, Fault> {
-    let message = || format!("Claude's {what} is one of {}, not '{given}'", known.join(", "));
-    known.contains(&given).then_some(given).ok_or_else(|| refusal(message()))
 }
 
 /// The id is always settled here, so that `ready` can state it and the transcript can be found.

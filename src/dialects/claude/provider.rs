@@ -36,8 +36,19 @@ const IN_BOTH_INTERFACES: [Feature; 23] = [
     Feature::BlockReports,
 ];
 
-const ONLY_HEADLESS: [Feature; 5] =
-    [Feature::Images, Feature::Schema, Feature::MaxTurns, Feature::Budget, Feature::StopTask];
+const ONLY_HEADLESS: [Feature; 11] = [
+    Feature::Images,
+    Feature::Schema,
+    Feature::MaxTurns,
+    Feature::Budget,
+    Feature::StopTask,
+    Feature::HostTools,
+    Feature::Policy,
+    Feature::Hooks,
+    Feature::Steer,
+    Feature::Configure,
+    Feature::TurnSchema,
+];
 
 const CREDENTIAL_VARIABLES: [&str; 8] = [
     "ANTHROPIC_API_KEY",

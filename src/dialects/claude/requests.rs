@@ -1,5 +1,7 @@
 //! Claude's questions and approvals, which hooks and the headless stream spell alike.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
@@ -10,6 +12,8 @@ use crate::{
 };
 
 pub(super) const QUESTION_TOOL: &str = "AskUserQuestion";
+/// The tools whose dialog is their work. An allowance that has an input stands for the person's answer.
+pub(super) const TALKING_TOOLS: [&str; 2] = ["ExitPlanMode", QUESTION_TOOL];
 const DENIAL: &str = "The user did not allow this.";
 pub(super) const DISMISSAL: &str = "The user did not answer the question.";
 
@@ -68,6 +72,15 @@ pub(super) fn ask(call: WaitingCall<'_>, folders: &Folders) -> Ask {
     ];
     let native = native.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     Ask::Approval(Approval { tool_use_id, reason, native, ..Approval::new(tool, operation, action) })
+}
+
+pub(super) fn leaves_sandbox(input: &Value) -> bool {
+    !matches!(input["dangerouslyDisableSandbox"], Value::Null | Value::Bool(false))
+}
+
+/// What must be the same for a grant to cover another approval. A command in the sandbox is not that command outside it.
+pub(super) fn circumstances(cwd: &Path, input: &Value, kind_of_reason: &str) -> String {
+    json!([cwd.to_string_lossy(), leaves_sandbox(input), kind_of_reason]).to_string()
 }
 
 fn question(native: NativeQuestion) -> Question {

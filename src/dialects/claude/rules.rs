@@ -2,16 +2,29 @@
 
 use serde_json::Value;
 
-use super::{launch::refusal, profile::is_session_id, subagents::Subagents};
+use super::{headless::HOST_SERVER, launch::refusal, profile::is_session_id, subagents::Subagents};
 use crate::{
     dialects::Options,
     messages::{ErrorCode, Fault},
 };
 
+const PERMISSION_MODES: [&str; 6] = ["manual", "default", "acceptEdits", "auto", "dontAsk", "plan"];
+const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 /// The schema travels as one argument, and Linux caps those at 128 KiB.
 const LARGEST_SCHEMA: usize = 120 << 10;
 
 pub(super) fn check_values(options: &Options, subagents: Subagents) -> Result<(), Fault> {
+    if let Some(mode) = &options.permission_mode {
+        check_permission_mode(mode)?;
+    }
+    if let Some(effort) = &options.effort {
+        check_one_of("effort", effort, &EFFORTS)?;
+    }
+    if !options.host.tools.is_empty() && options.mcp_servers.contains_key(HOST_SERVER) {
+        return Err(refusal(format!(
+            "the MCP server '{HOST_SERVER}' has the name of the host's own server; rename it"
+        )));
+    }
     for id in options.resumed_id().into_iter().chain(options.session_id.as_deref()) {
         check_session_id(id)?;
     }
@@ -25,6 +38,17 @@ pub(super) fn check_values(options: &Options, subagents: Subagents) -> Result<()
         subagents.check(name, subagent)?;
     }
     options.schema.as_deref().map_or(Ok(()), check_schema)
+}
+
+pub(super) fn check_permission_mode(mode: &str) -> Result<(), Fault> {
+    check_one_of("permission mode", mode, &PERMISSION_MODES)
+}
+
+fn check_one_of(what: &str, given: &str, known: &[&str]) -> Result<(), Fault> {
+    if known.contains(&given) {
+        return Ok(());
+    }
+    Err(refusal(format!("Claude's {what} is one of {}, not '{given}'", known.join(", "))))
 }
 
 /// Claude takes anything but an id for a search term, and opens a picker.

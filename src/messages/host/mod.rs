@@ -42,6 +42,11 @@ impl HostOptions {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
+    /// Whether the agent must call the host around its own tools, or at its stop.
+    pub fn has_policy_or_hook(&self) -> bool {
+        self.policy.is_some() || self.after_tool.is_some() || self.at_stop.is_some()
+    }
+
     /// Whether a tool or a hook waits for the client's reply.
     pub(crate) fn needs_client(&self) -> bool {
         let tools = self.tools.iter().map(|tool| tool.handler);

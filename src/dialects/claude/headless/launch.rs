@@ -4,13 +4,17 @@ use schemars::{
     Schema,
     transform::{RecursiveTransform, ReplacePrefixItems, Transform},
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::Headless;
+use super::{Headless, host_tools::full_name};
 use crate::{
     dialects::{
         History, Options, Plan, Site,
-        claude::{Claude, launch::CommonLaunch, skipped},
+        claude::{
+            Claude,
+            launch::{CommonLaunch, refusal},
+            skipped,
+        },
     },
     messages::Fault,
 };
@@ -20,9 +24,17 @@ const DRAFT_7_KEYWORDS: &str = "$id $ref $defs definitions title description def
     maxItems minItems uniqueItems contains maxProperties minProperties required properties patternProperties \
     additionalProperties dependencies propertyNames if then else allOf anyOf oneOf not";
 
+/// The variable that turns on Claude's bare mode, in which it calls no hook of ours.
+const BARE_MODE: &str = "CLAUDE_CODE_SIMPLE";
+/// The variable that says how often in a row hooks may make a turn go on.
+const STOP_LIMIT: &str = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP";
+const DEFAULT_STOP_LIMIT: u32 = 8;
+
 pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
     let mut common = CommonLaunch::new(claude, options, site)?;
+    protect_hooks(&mut common, options)?;
     let launch = &mut common.launch;
+    launch.args(options.host.tools.iter().map(|tool| format!("--allowedTools={}", full_name(&tool.name))));
     if !options.subagents.is_empty() {
         launch.file_option("--agents", site.scratch, json!(options.subagents).to_string());
     }
@@ -55,18 +67,55 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     // Nothing else says why a hook stopped a turn.
     launch.args(["--include-hook-events"]);
 
+    let mut tools = common.take_tools(site);
+    tools.host_tools = options.host.tools.iter().map(|tool| full_name(&tool.name)).collect();
     let dialect = Headless {
         session_id: common.conversation.id.clone(),
-        tools: common.take_tools(site),
+        tools,
         transcripts: common.conversation.transcript.parent().unwrap_or(site.cwd).to_owned(),
         project_trusted: common.sources.project_trusted(),
         is_literal: !options.interpret_prompts,
         has_history: options.history != History::New,
         key_is_static: site.credential.is_some(),
+        has_session_schema: options.schema.is_some(),
+        began_in_auto_mode: !common.settings.contains_key("useAutoModeDuringPlan"),
+        host: options.host.clone(),
         schedule: std::mem::take(&mut common.conversation.schedule),
         ..Headless::default()
     };
     Ok(Plan { launch: common.finish(site), dialect: skipped::reported(Box::new(dialect), options, site) })
+}
+
+/// Sets the variables on which the host's policy and hooks depend. They go in our settings, which beat the user's.
+fn protect_hooks(common: &mut CommonLaunch, options: &Options) -> Result<(), Fault> {
+    if !options.host.has_policy_or_hook() {
+        return Ok(());
+    }
+    if options.extra_args.iter().any(|arg| arg.to_string_lossy().split('=').next() == Some("--settings")) {
+        return Err(refusal(
+            "`--settings` would replace those that protect the host's policy and hooks; use `settings`",
+        ));
+    }
+    let mut variables = Map::new();
+    // Claude reads its settings files again when they change, and would then enter the bare mode in mid-session.
+    // If it is in that mode already, the handshake refuses it.
+    let is_on = |value: String| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
+    if !common.variable(BARE_MODE).is_some_and(is_on) {
+        variables.insert(BARE_MODE.to_owned(), json!("0"));
+    }
+    if options.host.at_stop.is_some() {
+        let limit = common.variable(STOP_LIMIT).and_then(|limit| limit.parse().ok()).unwrap_or(DEFAULT_STOP_LIMIT);
+        // The user's own hooks keep their allowance beside ours. A limit of 0 is none.
+        if limit > 0 {
+            let sum = limit.saturating_add(options.host.max_continuations);
+            variables.insert(STOP_LIMIT.to_owned(), json!(sum.to_string()));
+        }
+    }
+    match common.settings.entry("env").or_insert(json!({})) {
+        Value::Object(env) => env.extend(variables),
+        _ => return Err(refusal("`env` in the settings must be an object")),
+    }
+    Ok(())
 }
 
 /// Claude's validator knows no later draft, and rejects any other keyword. Ours still holds the answer to the schema as it was given.

@@ -37,6 +37,7 @@ pub(super) enum Kind {
 pub(super) struct Line<'a> {
     #[serde(rename = "type")]
     pub(super) kind: Kind,
+    pub(super) uuid: Option<&'a str>,
     /// The call that launched the subagent whose line this is.
     pub(super) parent_tool_use_id: Option<String>,
     pub(super) agent_id: Option<String>,
@@ -65,6 +66,7 @@ pub(super) struct ResultMeta {
     pub(super) non_execution_kind: Option<String>,
     pub(super) permission_decision: Option<PermissionDecision>,
     pub(super) write_kind: Option<String>,
+    pub(super) input_changed: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -181,6 +183,8 @@ pub(super) struct HookOutput {
 pub(super) struct McpStatus {
     pub(super) name: String,
     pub(super) status: String,
+    /// Where it is configured. That of our own is `sdk`.
+    pub(super) source: String,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -16,13 +16,23 @@ use crate::{
             tools::{Caller, Evidence},
         },
     },
-    messages::{Content, Observation, ToolResult},
+    messages::{Content, Observation, TaskId, ToolAction, ToolResult, ToolUse},
 };
+
+/// The subagent that has written a line.
+#[derive(Clone, Debug)]
+pub(super) struct Subagent {
+    task: TaskId,
+    launching_call: String,
+}
 
 impl Headless {
     pub(super) fn message(&mut self, mut line: Line<'_>, effects: &mut Effects) {
         let message = line.message.take().unwrap_or_default();
         let caller = if line.parent_tool_use_id.is_some() { Caller::Subagent } else { Caller::Conversation };
+        if let Some(uuid) = line.uuid {
+            self.message_taken(uuid, effects);
+        }
         if matches!(line.origin, Some(Origin::TaskNotification)) {
             if let Some(notification) = Notification::parse(message.content.first_text()) {
                 self.tasks.heard(&notification.task, effects);
@@ -40,26 +50,39 @@ impl Headless {
         if line.is_api_error_message {
             return;
         }
-        for mut content in message.content.into_content() {
-            match &mut content {
-                Content::ToolUse(call) => {
-                    self.tools.describe_call(call, caller);
-                    self.tasks.called(call);
-                }
-                Content::ToolResult(result) => self.note_result(result, &line, caller, effects),
-                _ if line.kind == Kind::User => continue,
-                _ => {}
-            }
-            if let Some(call) = &line.parent_tool_use_id {
-                let task = self.tasks.task_of(line.agent_id.clone(), call);
-                effects.observe(Observation::TaskContent { task, tool_use_id: Some(call.clone()), content });
+        let subagent = line.parent_tool_use_id.as_ref().map(|call| Subagent {
+            task: self.tasks.task_of(line.agent_id.clone(), call),
+            launching_call: call.clone(),
+        });
+        for content in message.content.into_content() {
+            if line.kind == Kind::User && !matches!(content, Content::ToolResult(_)) {
                 continue;
             }
-            if let Some(turn) = &mut self.turn {
+            if let Some(turn) = self.turn.as_mut().filter(|_| subagent.is_none()) {
                 turn.answer.note(&content);
             }
-            effects.observe(Observation::Content(content));
+            match content {
+                Content::ToolUse(call) => self.call_written(*call, subagent.clone(), effects),
+                Content::ToolResult(mut result) => {
+                    self.call_returned(&result, effects);
+                    self.note_result(&mut result, &line, caller, effects);
+                    report(Content::ToolResult(result), subagent.clone(), effects);
+                }
+                content => report(content, subagent.clone(), effects),
+            }
         }
+    }
+
+    pub(super) fn report_call(&mut self, mut call: ToolUse, subagent: Option<Subagent>, effects: &mut Effects) {
+        self.tools.describe_call(&mut call, if subagent.is_some() { Caller::Subagent } else { Caller::Conversation });
+        if self.is_for_the_answer(&call.tool) {
+            call.action = ToolAction::Other;
+        }
+        self.tasks.called(&call);
+        if let Some(subagent) = &subagent {
+            self.subagent_calls.insert(call.tool_use_id.clone(), subagent.task.clone());
+        }
+        report(call.into(), subagent, effects);
     }
 
     /// Takes a message of the model's, or one that Claude has written in its place.
@@ -90,6 +113,10 @@ impl Headless {
 
     fn note_result(&mut self, result: &mut ToolResult, line: &Line<'_>, caller: Caller, effects: &mut Effects) {
         let meta = line.tool_result_meta.iter().find(|meta| meta.id == result.tool_use_id);
+        self.subagent_calls.remove(&result.tool_use_id);
+        if meta.is_some_and(|meta| meta.input_changed) {
+            self.tools.take_hooks_input(&result.tool_use_id, |tool| self.rewrites.take_late(tool));
+        }
         let evidence = Evidence {
             report: line.tool_use_result,
             denial_kind: meta.and_then(|meta| meta.non_execution_kind.as_deref()),
@@ -101,6 +128,15 @@ impl Headless {
         let tool = self.tasks.returned(&result.tool_use_id).unwrap_or_default();
         self.schedule.tool_returned(&tool, result, line.tool_use_result, effects);
     }
+}
+
+fn report(content: Content, subagent: Option<Subagent>, effects: &mut Effects) {
+    effects.observe(match subagent {
+        Some(Subagent { task, launching_call }) => {
+            Observation::TaskContent { task, tool_use_id: Some(launching_call), content }
+        }
+        None => Observation::Content(content),
+    });
 }
 
 /// Takes a message's `local_command_run`, which only a built-in command has, and the message's text.

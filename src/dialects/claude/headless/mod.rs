@@ -3,18 +3,27 @@
 //! Results are not one to a message. A task's ending starts a turn of Claude's own, and a message can be folded
 //! into a running turn, so turns are tied to prompts by uuid.
 
+mod answer_tool;
+mod approvals;
+mod callbacks;
+mod configure;
 mod control;
 mod control_lines;
 mod goal;
+mod handshake;
 mod hooks;
+mod host_tools;
 mod launch;
 mod line;
 mod messages;
+mod policy;
 mod prompts;
 mod result_line;
 mod results;
+mod rewrites;
 #[cfg(all(test, feature = "testkit"))]
 mod sdk_types_tests;
+mod steers;
 mod system;
 mod tasks;
 mod turn;
@@ -26,25 +35,31 @@ use std::{
     time::Instant,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-pub(super) use self::launch::plan;
 use self::{
-    control::AskedCall,
+    answer_tool::AnswerTool,
+    approvals::AskedCall,
+    configure::Change,
+    control::Purpose,
     control_lines::{ControlRequest, ControlResponse},
     goal::Goal,
     hooks::Hooks,
     line::{Kind, Line, RateLimitEvent},
+    policy::Policy,
     prompts::SentPrompt,
     results::HeldLines,
+    rewrites::Rewrites,
+    steers::SentSteer,
     tasks::Tasks,
     turn::HeadlessTurn,
-    values::LimitStatus,
+    values::{CallbackEvent, LimitStatus},
 };
+pub(super) use self::{host_tools::HOST_SERVER, launch::plan};
 use super::{launch::startup_failure, schedule::Schedule, tools::Tools};
 use crate::{
     dialects::{Dialect, Effects, Exit, Input, pending_requests::PendingRequests},
-    messages::{Action, Content, ErrorCode, Fault, NoticeKind, Observation, Resolution, TaskId, json},
+    messages::{Action, Content, ErrorCode, Fault, HostOptions, NoticeKind, Observation, TaskId, json},
 };
 
 #[derive(Debug, Default)]
@@ -56,6 +71,9 @@ struct Headless {
     is_literal: bool,
     has_history: bool,
     key_is_static: bool,
+    has_session_schema: bool,
+    began_in_auto_mode: bool,
+    host: HostOptions,
 
     is_ready: bool,
     /// Whether this Claude says when it starts on a message.
@@ -63,6 +81,7 @@ struct Headless {
     prompt: Option<SentPrompt>,
     /// The uuids of messages whose turns were ended before Claude started on them.
     withdrawn: HashSet<String>,
+    steers: Vec<SentSteer>,
     turn: Option<HeadlessTurn>,
     tools: Tools,
     tasks: Tasks,
@@ -76,17 +95,27 @@ struct Headless {
     schedule: Schedule,
     /// The calls that wait for a person, by the id of the request.
     requests: HashMap<String, AskedCall>,
+    /// The JSON-RPC ids of the calls that wait for the host's tools, by the id of the request.
+    host_tool_calls: HashMap<String, Value>,
+    /// Our hooks that wait for the host's, by the id of the request.
+    callbacks: HashMap<String, CallbackEvent>,
+    /// The tasks of the subagents' open calls, by the calls' ids. An MCP message does not say who calls.
+    subagent_calls: HashMap<String, TaskId>,
+    policy: Policy,
+    rewrites: Rewrites,
+    answer_tool: AnswerTool,
+    change: Option<Change>,
     /// Each turn lists them again, and the client is told once.
     failed_servers: HashSet<String>,
     total_cost: Option<f64>,
     /// Our control requests that Claude has yet to answer.
-    pending_requests: PendingRequests<()>,
+    pending_requests: PendingRequests<Purpose>,
 }
 
 impl Dialect for Headless {
     fn handle_input(&mut self, input: Input<'_>, now: Instant, effects: &mut Effects) {
         match input {
-            Input::Started { .. } => control::initialize(effects),
+            Input::Started { .. } => self.initialize(effects),
             Input::Line(line) => self.read(line, now, effects),
             Input::Snapshot(transcript) => self.goal.read(transcript),
             Input::Timeout => self.stop_waiting(now, effects),
@@ -100,6 +129,7 @@ impl Dialect for Headless {
         if self.is_ready && self.turn.is_none() {
             self.hooks.count(&mut self.tasks, effects);
         }
+        self.update_answer_tool(effects);
         self.report_busy(effects);
     }
 
@@ -109,10 +139,12 @@ impl Dialect for Headless {
             Action::Withdraw => self.withdraw(effects),
             Action::Interrupt { .. } => self.interrupt(effects),
             Action::Resolve { key, decision } => self.resolve(key, decision, effects),
-            Action::Steer { .. } | Action::Configure(_) | Action::Reply { .. } => {}
+            Action::Steer { ticket, text, .. } => self.steer(ticket, text, effects),
+            Action::Configure(change) => self.configure(change, effects),
+            Action::Reply { key, reply } => self.host_replied(&key, reply, effects),
             Action::StopTask(TaskId(id)) => {
                 self.tasks.stop_requested(&id);
-                self.request(json!({ "subtype": "stop_task", "task_id": id }), effects);
+                self.request(Purpose::Order, json!({ "subtype": "stop_task", "task_id": id }), effects);
             }
         }
     }
@@ -151,6 +183,7 @@ impl Headless {
         }
         for uuid in &line.user_message_uuids {
             self.stop_if_withdrawn(uuid, effects);
+            self.message_taken(uuid, effects);
         }
         match line.kind {
             Kind::StreamEvent => {
@@ -169,9 +202,8 @@ impl Headless {
             Kind::ControlRequest => self.asked(serde_json::from_slice(bytes)?, effects),
             Kind::ControlResponse => self.answered(serde_json::from_slice::<ControlResponse>(bytes)?.response, effects),
             Kind::ControlCancelRequest => {
-                let ControlRequest { request_id: key, .. } = serde_json::from_slice(bytes)?;
-                self.requests.remove(&key);
-                effects.observe(Observation::InputClosed { key, reason: Resolution::BackendClosed });
+                let ControlRequest { request_id, .. } = serde_json::from_slice(bytes)?;
+                self.request_cancelled(request_id, effects);
             }
             Kind::RateLimitEvent => {
                 let RateLimitEvent { rate_limit_info } = serde_json::from_slice(bytes)?;

@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Headless, control::send, line::Lifecycle, turn::HeadlessTurn, values::LifecycleState};
+use super::{
+    Headless, answer_tool::OwedAnswer, control::send, line::Lifecycle, turn::HeadlessTurn, values::LifecycleState,
+};
 use crate::{
     dialects::{Effects, claude::schedule::WakeSource},
-    messages::{Basis, Ending, Failure, Image, Observation, Prompt, Ticket},
+    messages::{Basis, Ending, Failure, Image, Observation, Prompt, Schema, Ticket},
 };
 
 /// A message of ours that Claude has not started on.
@@ -13,10 +15,43 @@ use crate::{
 pub(super) struct SentPrompt {
     ticket: Ticket,
     pub(super) uuid: String,
+    pub(super) schema: Option<Box<Schema>>,
+    /// Its line, while it waits for Claude to learn which tools the turn has.
+    unsent: Option<Value>,
+}
+
+/// Takes a message out of Claude's queue, if it is still there.
+pub(super) fn cancel_message(uuid: &str, effects: &mut Effects) {
+    // Under an id that is not a number, so that a Claude that does not know the request is no error.
+    let request = json!({ "subtype": "cancel_async_message", "message_uuid": uuid });
+    send(&json!({ "type": "control_request", "request_id": uuid, "request": request }), effects);
 }
 
 impl Headless {
-    pub(super) fn deliver(&mut self, ticket: Ticket, Prompt { text, images, .. }: Prompt, effects: &mut Effects) {
+    pub(super) fn deliver(&mut self, ticket: Ticket, prompt: Prompt, effects: &mut Effects) {
+        let Prompt { text, images, schema, .. } = prompt;
+        if schema.is_some() && self.has_session_schema {
+            let why = "claude does not support a 'schema' for one turn beside the session's own schema";
+            let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, why);
+            return effects.observe(Observation::PromptRefused(ticket, ending));
+        }
+        let uuid = uuid::Uuid::new_v4().to_string();
+        let unsent = Some(self.user_message(&uuid, text, &images));
+        self.prompt = Some(SentPrompt { ticket, uuid, schema, unsent });
+        self.update_answer_tool(effects);
+        self.send_prompt(effects);
+    }
+
+    /// Writes the delivered prompt, unless it must still wait.
+    pub(super) fn send_prompt(&mut self, effects: &mut Effects) {
+        if !self.answer_tool.is_stale
+            && let Some(message) = self.prompt.as_mut().and_then(|prompt| prompt.unsent.take())
+        {
+            send(&message, effects);
+        }
+    }
+
+    pub(super) fn user_message(&self, uuid: &str, text: String, images: &[Image]) -> Value {
         let source =
             |image: &Image| json!({ "type": "base64", "media_type": image.media_type(), "data": image.base64() });
         let mut blocks = Vec::from_iter(images.iter().map(|image| json!({ "type": "image", "source": source(image) })));
@@ -26,21 +61,18 @@ impl Headless {
             blocks.push(json!({ "type": "text", "text": text }));
             Value::Array(blocks)
         };
-        let uuid = uuid::Uuid::new_v4().to_string();
         // `client_composed` turns off `/command` and `@file`.
         let mut message =
             json!({ "type": "user", "uuid": uuid, "client_composed": self.is_literal, "message": { "role": "user" } });
         message["message"]["content"] = content;
-        send(&message, effects);
-        self.prompt = Some(SentPrompt { ticket, uuid });
+        message
     }
 
     pub(super) fn withdraw(&mut self, effects: &mut Effects) {
         match self.prompt.take() {
+            Some(SentPrompt { unsent: Some(_), .. }) => {}
             Some(SentPrompt { uuid, .. }) => {
-                // Under an id that is not a number, so that a Claude that does not know the request is no error.
-                let request = json!({ "subtype": "cancel_async_message", "message_uuid": uuid });
-                send(&json!({ "type": "control_request", "request_id": uuid, "request": request }), effects);
+                cancel_message(&uuid, effects);
                 self.withdrawn.insert(uuid);
             }
             // Its acceptance was on the way to the tracker.
@@ -59,8 +91,10 @@ impl Headless {
     }
 
     pub(super) fn accept(&mut self, effects: &mut Effects) {
-        if let Some(SentPrompt { ticket, uuid }) = self.prompt.take() {
-            self.turn = Some(HeadlessTurn::of(uuid, self.turn.take()));
+        if let Some(SentPrompt { ticket, uuid, schema, .. }) = self.prompt.take() {
+            let mut turn = HeadlessTurn::of(uuid, self.turn.take());
+            turn.owed_answer = schema.map(OwedAnswer::new);
+            self.turn = Some(turn);
             effects.observe(Observation::PromptAccepted(ticket));
             effects.end_moment();
         }
@@ -69,6 +103,9 @@ impl Headless {
     pub(super) fn lifecycle(&mut self, line: &Lifecycle<'_>, effects: &mut Effects) {
         self.reports_lifecycle = true;
         let ours = self.prompt.as_ref().filter(|prompt| prompt.uuid == line.command_uuid).map(|prompt| prompt.ticket);
+        if let Ok(state) = line.state.parse() {
+            self.steer_progressed(&line.command_uuid, state, effects);
+        }
         match line.state.parse() {
             Ok(LifecycleState::Started) => {
                 self.started(line, effects);

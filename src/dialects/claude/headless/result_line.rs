@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::control_lines::RequestBody;
+use super::control_lines::PermissionRequest;
 use crate::{dialects::claude::content::Tokens, messages::Usage};
 
 /// The `result` line, which ends a turn.
@@ -22,7 +22,7 @@ pub(super) struct ResultLine {
     pub(super) api_error: Option<String>,
     pub(super) deferred_tool_use: Value,
     pub(super) structured_output: Option<Value>,
-    pub(super) permission_denials: Vec<RequestBody>,
+    pub(super) permission_denials: Vec<PermissionRequest>,
     pub(super) local_command: Option<String>,
     duration_ms: Option<u64>,
     pub(super) num_turns: Option<u64>,

@@ -81,6 +81,7 @@ impl Headless {
             !is_anonymous && turn.uuid.as_ref().is_some_and(|uuid| !line.user_message_uuids.contains(uuid))
         };
         if let Some(mut turn) = self.turn.take_if(|turn| !is_anothers(turn)) {
+            self.report_held_calls(effects);
             self.hooks.count(&mut self.tasks, effects);
             turn.unmet_goal = self.judge_goal(effects);
             turn.end(summary, earlier_cost, effects);

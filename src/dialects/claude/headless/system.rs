@@ -24,6 +24,9 @@ impl Headless {
                 if let Some(cwd) = cwd {
                     self.tools.folders.cwd = cwd;
                 }
+                if let Err(fault) = self.check_server_names(&mcp_servers) {
+                    return effects.observe(Observation::Failed(fault));
+                }
                 self.open_turn(effects);
                 for server in mcp_servers.into_iter().filter(|server| server.status == "failed") {
                     if self.failed_servers.insert(server.name.clone()) {
@@ -69,6 +72,9 @@ impl Headless {
                 if line.hook_event == "UserPromptSubmit" {
                     self.open_turn(effects);
                 }
+                if self.host.policy.is_some() {
+                    self.rewrites.started(&line);
+                }
                 self.hooks.started(line);
                 effects.observe(Observation::Activity);
             }
@@ -77,6 +83,9 @@ impl Headless {
                     && let Ok(HookOutput { r#continue: false, stop_reason }) = json::parse(line.stdout.as_bytes())
                 {
                     turn.stop_reason = stop_reason;
+                }
+                if !self.awaited_hook_ended(&line, effects) {
+                    self.rewrites.ended(&line);
                 }
                 self.hooks.ended(&line, &mut self.tasks, effects);
                 effects.observe(Observation::Activity);
@@ -103,6 +112,10 @@ impl Headless {
             Ok(SessionState::Idle) => {
                 self.is_running = false;
                 self.tasks.all_heard(effects);
+                self.report_held_calls(effects);
+                self.policy.forget_judged_calls();
+                self.rewrites.forget_calls();
+                self.subagent_calls.clear();
                 if let Some(turn) = self.turn.take() {
                     let ending = match turn.is_interrupted {
                         true => Ending::cancelled(Basis::INTERRUPTED),

@@ -1,6 +1,7 @@
 //! One running turn, and what its `result` means.
 
 use super::{
+    answer_tool::OwedAnswer,
     result_line::ResultLine,
     values::{ResultSubtype, TerminalReason},
 };
@@ -22,6 +23,10 @@ const RESULT: Basis = Basis("marker:result");
 pub(super) struct HeadlessTurn {
     /// Our message that began it, or that was folded into it.
     pub(super) uuid: Option<String>,
+    /// The uuids of the steers that were sent for it.
+    pub(super) steers: Vec<String>,
+    /// Present if it has a schema of its own.
+    pub(super) owed_answer: Option<OwedAnswer>,
     pub(super) is_interrupted: bool,
     /// How it ends, if we have interrupted it because the account is blocked.
     pub(super) account_block: Option<Ending>,
@@ -213,9 +218,10 @@ impl HeadlessTurn {
                 return Ending::failed(RESULT, Failure::Api, format!("the model did not finish its answer ({word})"));
             }
         }
-        match self.unmet_goal {
-            Some(why) => Ending::failed(RESULT, Failure::Halted, why).answer(summary.result),
-            None => Ending::success(RESULT).answer(summary.result).structured(summary.structured_output),
+        match (self.unmet_goal, self.owed_answer.and_then(|owed| owed.given)) {
+            (Some(why), _) => Ending::failed(RESULT, Failure::Halted, why).answer(summary.result),
+            (None, Some(given)) => Ending::success(RESULT).answer(Some(given.to_string())).structured(Some(given)),
+            (None, None) => Ending::success(RESULT).answer(summary.result).structured(summary.structured_output),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Claude's enumerations. They are read from text, so that an unknown value can be quoted and loses no line.
 
-use strum::EnumString;
+use strum::{AsRefStr, EnumString};
 
 /// The `subtype` of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
@@ -84,6 +84,17 @@ pub(super) enum TaskType {
     MonitorWs,
     McpTask,
     Dream,
+}
+
+/// The events for which we have a hook of our own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, AsRefStr)]
+pub(super) enum CallbackEvent {
+    PreToolUse,
+    /// A command in the text of a skill is about to run.
+    PreSkillShellCommand,
+    PostToolUse,
+    PostToolUseFailure,
+    Stop,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]

@@ -119,11 +119,29 @@ fn read_shell_report(result: &mut ToolResult, evidence: &Evidence<'_>) -> Option
     if report.is_image || report.persisted_output_path.is_some() {
         return None;
     }
-    let mut output = report.stdout;
-    if !output.is_empty() && !report.stderr.is_empty() {
-        output.push('\n');
+    Some(both_streams(report.stdout, &report.stderr))
+}
+
+fn both_streams(mut stdout: String, stderr: &str) -> String {
+    if !stdout.is_empty() && !stderr.is_empty() {
+        stdout.push('\n');
     }
-    Some(output + &report.stderr)
+    stdout + stderr
+}
+
+/// The plain text in a tool's report, as a hook is given it. A report that has none is given as JSON.
+pub(in crate::dialects::claude) fn response_text(mut report: Value) -> String {
+    for pointer in ["", "/stdout", "/file/content", "/content"] {
+        let text = match report.pointer_mut(pointer) {
+            Some(Value::String(text)) if pointer != "/content" => Some(std::mem::take(text)),
+            Some(blocks @ Value::Array(_)) => plain_text(blocks),
+            _ => None,
+        };
+        if let Some(text) = text {
+            return both_streams(text, report["stderr"].as_str().unwrap_or_default());
+        }
+    }
+    report.to_string()
 }
 
 /// The text of a result's content, or `None` where that is the content itself.

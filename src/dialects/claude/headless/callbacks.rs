@@ -1,0 +1,153 @@
+//! Our own hooks, which Claude calls over the control channel: which are declared, and those after a tool and at the stop.
+
+use serde_json::{Map, Value, json, value::RawValue};
+
+use super::{
+    Headless,
+    answer_tool::ANSWER_TOOL,
+    control::reply,
+    control_lines::{HookInput, RequestHead},
+    handshake::LONGEST_WAIT_SECONDS,
+    values::CallbackEvent,
+};
+use crate::{
+    dialects::{Effects, claude::tools::response_text},
+    messages::{FinishedCall, Hook, HostCall, HostRequest, Observation, PendingCall, Stopping, TaskId, ToolUse, json},
+};
+
+/// The tools that can change the working directory, which only the input of a hook then tells.
+const MOVING_TOOLS: &str = "Bash|PowerShell|EnterWorktree|ExitWorktree";
+
+fn text_of(field: Option<&RawValue>) -> String {
+    field.and_then(|text| json::parse(text.get().as_bytes()).ok()).unwrap_or_default()
+}
+
+impl Headless {
+    /// Each hook costs a round trip, so only those that are needed are declared.
+    pub(super) fn declared_hooks(&self) -> Map<String, Value> {
+        use CallbackEvent::*;
+        let mut hooks = Map::new();
+        let mut declare = |event: CallbackEvent, mut hook: Value| {
+            hook["hookCallbackIds"] = json!([event.as_ref()]);
+            hooks.insert(event.as_ref().to_owned(), json!([hook]));
+        };
+        let patient = json!({ "timeout": LONGEST_WAIT_SECONDS });
+        if self.host.policy.is_some() {
+            let guard = json!({ "timeout": LONGEST_WAIT_SECONDS, "onFailure": "block" });
+            declare(PreToolUse, guard.clone());
+            declare(PreSkillShellCommand, guard);
+        } else if self.answer_tool.is_declared {
+            declare(PreToolUse, json!({ "matcher": ANSWER_TOOL }));
+        }
+        if self.host.after_tool.is_some() {
+            declare(PostToolUse, patient.clone());
+            declare(PostToolUseFailure, patient.clone());
+        } else if self.host.policy.is_none() {
+            declare(PostToolUse, json!({ "matcher": MOVING_TOOLS }));
+        }
+        if self.host.at_stop.is_some() || self.answer_tool.is_declared {
+            declare(Stop, patient);
+        }
+        hooks
+    }
+
+    pub(super) fn hook_called(
+        &mut self,
+        key: &str,
+        head: &RequestHead<'_>,
+        effects: &mut Effects,
+    ) -> serde_json::Result<()> {
+        let hook: HookInput<'_> = serde_json::from_str(head.input.map_or("{}", RawValue::get))?;
+        if hook.agent_id.is_none() {
+            self.tools.folders.cwd.clone_from(&hook.cwd);
+        }
+        match hook.hook_event_name.parse() {
+            Ok(event @ (CallbackEvent::PreToolUse | CallbackEvent::PreSkillShellCommand)) => {
+                self.before_tool(key, event, &hook, effects)?;
+            }
+            Ok(event @ (CallbackEvent::PostToolUse | CallbackEvent::PostToolUseFailure))
+                if self.host.after_tool.is_some() && !self.is_for_the_answer(&hook.tool_name) =>
+            {
+                self.after_tool(key, event, &hook, effects)?;
+            }
+            Ok(CallbackEvent::Stop) if hook.agent_id.is_none() => self.at_stop(key, &hook, effects),
+            _ => reply(key, json!({}), effects),
+        }
+        Ok(())
+    }
+
+    /// Whether the tool only carries a structured answer. No policy or hook of the host's is shown such a call.
+    pub(super) fn is_for_the_answer(&self, tool: &str) -> bool {
+        tool == "StructuredOutput" || (tool == ANSWER_TOOL && self.answer_tool.is_declared)
+    }
+
+    /// The call that a hook is about.
+    pub(super) fn pending_call(&self, hook: &HookInput<'_>) -> serde_json::Result<PendingCall> {
+        let input = hook.tool_input.map_or_else(|| Ok(json!({})), json::whole)?;
+        let action = self.tools.action_in(&hook.cwd, &hook.tool_name, &input);
+        let call = ToolUse::new(&hook.tool_use_id, &hook.tool_name, input, action);
+        let task = hook.agent_id.clone().map(|id| self.tasks.task_of(Some(id), ""));
+        Ok(PendingCall { task, ..PendingCall::new(call, hook.cwd.clone()) })
+    }
+
+    fn after_tool(
+        &mut self,
+        key: &str,
+        event: CallbackEvent,
+        hook: &HookInput<'_>,
+        effects: &mut Effects,
+    ) -> serde_json::Result<()> {
+        let call = self.pending_call(hook)?;
+        let output = match hook.tool_response {
+            Some(response) => response_text(json::parse(response.get().as_bytes())?),
+            None => text_of(hook.error),
+        };
+        let task = call.task.clone();
+        self.call_host(key, event, Hook::AfterTool(Box::new(FinishedCall::new(call, output))), task, effects);
+        Ok(())
+    }
+
+    fn at_stop(&mut self, key: &str, hook: &HookInput<'_>, effects: &mut Effects) {
+        let mut answer = text_of(hook.last_assistant_message);
+        if let Some(owed) = self.turn.as_mut().and_then(|turn| turn.owed_answer.as_mut()) {
+            if let Some(reminder) = owed.check_at_stop(&answer) {
+                return reply(key, go_on(reminder), effects);
+            }
+            answer = owed.given.as_ref().map_or(answer, Value::to_string);
+        }
+        match self.host.at_stop {
+            Some(_) => self.call_host(key, CallbackEvent::Stop, Hook::Stop(Stopping::new(answer)), None, effects),
+            None => reply(key, json!({}), effects),
+        }
+    }
+
+    fn call_host(&mut self, key: &str, event: CallbackEvent, hook: Hook, task: Option<TaskId>, effects: &mut Effects) {
+        self.callbacks.insert(key.to_owned(), event);
+        let call = HostCall { task, ..HostCall::new(key, HostRequest::Hook(hook)) };
+        effects.observe(Observation::HostCalled(Box::new(call)));
+    }
+
+    pub(super) fn hook_replied(&mut self, key: &str, text: Option<String>, effects: &mut Effects) {
+        let Some(event) = self.callbacks.remove(key) else {
+            return;
+        };
+        let output = match (event, text) {
+            (_, None) => json!({}),
+            (CallbackEvent::Stop, Some(reason)) => {
+                if let Some(owed) = self.turn.as_mut().and_then(|turn| turn.owed_answer.as_mut()) {
+                    owed.given = None;
+                }
+                go_on(&reason)
+            }
+            (event, Some(context)) => {
+                json!({ "hookSpecificOutput": { "hookEventName": event.as_ref(), "additionalContext": context } })
+            }
+        };
+        reply(key, output, effects);
+    }
+}
+
+/// What a hook at the stop says to make the turn go on.
+fn go_on(reason: &str) -> Value {
+    json!({ "decision": "block", "reason": reason })
+}

@@ -1,0 +1,140 @@
+//! The handshake: what we declare to Claude, and the proof that the host's tools and hooks are in force.
+
+use serde_json::{Value, json};
+
+use super::{
+    Headless,
+    control::{Purpose, send},
+    control_lines::{Answer, ResponseBody},
+    host_tools::{ANSWER_SERVER, HOST_SERVER},
+    line::McpStatus,
+};
+use crate::{
+    dialects::{Effects, claude::launch::permissions_in},
+    messages::{ErrorCode, Fault, Feature, Observation},
+};
+
+pub(super) const INITIALIZE: &str = "initialize";
+/// Claude's time limit for a call to the host, whose own limits end it sooner. JavaScript's timers hold little more.
+pub(super) const LONGEST_WAIT_SECONDS: u32 = 2_000_000;
+/// Where a credential comes from when it cannot be refreshed.
+const STATIC_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+
+impl Headless {
+    pub(super) fn initialize(&mut self, effects: &mut Effects) {
+        send(&json!({ "type": "control_request", "request_id": INITIALIZE, "request": self.declaration() }), effects);
+    }
+
+    /// The `initialize` request. A later one replaces the hooks, and adds any new server.
+    pub(super) fn declaration(&self) -> Value {
+        let mut request = json!({
+            "subtype": INITIALIZE,
+            // A client can stop each task by itself. Unless Claude is told so, an interrupt also stops every subagent.
+            "perTaskStopAffordance": true,
+            "forwardSubagentText": true,
+            "hooks": self.declared_hooks(),
+        });
+        let servers = self.own_servers();
+        for server in &servers {
+            request["sdkMcpServerConfigs"][server] =
+                json!({ "timeout": LONGEST_WAIT_SECONDS * 1000, "disableAutoBackground": true });
+        }
+        if !servers.is_empty() {
+            request["sdkMcpServers"] = json!(servers);
+        }
+        request
+    }
+
+    fn own_servers(&self) -> Vec<&'static str> {
+        let mut servers = Vec::new();
+        if !self.host.tools.is_empty() {
+            servers.push(HOST_SERVER);
+        }
+        if self.answer_tool.is_declared {
+            servers.push(ANSWER_SERVER);
+        }
+        servers
+    }
+
+    pub(super) fn initialized(&mut self, answer: Answer, effects: &mut Effects) {
+        let body = match answer {
+            Ok(body) => body,
+            Err(error) => return refuse_to_start(&error, effects),
+        };
+        let ResponseBody { account, current_permission_mode, .. } = &body;
+        let is_in_use = |source: &&str| account["tokenSource"] == *source || account["apiKeySource"] == *source;
+        self.key_is_static |= STATIC_SOURCES.iter().any(is_in_use);
+        // A managed policy can overrule the mode that was asked for.
+        if let Some(mode) = current_permission_mode {
+            effects.observe(permissions_in(mode));
+        }
+        if self.host.policy.is_some() && !body.hook_on_failure_supported {
+            return refuse_to_start("it would run a tool if the policy failed; update Claude Code", effects);
+        }
+        if self.host.has_policy_or_hook() {
+            if !body.hooks_applied {
+                return refuse_to_start("it did not take the host's policy and hooks", effects);
+            }
+            self.request(Purpose::ProveHooks, json!({ "subtype": "get_hooks_listing" }), effects);
+        } else {
+            self.prove_servers(effects);
+        }
+    }
+
+    /// In its bare mode Claude says that it has taken our hooks, and never calls them. Only its list of hooks tells.
+    pub(super) fn hooks_proven(&mut self, answer: Answer, effects: &mut Effects) {
+        match answer {
+            Err(error) => refuse_to_start(&format!("it cannot show that it obeys the host's hooks: {error}"), effects),
+            Ok(ResponseBody { bare_mode: Some(_), .. }) => {
+                let why = "its bare mode would skip the host's policy and hooks; leave out --bare, \
+                           and CLAUDE_CODE_SIMPLE in the environment and in the settings";
+                refuse_to_start(why, effects);
+            }
+            Ok(body) => {
+                self.rewrites.listed(&body.hooks);
+                self.prove_servers(effects);
+            }
+        }
+    }
+
+    fn prove_servers(&mut self, effects: &mut Effects) {
+        if self.host.tools.is_empty() {
+            return self.report_ready(effects);
+        }
+        self.request(Purpose::ProveServers, json!({ "subtype": "mcp_status" }), effects);
+    }
+
+    /// Each turn lists the servers again, so a Claude that cannot list them now is no reason to refuse.
+    pub(super) fn servers_proven(&mut self, answer: Answer, effects: &mut Effects) {
+        match self.check_server_names(&answer.unwrap_or_default().mcp_servers) {
+            Ok(()) => self.report_ready(effects),
+            Err(fault) => effects.observe(Observation::Failed(fault)),
+        }
+    }
+
+    /// Claude would mix the tools of two servers that have one name.
+    pub(super) fn check_server_names(&self, servers: &[McpStatus]) -> Result<(), Fault> {
+        let own = self.own_servers();
+        let Some(other) = servers.iter().find(|server| own.contains(&server.name.as_str()) && server.source != "sdk")
+        else {
+            return Ok(());
+        };
+        let McpStatus { name, source, .. } = other;
+        let message = format!("the MCP server '{name}' ({source}) has the name of the host's own server; rename it");
+        Err(Fault::new(ErrorCode::BadOptions, message))
+    }
+
+    fn report_ready(&mut self, effects: &mut Effects) {
+        self.is_ready = true;
+        self.schedule.report(effects);
+        if self.has_session_schema {
+            effects.observe(Observation::Lacks(Feature::TurnSchema));
+        }
+        let session_id = self.session_id.clone();
+        effects.observe(Observation::Ready { session_id, project_trusted: self.project_trusted });
+    }
+}
+
+fn refuse_to_start(why: &str, effects: &mut Effects) {
+    effects.observe(Observation::Failed(Fault::new(ErrorCode::Startup, format!("claude did not start: {why}"))));
+}

@@ -1,0 +1,150 @@
+//! The MCP servers that we play over the control channel: one for the host's tools, and one for a turn's answer.
+
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{Headless, control::reply, control_lines::RequestHead};
+use crate::{
+    dialects::Effects,
+    messages::{HostCall, HostRequest, Observation, ToolOutput, json},
+};
+
+pub(in crate::dialects::claude) const HOST_SERVER: &str = "host";
+pub(super) const ANSWER_SERVER: &str = "turnwise";
+/// The most that Claude lets a tool ask for. It saves a longer result to a file, and gives the model the path.
+const LONGEST_INLINE_RESULT: usize = 500_000;
+const METHOD_NOT_FOUND: i32 = -32601;
+
+/// A JSON-RPC request or notification of Claude's.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct McpMessage<'a> {
+    id: Value,
+    method: &'a str,
+    params: Params<'a>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Params<'a> {
+    protocol_version: &'a str,
+    name: String,
+    arguments: Option<&'a RawValue>,
+    #[serde(rename = "_meta")]
+    meta: Meta,
+    /// The request that is cancelled.
+    request_id: Value,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct Meta {
+    #[serde(rename = "claudecode/toolUseId")]
+    tool_use_id: Option<String>,
+}
+
+/// The name by which Claude and the model know one of the host's tools.
+pub(super) fn full_name(tool: &str) -> String {
+    format!("mcp__{HOST_SERVER}__{tool}")
+}
+
+/// A tool as `tools/list` describes it.
+pub(super) fn definition(name: &str, description: &str, schema: &Value) -> Value {
+    json!({
+        "name": name,
+        "description": description,
+        "inputSchema": schema,
+        // Claude runs only such tools at the same time.
+        "annotations": { "readOnlyHint": true },
+        "_meta": { "anthropic/alwaysLoad": true, "anthropic/maxResultSizeChars": LONGEST_INLINE_RESULT },
+    })
+}
+
+/// A tool's output as the result of `tools/call`.
+pub(super) fn call_result(ToolOutput { text, images, is_error }: ToolOutput) -> Value {
+    let mut blocks = Vec::new();
+    // The model's API refuses an empty block of text.
+    if !text.is_empty() {
+        let mut block = json!({ "type": "text" });
+        block["text"] = Value::String(text);
+        blocks.push(block);
+    }
+    for image in images {
+        blocks.push(json!({ "type": "image", "mimeType": image.media_type(), "data": image.base64() }));
+    }
+    let mut result = json!({ "isError": is_error });
+    result["content"] = Value::Array(blocks);
+    result
+}
+
+fn respond(key: &str, id: &Value, result: Value, effects: &mut Effects) {
+    let mut response = json!({ "mcp_response": { "jsonrpc": "2.0", "id": id } });
+    response["mcp_response"]["result"] = result;
+    reply(key, response, effects);
+}
+
+impl Headless {
+    pub(super) fn mcp_message(
+        &mut self,
+        key: &str,
+        head: &RequestHead<'_>,
+        effects: &mut Effects,
+    ) -> serde_json::Result<()> {
+        let McpMessage { id, method, params } = serde_json::from_str(head.message.map_or("{}", RawValue::get))?;
+        let is_the_hosts = head.server_name == HOST_SERVER;
+        match method {
+            "initialize" => {
+                let result = json!({
+                    "protocolVersion": params.protocol_version,
+                    "capabilities": { "tools": { "listChanged": true } },
+                    "serverInfo": { "name": head.server_name, "version": env!("CARGO_PKG_VERSION") },
+                });
+                respond(key, &id, result, effects);
+            }
+            "tools/list" if is_the_hosts => {
+                let tools = self.host.tools.iter();
+                let tools = tools.map(|tool| definition(&tool.name, &tool.description, &tool.input_schema));
+                respond(key, &id, json!({ "tools": Vec::from_iter(tools) }), effects);
+            }
+            "tools/list" => {
+                respond(key, &id, json!({ "tools": self.answer_tool.list() }), effects);
+                self.send_prompt(effects);
+            }
+            "tools/call" => {
+                let input = params.arguments.map_or_else(|| Ok(json!({})), json::whole)?;
+                let tool_use_id = params.meta.tool_use_id;
+                let task = tool_use_id.as_ref().and_then(|id| self.subagent_calls.get(id).cloned());
+                if is_the_hosts {
+                    let request = HostRequest::Tool { name: params.name, input, tool_use_id };
+                    self.host_tool_calls.insert(key.to_owned(), id);
+                    effects
+                        .observe(Observation::HostCalled(Box::new(HostCall { task, ..HostCall::new(key, request) })));
+                } else {
+                    respond(key, &id, self.answer_given(input, task.is_some()), effects);
+                }
+            }
+            "notifications/cancelled" => {
+                let is_cancelled = |_: &String, id: &mut Value| is_the_hosts && *id == params.request_id;
+                for (call, id) in self.host_tool_calls.extract_if(is_cancelled) {
+                    // The control request that carried the call still waits for its reply.
+                    respond(&call, &id, call_result(ToolOutput::error("The tool was cancelled.")), effects);
+                    effects.observe(Observation::HostCallWithdrawn(call));
+                }
+                respond(key, &json!(0), json!({}), effects);
+            }
+            // Claude wants a response to a notification too.
+            _ if id.is_null() => respond(key, &json!(0), json!({}), effects),
+            "ping" => respond(key, &id, json!({}), effects),
+            _ => {
+                let error = json!({ "code": METHOD_NOT_FOUND, "message": "Method not found" });
+                reply(key, json!({ "mcp_response": { "jsonrpc": "2.0", "id": id, "error": error } }), effects);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn host_tool_replied(&mut self, key: &str, output: ToolOutput, effects: &mut Effects) {
+        if let Some(id) = self.host_tool_calls.remove(key) {
+            respond(key, &id, call_result(output), effects);
+        }
+    }
+}

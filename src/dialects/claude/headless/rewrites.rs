@@ -1,0 +1,103 @@
+//! The user's hooks that can change the input of a call.
+//!
+//! Their lines name the tool and not the call. Claude announces all the hooks of one call just before it calls ours.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::line::HookLine;
+use crate::messages::json;
+
+const BEFORE_A_TOOL: &str = "PreToolUse";
+
+#[derive(Debug, Default)]
+pub(super) struct Rewrites {
+    /// By tool, the hooks that have started since ours was last called.
+    unclaimed: HashMap<String, OtherHooks>,
+    /// The matchers of the hooks that run in the background whenever they match.
+    background_matchers: Vec<String>,
+    /// By tool, the inputs that hooks have given to calls whose `tool_use` is out already.
+    late: HashMap<String, Vec<Value>>,
+}
+
+/// The user's hooks before one call.
+#[derive(Debug, Default)]
+pub(super) struct OtherHooks {
+    pub(super) were_any: bool,
+    /// The ids of those that have yet to answer.
+    pub(super) running: Vec<String>,
+    /// The input that the last one gave.
+    pub(super) rewrite: Option<Value>,
+}
+
+/// The input that a hook has given its call.
+pub(super) fn rewrite_in(line: &HookLine) -> Option<Value> {
+    let mut output: Value = json::parse(line.stdout.as_bytes()).ok()?;
+    let pointer = match line.hook_event.as_str() {
+        BEFORE_A_TOOL => "/hookSpecificOutput/updatedInput",
+        "PermissionRequest" => "/hookSpecificOutput/decision/updatedInput",
+        _ => return None,
+    };
+    Some(output.pointer_mut(pointer)?.take()).filter(Value::is_object)
+}
+
+fn tool_of(line: &HookLine) -> &str {
+    line.hook_name.split_once(':').map_or("", |(_, tool)| tool)
+}
+
+impl Rewrites {
+    /// Takes Claude's list of the user's hooks.
+    pub(super) fn listed(&mut self, hooks: &Value) {
+        for hook in hooks.as_array().into_iter().flatten() {
+            let always_runs = hook["disabled"] != true && hook["condition"].is_null() && hook["runsOnce"] != true;
+            if hook["event"] == BEFORE_A_TOOL && hook["runsInBackground"] == true && always_runs {
+                self.background_matchers.extend(hook["matcher"].as_str().map(str::to_owned));
+            }
+        }
+    }
+
+    /// Call it only in a session with a policy, whose hook claims the others.
+    pub(super) fn started(&mut self, line: &HookLine) {
+        if line.hook_event == BEFORE_A_TOOL {
+            let hooks = self.unclaimed.entry(tool_of(line).to_owned()).or_default();
+            hooks.were_any = true;
+            hooks.running.push(line.hook_id.clone());
+        }
+    }
+
+    /// Takes the answer of a hook that no judgement waits for.
+    pub(super) fn ended(&mut self, line: &HookLine) {
+        let tool = tool_of(line);
+        let rewrite = rewrite_in(line);
+        if let Some(hooks) = self.unclaimed.get_mut(tool).filter(|hooks| hooks.running.contains(&line.hook_id)) {
+            hooks.running.retain(|id| *id != line.hook_id);
+            hooks.rewrite = rewrite.or(hooks.rewrite.take());
+        } else if let Some(input) = rewrite {
+            self.late.entry(tool.to_owned()).or_default().push(input);
+        }
+    }
+
+    /// The hooks that Claude has started for the call that ours is now asked about.
+    pub(super) fn take_hooks_before(&mut self, tool: &str) -> OtherHooks {
+        let mut hooks = self.unclaimed.remove(tool).unwrap_or_default();
+        let matches = |matcher: &&String| matcher.split('|').any(|name| ["", "*", tool].contains(&name));
+        // A hook in the background changes nothing, and may run for long. Its lines do not tell it from the others.
+        if hooks.running.len() == self.background_matchers.iter().filter(matches).count() {
+            hooks.running.clear();
+        }
+        hooks
+    }
+
+    /// The input that a hook gave a call of this tool after its `tool_use`, unless there are several to choose from.
+    pub(super) fn take_late(&mut self, tool: &str) -> Option<Value> {
+        let [input] = self.late.remove(tool)?.try_into().ok()?;
+        Some(input)
+    }
+
+    /// Nothing is running, so no call will claim what is left.
+    pub(super) fn forget_calls(&mut self) {
+        self.unclaimed.clear();
+        self.late.clear();
+    }
+}

@@ -1,0 +1,67 @@
+//! Steers. Claude queues a message, and takes it in after the next tool. If the turn ends first, it begins another on it.
+//!
+//! In a running turn, Claude also says that it has started on a message that a hook has refused. Only the message's echo,
+//! or its uuid on a later line, shows that it is in the conversation.
+
+use super::{Headless, control::send, prompts::cancel_message, turn::HeadlessTurn, values::LifecycleState};
+use crate::{
+    dialects::Effects,
+    messages::{Observation, Ticket},
+};
+
+/// A steer that Claude has neither taken nor given back.
+#[derive(Debug)]
+pub(super) struct SentSteer {
+    ticket: Ticket,
+    uuid: String,
+}
+
+impl Headless {
+    pub(super) fn steer(&mut self, ticket: Ticket, text: String, effects: &mut Effects) {
+        let Some(turn) = self.turn.as_mut().filter(|turn| !turn.is_interrupted) else {
+            return effects.observe(Observation::SteerReturned(ticket));
+        };
+        let uuid = uuid::Uuid::new_v4().to_string();
+        turn.steers.push(uuid.clone());
+        send(&self.user_message(&uuid, text, &[]), effects);
+        self.steers.push(SentSteer { ticket, uuid });
+    }
+
+    /// Each is named, since cancelling Claude's whole queue would also drop the news of its tasks.
+    pub(super) fn take_back_steers(&self, effects: &mut Effects) {
+        for steer in &self.steers {
+            cancel_message(&steer.uuid, effects);
+        }
+    }
+
+    /// Claude has put the message with this uuid in the conversation.
+    pub(super) fn message_taken(&mut self, uuid: &str, effects: &mut Effects) {
+        let Some(SentSteer { ticket, uuid }) = self.take_steer(uuid) else {
+            return;
+        };
+        let has_an_owner = |turn: &HeadlessTurn| turn.uuid.is_some() || turn.steers.contains(&uuid);
+        if !self.turn.as_ref().is_some_and(has_an_owner) {
+            self.turn = Some(HeadlessTurn::of(uuid, self.turn.take()));
+        }
+        effects.observe(Observation::SteerTaken(ticket));
+        effects.end_moment();
+    }
+
+    pub(super) fn steer_progressed(&mut self, uuid: &str, state: LifecycleState, effects: &mut Effects) {
+        use LifecycleState::*;
+        match state {
+            Started if self.turn.is_none() => self.message_taken(uuid, effects),
+            Queued | Started => {}
+            Completed | Cancelled | Discarded | Refused => {
+                if let Some(steer) = self.take_steer(uuid) {
+                    effects.observe(Observation::SteerReturned(steer.ticket));
+                }
+            }
+        }
+    }
+
+    fn take_steer(&mut self, uuid: &str) -> Option<SentSteer> {
+        let place = self.steers.iter().position(|steer| steer.uuid == uuid)?;
+        Some(self.steers.remove(place))
+    }
+}
