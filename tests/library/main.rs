@@ -2,6 +2,7 @@
 
 mod chaos;
 mod claude;
+mod claude_control;
 mod codex;
 mod confinement;
 mod echo;

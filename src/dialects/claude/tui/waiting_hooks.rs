@@ -16,7 +16,7 @@ use crate::{
     dialects::{
         CallId, Effect, Effects,
         claude::{
-            requests::{self, DISMISSAL, QUESTION_TOOL, WaitingCall},
+            requests::{self, DISMISSAL, TALKING_TOOLS, WaitingCall},
             tools::Folders,
         },
     },
@@ -27,9 +27,6 @@ use crate::{
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
 /// How long it waits once a call of its tool has been read whose input differs, as when a hook has rewritten it.
 const HOLD_FOR_A_BETTER_MATCH: Duration = Duration::from_millis(200);
-
-/// Without an input, these keep their dialogs open.
-const TALKING_TOOLS: [&str; 2] = ["ExitPlanMode", QUESTION_TOOL];
 
 /// The hooks that wait for a decision.
 #[derive(Debug, Default)]
@@ -245,7 +242,7 @@ impl WaitingHook {
         let call = WaitingCall { tool: &self.hook.tool_name, input: &self.input, tool_use_id, reason: None };
         let folders = Folders { cwd: self.hook.cwd.clone(), home: home.to_owned() };
         effects.observe(Observation::InputAsked(Box::new(Asked {
-            circumstances: self.hook.cwd.display().to_string(),
+            circumstances: requests::circumstances(&self.hook.cwd, &self.input, ""),
             key: self.key.clone(),
             ask: requests::ask(call, &folders),
             blocking: true,
@@ -272,6 +269,7 @@ impl WaitingHook {
                 json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": DISMISSAL })
             }
             (_, decision) => {
+                // Without an input, these keep their dialogs open.
                 let talks = TALKING_TOOLS.contains(&self.hook.tool_name.as_str());
                 let mut decision = match decision {
                     // With an input, Claude asks again wherever a rule or a protected path made it ask.
