@@ -10,11 +10,12 @@ use std::{
 
 use serde_json::json;
 use turnwise::{
-    Claude, Codex, Driver, Event, EventKind, ForSession, Isolated, Outcome, Request, Session,
+    Claude, Codex, Driver, Event, EventKind, ForSession, Isolated, Outcome, PolicyDecision, Request, Session,
+    ToolAction,
     testkit::{Cli, Step, Testbed, script},
 };
 
-use crate::{finished, pool::pool};
+use crate::{echo::parrot, finished, pool::pool};
 
 /// Makes a test of each of these functions for each CLI.
 macro_rules! on_both {
@@ -35,7 +36,11 @@ macro_rules! on_both {
     )+};
 }
 
-on_both!(a_tenant_reads_nothing_of_anothers, orphans_are_counted_and_stopped_gracefully);
+on_both!(
+    a_tenant_reads_nothing_of_anothers,
+    the_hosts_tools_and_policy_work_inside,
+    orphans_are_counted_and_stopped_gracefully
+);
 
 struct Service {
     bed: Testbed,
@@ -140,7 +145,7 @@ async fn a_tenant_reads_nothing_of_anothers(service: Service) {
 
 async fn orphans_are_counted_and_stopped_gracefully(service: Service) {
     let work = service.folder("ann", "work");
-    fs::write(work.join("daemon"), "trap 'echo asked > stopped; exit' TERM; echo > up; sleep 600 & wait").unwrap();
+    fs::write(work.join("daemon"), "sleep 600 & trap 'echo asked > stopped; exit' TERM; echo > up; wait").unwrap();
     let (session, events) = service.session(service.confined("ann"), "ann").open().await.unwrap();
     service.run(&session, "mkfifo up; (setsid sh daemon </dev/null >/dev/null 2>&1 &); cat up").await;
 
@@ -150,6 +155,40 @@ async fn orphans_are_counted_and_stopped_gracefully(service: Service) {
     finished(Vec::new(), events).await;
     assert_eq!(fs::read_to_string(work.join("stopped")).unwrap(), "asked\n");
     assert_eq!(processes_in(&work), [0; 0]);
+}
+
+async fn the_hosts_tools_and_policy_work_inside(service: Service) {
+    let request = service.session(service.confined("ann"), "ann");
+    let request = request.tool("order", "Finds the order.", |(): ()| async { "It has shipped.".to_owned() });
+    let request = request.policy(|call| async move {
+        match call.action {
+            ToolAction::Run { command } if command.contains("forbidden") => PolicyDecision::deny("Not that one."),
+            _ => PolicyDecision::Allow,
+        }
+    });
+    let (session, events) = request.open().await.unwrap();
+    let order = Step::tool(if service.cli == Cli::Claude { "mcp__host__order" } else { "order" }, json!({}));
+    let steps = [order, service.shell("touch forbidden"), service.shell("touch allowed")];
+    assert_eq!(session.submit(script(steps)).await.unwrap().await.unwrap().outcome, Outcome::Success);
+    session.finish().await.unwrap();
+
+    let outputs = outputs(&finished(Vec::new(), events).await);
+    assert!(outputs.contains("It has shipped.") && outputs.contains("Not that one."), "{outputs}");
+    let work = service.folder("ann", "work");
+    assert!(work.join("allowed").exists() && !work.join("forbidden").exists());
+}
+
+#[tokio::test]
+async fn a_stop_reaches_the_agent_as_sigterm() {
+    let bed = Testbed::new().unwrap();
+    bed.add_script("parrot", "sleep 600 & trap 'echo asked > stopped; exit' TERM; read -r prompt; echo END; wait")
+        .unwrap();
+    let request = parrot(&bed).launcher(bubblewrap::confine).session();
+    let request = request.timeouts(|timeouts| timeouts.grace = std::time::Duration::from_secs(60));
+    let (session, _events) = request.open().await.unwrap();
+    session.submit("hello").await.unwrap().await.unwrap();
+    session.close().await.unwrap();
+    assert_eq!(fs::read_to_string(bed.project().join("stopped")).unwrap(), "asked\n");
 }
 
 #[tokio::test]
@@ -194,6 +233,16 @@ async fn a_tasks_output_is_read_as_the_agent_sees_it() {
     assert!(output_of("echo in-its-own-tmp".to_owned()).await.contains("in-its-own-tmp"));
     let linked = output_of(format!("ln -sf {} $(readlink /proc/$$/fd/1)", bobs_note.display())).await;
     assert!(!linked.contains("bobs-work"), "{linked}");
+}
+
+#[tokio::test]
+async fn a_link_in_place_of_the_profiles_lock_makes_no_file_elsewhere() {
+    let service = Service::new(Cli::Claude);
+    let elsewhere = service.folder("bob", "work").join("made");
+    std::os::unix::fs::symlink(&elsewhere, service.folder("ann", "home/.claude").join("turnwise.lock")).unwrap();
+    let fault = service.session(service.confined("ann"), "ann").open().await.unwrap_err();
+    assert!(fault.message.contains("turnwise.lock is no regular file"), "{fault}");
+    assert!(!elsewhere.exists());
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ use tracing::{
 };
 use tracing_subscriber::{Layer, layer::Context, prelude::*, registry::LookupSpan};
 use turnwise::{
-    Claude, Codex, Driver,
+    Claude, Codex, Driver, PolicyDecision,
     testkit::{Cli, Step, Testbed, script},
 };
 
@@ -128,6 +128,32 @@ async fn codexs_run_is_a_tree_under_its_caller_and_holds_no_text() {
     let bed = Testbed::new().unwrap().with_cli(Cli::Codex).unwrap();
     let command = Step::tool("exec_command", json!({"cmd": "echo PRIVATE; exit 3"}));
     a_run_with_a_failing_command(bed.driver(Codex::on_path()).unwrap(), command, info_span!("codex")).await;
+}
+
+async fn closures_run_in_their_spans(driver: Driver, tool: &str, caller: Span) {
+    let root = caller.metadata().unwrap().name();
+    let run = driver.run(script([Step::tool(tool, json!({}))]));
+    let run = run.tool("order", "Finds the order.", |(): ()| async { info_span!("lookup").in_scope(String::new) });
+    let run = run.policy(|_| async { info_span!("judge").in_scope(|| PolicyDecision::Allow) });
+    run.into_future().instrument(caller).await.unwrap();
+    assert_eq!(only(&format!("{root}/session/invoke_agent/execute_tool"))["gen_ai.tool.type"], "function");
+    only(&format!("{root}/session/invoke_agent/execute_tool/lookup"));
+    only(&format!("{root}/session/invoke_agent/judge"));
+}
+
+#[tokio::test]
+async fn the_hosts_closures_run_in_their_spans_on_claude() {
+    capture();
+    let bed = Testbed::new().unwrap().with_cli(Cli::Claude).unwrap();
+    let driver = bed.driver(Claude::on_path()).unwrap();
+    closures_run_in_their_spans(driver, "mcp__host__order", info_span!("claudes_host")).await;
+}
+
+#[tokio::test]
+async fn the_hosts_closures_run_in_their_spans_on_codex() {
+    capture();
+    let bed = Testbed::new().unwrap().with_cli(Cli::Codex).unwrap();
+    closures_run_in_their_spans(bed.driver(Codex::on_path()).unwrap(), "order", info_span!("codexs_host")).await;
 }
 
 #[tokio::test]
