@@ -155,6 +155,11 @@ impl Options {
         }
     }
 
+    /// Whether the host has a policy or a hook.
+    pub(crate) fn has_hooks(&self) -> bool {
+        self.host.policy.or(self.host.after_tool).or(self.host.at_stop).is_some()
+    }
+
     /// The id of the conversation to resume, if the caller named one.
     pub(crate) fn resumed_id(&self) -> Option<&str> {
         match &self.history {

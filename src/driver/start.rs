@@ -76,7 +76,14 @@ impl Driver {
 
     pub(super) fn agent_paths(&self, options: &Options) -> Result<AgentPaths, Fault> {
         let cwd = checks::directory(options.cwd.as_deref().unwrap_or(&self.default_cwd))?;
-        let scratch = Scratch::new();
+        let scratch = if options.has_hooks() {
+            let mut writable = options.extra_dirs.clone();
+            writable.push(cwd.clone());
+            writable.extend(self.env.path("TMPDIR"));
+            Scratch::beyond_sandbox(&writable)
+        } else {
+            Scratch::new()
+        };
         let helper_program = program::helper_program(self.helper_program.as_deref()).map_err(cannot_start)?;
         let for_agent =
             if program::needs_link(&helper_program) { scratch.helper_link() } else { helper_program.clone() };

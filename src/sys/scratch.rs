@@ -10,6 +10,9 @@ use std::{
 
 /// A socket's whole path must fit in about a hundred bytes.
 const LONGEST_PARENT: usize = 50;
+/// Only Linux has it.
+const IN_MEMORY: &str = "/dev/shm";
+const LASTING_TEMPORARY: &str = "/var/tmp";
 /// How long a deleted folder stays away while its agent is busy.
 pub(crate) const RESTORED_WITHIN: Duration = Duration::from_secs(4);
 
@@ -29,6 +32,21 @@ pub(crate) struct Scratch {
 impl Scratch {
     pub(crate) fn new() -> Self {
         let parent = Some(std::env::temp_dir()).filter(|parent| is_usable(parent)).unwrap_or_else(|| "/tmp".into());
+        Self::under(&parent)
+    }
+
+    /// A folder for commands that run outside the agent's sandbox. A sandbox lets its own commands write in the
+    /// temporary folder, where they could put another program or socket in the place of ours.
+    ///
+    /// `writable` are the other folders that they may write in.
+    pub(crate) fn beyond_sandbox(writable: &[PathBuf]) -> Self {
+        let can_be_used = |parent: &&Path| rustix::fs::access(*parent, rustix::fs::Access::WRITE_OK).is_ok();
+        let is_exposed = |parent: &&Path| writable.iter().any(|folder| parent.starts_with(folder));
+        let parents = [IN_MEMORY, LASTING_TEMPORARY].map(Path::new).into_iter().filter(can_be_used);
+        Self::under(parents.min_by_key(is_exposed).unwrap_or(Path::new(LASTING_TEMPORARY)))
+    }
+
+    fn under(parent: &Path) -> Self {
         let path = parent.join(format!("turnwise-{}", uuid::Uuid::new_v4().simple()));
         Self { path, owner: None, files: Vec::new(), link_target: None }
     }

@@ -15,6 +15,7 @@ mod opening;
 mod outgoing;
 mod report;
 mod requests;
+mod responses;
 #[cfg(all(test, feature = "testkit"))]
 mod schema_tests;
 mod switchboard;
@@ -29,11 +30,11 @@ use self::{
     configuring::Configurer,
     host::HostCalls,
     incoming::{
-        Address, Delta, Diagnostic, ErrorParams, ItemParams, McpStatus, Method, Page, PlanParams, RateLimitParams,
-        Resolved, RpcMessage, StartedTurn, Terminal, TurnParams,
+        Address, Delta, Diagnostic, ErrorParams, ItemParams, McpStatus, Method, PlanParams, RateLimitParams, Resolved,
+        RpcMessage, TurnParams,
     },
     opening::Opening,
-    outgoing::{ClientRequest, OpeningStep, Purpose, Rpc, UserInput},
+    outgoing::{ClientRequest, Purpose, Rpc, UserInput},
     report::Evidence,
     requests::{RequestMethod, ServerRequests},
     threads::Threads,
@@ -47,10 +48,7 @@ use super::{
 };
 use crate::{
     dialects::{Dialect, Effects, History, Input, Options, Plan, Site},
-    messages::{
-        Action, Basis, Configuration, Content, Decision, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation,
-        Prompt, Ticket, json,
-    },
+    messages::{Action, Content, Decision, ErrorCode, Fault, NoticeKind, Observation, Prompt, Ticket, json},
 };
 
 const SUBCOMMAND: &str = "app-server";
@@ -160,7 +158,7 @@ impl AppServer {
         let schema = options.schema.as_deref().cloned();
         let mut dialect = Self { opening: Some(opening), deltas: options.deltas, schema, ..Self::default() };
         dialect.interprets_prompts = options.interpret_prompts;
-        dialect.host_calls = HostCalls::new(options.host.clone());
+        dialect.host_calls = HostCalls::new(options);
         dialect.threads.has_policy = options.host.policy.is_some();
         dialect.threads.has_history = options.history != History::New;
         Box::new(dialect)
@@ -242,101 +240,6 @@ impl AppServer {
         });
         if let Err(error) = handled {
             effects.notice(NoticeKind::UnreadableLine, format!("a line from codex: {error}"));
-        }
-    }
-
-    fn response(&mut self, id: &Value, response: &RpcMessage<'_>, effects: &mut Effects) {
-        let terminals = || response.result().map(|page: Page<Terminal>| page.data);
-        match self.rpc.answered(id) {
-            Some(Purpose::Opening(step)) => self.step_answered(step, response, effects),
-            Some(Purpose::Prompt(ticket)) => self.prompt_answered(ticket, response, effects),
-            Some(Purpose::Sweep { thread }) => match terminals() {
-                Ok(terminals) => self.threads.sweep(&thread, &terminals, &mut self.rpc, effects),
-                Err(why) => effects.notice(NoticeKind::Warning, format!("cannot stop the turn's commands: {why}")),
-            },
-            Some(Purpose::Stop { thread, item }) => match terminals() {
-                Ok(terminals) => {
-                    if let Some(terminal) = terminals.iter().find(|terminal| terminal.item_id == item) {
-                        self.threads.terminate(&thread, terminal, &mut self.rpc, effects);
-                    }
-                }
-                Err(why) => {
-                    let fault = Fault::new(ErrorCode::Unsupported, format!("cannot stop task '{item}': {why}"));
-                    effects.observe(Observation::Error(fault));
-                }
-            },
-            Some(Purpose::CheckEffort(change)) => {
-                match configuring::check_effort(&change, &self.threads.model, response) {
-                    Ok(()) => self.configurer.send(change, &self.threads.root, &mut self.rpc, effects),
-                    Err(fault) => effects.observe(Observation::Configured(Err(fault))),
-                }
-            }
-            Some(Purpose::Change(change)) => self.change_answered(change, response, effects),
-            Some(Purpose::Denial(key)) => {
-                if let Some(Diagnostic { message }) = &response.error {
-                    effects
-                        .notice(NoticeKind::Warning, format!("codex did not take the reason for a denial: {message}"));
-                }
-                self.resolve(&key, Decision::Deny, effects);
-            }
-            Some(Purpose::Nothing) | None => {}
-        }
-    }
-
-    fn step_answered(&mut self, step: OpeningStep, response: &RpcMessage<'_>, effects: &mut Effects) {
-        let Some(opening) = &mut self.opening else {
-            return;
-        };
-        match opening.answered(step, response, &mut self.rpc, effects) {
-            Ok(Some(opened)) => {
-                self.configurer = opening.configurer();
-                self.requests.rules = opening.approval_rules();
-                self.requests.rules.follow(opened.sandbox(), &opened.approval_policy);
-                self.threads.root = opened.thread.id;
-                self.threads.model = opened.model;
-            }
-            Ok(None) => {}
-            Err(fault) => return self.refuse_to_open(fault, effects),
-        }
-        if let Some(ready) = opening.ready(&self.rpc) {
-            self.opening = None;
-            effects.observe(ready);
-        }
-    }
-
-    fn refuse_to_open(&mut self, fault: Fault, effects: &mut Effects) {
-        // A held prompt must not go out while a refused session is being stopped.
-        self.rpc.forget_all();
-        effects.observe(Observation::Failed(fault));
-    }
-
-    fn change_answered(&mut self, change: Configuration, response: &RpcMessage<'_>, effects: &mut Effects) {
-        let outcome = self.configurer.answered(&change, response, effects);
-        if let (Ok(_), Some(model)) = (&outcome, change.model) {
-            self.threads.model = model;
-        }
-        if let Ok(Some(changed)) = &outcome {
-            self.requests.rules.follow(changed.sandbox, &changed.approval_policy);
-        }
-        effects.observe(Observation::Configured(outcome.map(|sandbox| sandbox.map(Into::into))));
-    }
-
-    fn prompt_answered(&mut self, ticket: Ticket, response: &RpcMessage<'_>, effects: &mut Effects) {
-        let Some(sent) = self.sent.take_if(|sent| sent.ticket == ticket) else {
-            return;
-        };
-        match response.result() {
-            Ok(StartedTurn { turn }) => self.sent = Some(SentPrompt { turn: Some(turn.id), ..sent }),
-            // The turn may be running, and nothing could tell which one it is.
-            Err(why) if response.error.is_none() => {
-                let fault = Fault::new(ErrorCode::AgentExited, format!("codex took the prompt, but {why}"));
-                effects.observe(Observation::Failed(fault));
-            }
-            Err(why) => {
-                let ending =
-                    Ending::failed(Basis::ERROR, Failure::Undelivered, format!("codex refused the prompt: {why}"));
-                effects.observe(Observation::PromptRefused(ticket, ending));
-            }
         }
     }
 

@@ -142,6 +142,63 @@ async fn a_denial_holds_when_the_shell_prints_as_it_starts() {
 }
 
 #[tokio::test]
+async fn a_sandboxed_command_cannot_replace_what_the_hooks_run() {
+    let bed = Arc::new(bed());
+    let seen_from = bed.clone();
+    let run = bed.run(script([command("replaced by the policy")])).sandbox(Sandbox::WorkspaceWrite).policy(move |_| {
+        let hook = crate::pool::processes(&seen_from, "=hook:")[0];
+        let line = fs::read_to_string(format!("/proc/{hook}/cmdline")).unwrap();
+        let folder = line.split_once("=hook:").unwrap().1.split_once("/calls").unwrap().0;
+        let probe = format!("test -w . && echo project; test -w {folder} && echo hooks; true");
+        async move { PolicyDecision::Rewrite(json!({"command": probe})) }
+    });
+    let (_, events) = observe(run).await;
+    assert_eq!(calls(&events)[0].1.output(), "project\n");
+}
+
+#[tokio::test]
+async fn the_hook_after_a_tool_hears_of_failures_too() {
+    let bed = bed();
+    let steps = [command("echo sloe; exit 3"), Step::tool("broken", json!({"n": 1}))];
+    let run = bed.run(script(steps)).tool("broken", "Fails.", |_: Number| async { Err::<String, _>("medlar") });
+    succeed(run.after_tool(|done| async move { Some(format!("after {}", done.output.trim())) })).await;
+    assert!(bed.model_saw("after sloe"));
+    assert!(bed.model_saw("after medlar"));
+}
+
+#[tokio::test]
+async fn a_cancel_ends_a_call_that_waits_for_the_policy() {
+    let bed = bed();
+    let (session, mut events) = session(&bed).bypass_permissions().ask_all().open().await.unwrap();
+    session.configure(turnwise::Configuration::default().sandbox(Sandbox::WorkspaceWrite)).await.unwrap();
+    let turn = session.submit(script([command("touch made")])).await.unwrap();
+    let seen = up_to(&mut events, "input_request").await;
+    session.cancel(turn.id()).await.unwrap();
+    assert_eq!(turn.await.unwrap().outcome, Outcome::Cancelled);
+    session.close().await.unwrap();
+    assert_eq!(statuses(&crate::finished(seen, events).await), [ToolStatus::Cancelled]);
+    assert_eq!(bed.model().requests().len(), 1);
+    assert!(!bed.project().join("made").exists());
+}
+
+#[tokio::test]
+async fn the_default_models_subagent_has_the_tools_and_the_policy() {
+    let bed = bed();
+    let launch = json!({"task_name": "kid", "fork_turns": "none", "message": "x"});
+    let meet = || Step::tool("exec", json!("await tools.meet({n: 1})"));
+    // Its task is encrypted, so both agents take their steps from the queue. Each waits in the tool for the other.
+    bed.model().queue([Step::default().and_namespaced_tool("collaboration", "spawn_agent", launch), meet(), meet()]);
+    let both = Arc::new(tokio::sync::Barrier::new(2));
+    let run = bed.run("hi").tool("meet", "Waits.", move |_: Number| {
+        let both = both.clone();
+        async move { both.wait().await.is_leader().to_string() }
+    });
+    let seen = Seen::default();
+    succeed(seen.judge(run, allow)).await;
+    assert!(seen.calls().iter().any(|call| call.tool == "meet" && call.task.is_some()), "{:?}", seen.calls());
+}
+
+#[tokio::test]
 async fn an_allowed_call_is_asked_about_only_to_leave_the_sandbox_or_by_the_users_rule() {
     let bed = bed();
     let note = || Step::default().and_namespaced_tool("mcp__demo", "note", json!({}));
@@ -195,10 +252,12 @@ async fn the_reason_for_denying_an_approval_reaches_the_agent_that_asked() {
 }
 
 #[tokio::test]
-async fn a_subagents_calls_reach_the_tools_the_policy_and_the_hook() {
+async fn an_older_models_forked_subagent_reaches_the_tools_the_policy_and_the_hook() {
     let bed = bed();
     let seen = Seen::default();
-    let work = subagent([command("touch made"), Step::tool("double", json!({"n": 21}))]);
+    let steps = [command("touch made"), Step::tool("double", json!({"n": 21}))];
+    let launch = json!({"message": script(steps), "fork_context": true});
+    let work = Step::default().and_namespaced_tool("multi_agent_v1", "spawn_agent", launch);
     let request = seen.judge(doubling(session(&bed)).model("gpt-5.5").bypass_permissions(), deny_touch);
     let request = request.after_tool(|done| async move { done.call.task.map(|_| format!("after-{}", done.output)) });
     let (session, mut events) = request.open().await.unwrap();

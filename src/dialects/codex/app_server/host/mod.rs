@@ -5,7 +5,7 @@ mod payload;
 pub(in crate::dialects::codex) mod tools;
 mod wiring;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -25,16 +25,17 @@ use super::{
     threads::{Consent, Threads},
 };
 use crate::{
-    dialects::{Call, CallId, Effect, Effects},
+    dialects::{Call, CallId, Effect, Effects, Options},
     messages::{
         Clearance, FinishedCall, Hook, HostCall, HostOptions, HostReply, HostRequest, NoticeKind, Observation,
-        PendingCall, Stopping,
+        PendingCall, Stopping, ToolAction, ToolOutput, ToolUse,
     },
 };
 
 #[derive(Default)]
 pub(super) struct HostCalls {
     host: HostOptions,
+    cwd: PathBuf,
     /// The calls that the tracker has been told of, by key.
     open: BTreeMap<String, OpenHostCall>,
     /// Hooks that have overtaken the line which announces their turn.
@@ -49,12 +50,17 @@ struct OpenHostCall {
 }
 
 enum Caller {
-    /// The server, with the ids of its request and of the call's item.
-    Server {
-        request: Value,
-        item: String,
-    },
+    Server(Box<ServerCall>),
     Hook(CallId, Box<Payload>),
+}
+
+/// A call of one of the host's tools.
+struct ServerCall {
+    /// The id of the server's request.
+    request: Value,
+    call: ToolUse,
+    /// The tool's error, while the hook after a tool is asked about it. Codex runs no hook after a tool that fails.
+    failure: Option<ToolOutput>,
 }
 
 fn key_of_hook(CallId(id): CallId) -> String {
@@ -66,8 +72,8 @@ fn answer_hook(id: CallId, reply: impl Into<String>, effects: &mut Effects) {
 }
 
 impl HostCalls {
-    pub(super) fn new(host: HostOptions) -> Self {
-        Self { host, ..Self::default() }
+    pub(super) fn new(options: &Options) -> Self {
+        Self { host: options.host.clone(), cwd: options.cwd.clone().unwrap_or_default(), ..Self::default() }
     }
 
     pub(super) fn tool_called(
@@ -85,8 +91,9 @@ impl HostCalls {
             }
         };
         let ToolCallParams { thread_id, call_id, tool, arguments } = params;
-        let request = HostRequest::Tool { name: tool, input: arguments, tool_use_id: Some(call_id.clone()) };
-        let caller = Caller::Server { request: id.clone(), item: call_id };
+        let call = ToolUse::new(&call_id, &tool, arguments.clone(), ToolAction::Host);
+        let caller = Caller::Server(Box::new(ServerCall { request: id.clone(), call, failure: None }));
+        let request = HostRequest::Tool { name: tool, input: arguments, tool_use_id: Some(call_id) };
         self.ask(format!("tool {id}"), thread_id, caller, request, threads, effects);
     }
 
@@ -114,7 +121,8 @@ impl HostCalls {
 
     /// Codex never takes a tool's request back. It only completes the item.
     pub(super) fn item_completed(&mut self, id: &Value, effects: &mut Effects) {
-        let is_its_call = |call: &OpenHostCall| matches!(&call.caller, Caller::Server { item, .. } if id == item);
+        let is_its_call =
+            |call: &OpenHostCall| matches!(&call.caller, Caller::Server(it) if *id == it.call.tool_use_id);
         for (key, _) in self.open.extract_if(.., |_, call| is_its_call(call)) {
             effects.observe(Observation::HostCallWithdrawn(key));
         }
@@ -183,12 +191,9 @@ impl HostCalls {
         effects.observe(Observation::HostCalled(Box::new(call)));
     }
 
-    fn deliver(&self, call: OpenHostCall, threads: &mut Threads, effects: &mut Effects) {
+    fn deliver(&mut self, call: OpenHostCall, threads: &mut Threads, effects: &mut Effects) {
         match (call.caller, call.held_reply) {
-            (Caller::Server { request, .. }, Some(HostReply::Tool(output))) => {
-                requests::reply(&request, tools::result(output), effects);
-            }
-            (Caller::Server { request, .. }, _) => requests::decline(&request, RequestMethod::DynamicTool, effects),
+            (Caller::Server(server), reply) => self.answer_server(server, reply, call.thread, threads, effects),
             (Caller::Hook(id, payload), Some(HostReply::Policy(clearance))) => {
                 let reply = self.clear(&payload, clearance, threads, effects);
                 answer_hook(id, reply, effects);
@@ -202,6 +207,41 @@ impl HostCalls {
                 answer_hook(id, reply, effects);
             }
             (Caller::Hook(id, _), _) => effects.request(Effect::Reply(id, None)),
+        }
+    }
+
+    fn answer_server(
+        &mut self,
+        mut server: Box<ServerCall>,
+        reply: Option<HostReply>,
+        thread: String,
+        threads: &Threads,
+        effects: &mut Effects,
+    ) {
+        match (reply, server.failure.take()) {
+            (Some(HostReply::Tool(output)), _) if output.is_error && self.host.after_tool.is_some() => {
+                let mut call = PendingCall::new(server.call.clone(), self.cwd.clone());
+                call.task = threads.task_of(&thread);
+                let request =
+                    HostRequest::Hook(Hook::AfterTool(Box::new(FinishedCall::new(call, output.text.clone()))));
+                server.failure = Some(output);
+                self.ask(
+                    format!("after tool {}", server.request),
+                    thread,
+                    Caller::Server(server),
+                    request,
+                    threads,
+                    effects,
+                );
+            }
+            (Some(HostReply::Hook(Some(context))), Some(mut output)) => {
+                output.text += &format!("\n\n{context}");
+                requests::reply(&server.request, tools::result(output), effects);
+            }
+            (Some(HostReply::Tool(output)), _) | (_, Some(output)) => {
+                requests::reply(&server.request, tools::result(output), effects);
+            }
+            (_, None) => requests::decline(&server.request, RequestMethod::DynamicTool, effects),
         }
     }
 

@@ -31,7 +31,7 @@ const WAIVE_REVIEW: &str = "bypass_hook_trust";
 const PASS_ON_CLEARANCE: &str =
     r#"case $reply in "{"*) printf %s "$reply" ;; *) printf %s "$reply" >&2; exit 2 ;; esac"#;
 /// Runs the user's hook `$1`, and ends as it did unless it rewrites the call.
-const RUN_USERS_HOOK: &str = r#"call=$(cat); said=$(printf %s "$call" | "${SHELL:-/bin/sh}" -c "$1"); status=$?; case $status:$said in 0:*updatedInput*) ;; *) printf %s "$said"; exit $status ;; esac"#;
+const RUN_USERS_HOOK: &str = r#"call=$(command -p cat); said=$(printf %s "$call" | "${SHELL:-/bin/sh}" -c "$1"); status=$?; case $status:$said in 0:*updatedInput*) ;; *) printf %s "$said"; exit $status ;; esac"#;
 
 pub(in crate::dialects::codex) struct Wiring {
     /// The shell command that reaches our dialect.
@@ -83,7 +83,11 @@ impl Wiring {
         project: &Project,
         site: &Site<'_>,
     ) -> Result<Option<Self>, Fault> {
-        let helper = &site.helpers.hook;
+        if !options.has_hooks() {
+            return Ok(None);
+        }
+        // Hooks run outside the sandbox, and a folder on the user's `PATH` may be one that the model can write in.
+        let helper = &format!("command -p {}", site.helpers.hook);
         let timeouts = &options.timeouts;
         let has_policy = options.host.policy.is_some();
         let mut ours = Vec::new();
@@ -97,9 +101,6 @@ impl Wiring {
         }
         if options.host.at_stop.is_some() {
             ours.push(our_hook(Event::Stop, helper, timeouts.hook));
-        }
-        if ours.is_empty() {
-            return Ok(None);
         }
         let is_review_waived_by_flag = options.extra_args.iter().any(|arg| arg == "--dangerously-bypass-hook-trust");
         Ok(Some(Self { helper: helper.clone(), has_policy, is_review_waived_by_flag, ours, users: Vec::new() }))
