@@ -19,13 +19,13 @@ pub mod tracker;
 
 pub use actors::Runtime;
 pub use dialects::{
-    McpServer, Options, Replay, Sandbox, Subagent, Trust,
+    Conversation, McpServer, Options, Replay, Sandbox, Subagent, Trust,
     claude::{Claude, ClaudeTui},
     codex::{Codex, CodexExec},
 };
 pub use driver::{
-    AgentLaunch, Asking, Driver, Events, ForRun, ForSession, PendingVerdict, Progress, Request, RunError, RunErrorKind,
-    RunStream, Session, SteerOutcome, Turn, Verdict, VerdictFold, Wrapper,
+    AgentLaunch, Asking, Driver, Events, ForRun, ForSession, PastEvents, PendingVerdict, Progress, Request, RunError,
+    RunErrorKind, RunStream, Session, SteerOutcome, Turn, Verdict, VerdictFold, Wrapper,
 };
 pub use env::Isolated;
 #[cfg(feature = "cli")]
@@ -44,6 +44,7 @@ pub use tracker::Shutdown;
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/vocabulary.md")]
 #[doc = include_str!("../docs/control.md")]
+#[doc = include_str!("../docs/history.md")]
 #[doc = include_str!("../docs/pool.md")]
 #[doc = include_str!("../docs/confinement.md")]
 #[doc = include_str!("../docs/tracing.md")]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{ConcurrencyLimiter, Options, Plan, PromptFilter, Sharer, Site};
+use super::{ConcurrencyLimiter, HistoryReader, Options, Plan, PromptFilter, Sharer, Site};
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner, SigningIdentity};
 use crate::messages::{Fault, Feature, Features, Prompt};
@@ -83,6 +83,11 @@ pub trait Provider: Send + Sync + 'static {
 
     /// Present if one of its processes can serve many sessions.
     fn sharer(&self) -> Option<&dyn Sharer> {
+        None
+    }
+
+    /// Present with [`Feature::History`].
+    fn history_reader(&self) -> Option<&dyn HistoryReader> {
         None
     }
 

@@ -113,6 +113,17 @@ impl Driver {
         extra_dirs: &[PathBuf],
         private_dir: &Path,
     ) -> Result<Option<WrapperSpec>, Fault> {
+        self.wrapper_around(process, extra_dirs, private_dir, keeper::wrapped_command)
+    }
+
+    /// The same around any program and its arguments, which `inner_command` makes from the helper program's path.
+    pub(super) fn wrapper_around(
+        &self,
+        process: &ProcessSpec,
+        extra_dirs: &[PathBuf],
+        private_dir: &Path,
+        inner_command: impl FnOnce(&Path) -> std::io::Result<(PathBuf, Vec<OsString>)>,
+    ) -> Result<Option<WrapperSpec>, Fault> {
         if self.launchers.is_empty() {
             return Ok(None);
         }
@@ -129,7 +140,7 @@ impl Driver {
             private_dir,
             helper_program: &helper_program,
         };
-        let (program, args) = keeper::wrapped_command(&helper_program).map_err(cannot_start)?;
+        let (program, args) = inner_command(&helper_program).map_err(cannot_start)?;
         let mut spec = WrapperSpec { program, args, env: launch.env.clone() };
         for launcher in &self.launchers {
             let wrapper = launcher.call(&agent)?;

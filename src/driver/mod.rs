@@ -3,6 +3,7 @@
 mod ask;
 mod checks;
 mod events;
+mod history;
 mod host;
 mod launcher;
 mod request;
@@ -27,6 +28,7 @@ use std::{
 
 pub use events::Events;
 pub(crate) use events::forward;
+pub use history::PastEvents;
 pub use request::{ForRun, ForSession, Request};
 pub use run::{Progress, RunStream, VerdictFold};
 pub use session::{Session, Turn};

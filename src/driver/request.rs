@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Driver, Events, RunError, RunStream, Session, Verdict, schema};
+use super::{Driver, Events, Hosting, RunError, RunStream, Session, Verdict, schema};
 use crate::{
     dialects::{self, History, McpServer, Options, Sandbox, Subagent, Trust},
     host::Closures,
@@ -91,6 +91,12 @@ impl Request<ForSession> {
         self.timeouts(|timeouts| timeouts.turn = Some(limit))
     }
 
+    /// Gives the refusal that opening it would give now. Nothing is spawned, so the agent's own objections come later.
+    pub async fn check(&self) -> Result<(), Fault> {
+        let (parts, ForSession) = self.clone().into_parts()?;
+        parts.plan_session(None, Hosting::Own).await.map(drop)
+    }
+
     /// Starts the agent and waits until it can take a prompt. The stream begins with `ready`.
     pub async fn open(self) -> Result<(Session, Events), Fault> {
         let (session, events) = self.start().await?;
@@ -129,6 +135,24 @@ impl<T> Request<ForRun<T>> {
     pub fn typed<U: JsonSchema + DeserializeOwned>(self) -> Request<ForRun<U>> {
         let Self { parts, refusal, kind } = self.schema(schema::of::<U>());
         Request { parts, refusal, kind: ForRun { prompt: kind.prompt, read: schema::read } }
+    }
+
+    /// Gives the refusal that streaming it would give now. Nothing is spawned, so the agent's own objections come later.
+    ///
+    /// ```no_run
+    /// # async fn example(claude: turnwise::Driver, codex: turnwise::Driver) -> Result<(), Box<dyn std::error::Error>> {
+    /// let fallback = codex.run("Say hello.").effort("low");
+    /// fallback.check().await?;
+    /// if claude.run("Say hello.").await?.is_blocked() {
+    ///     fallback.await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn check(&self) -> Result<(), RunError> {
+        let kind = ForRun { prompt: self.kind.prompt.clone(), read: self.kind.read };
+        let (parts, run) = Request { parts: self.parts.clone(), refusal: self.refusal, kind }.into_run()?;
+        parts.plan_session(Some(run.prompt), Hosting::Own).await?;
+        Ok(())
     }
 
     /// Starts the run. The stream ends with the verdict that awaiting it would return.

@@ -32,7 +32,7 @@ const LOGIN_STAYS_FRESH: Duration = Duration::from_secs(10);
 pub(super) struct AgentPaths {
     cwd: PathBuf,
     scratch: Scratch,
-    helper_program: PathBuf,
+    pub(super) helper_program: PathBuf,
     helpers: Helpers,
 }
 
@@ -91,7 +91,7 @@ impl Driver {
         Ok(AgentPaths { cwd, scratch, helper_program, helpers })
     }
 
-    fn site<'a>(&'a self, paths: &'a AgentPaths) -> Site<'a> {
+    pub(super) fn site<'a>(&'a self, paths: &'a AgentPaths) -> Site<'a> {
         let site = Site::new(&paths.cwd, self.env.clone(), paths.scratch.path(), &paths.helpers);
         Site { credential: self.credential.as_ref(), ..site }
     }

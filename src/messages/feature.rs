@@ -95,6 +95,8 @@ pub enum Feature {
     Configure,
     /// One turn can have a schema of its own.
     TurnSchema,
+    /// Saved conversations can be listed and read.
+    History,
     /// One that a later version has added.
     #[serde(other)]
     #[schemars(skip)]
@@ -140,6 +142,7 @@ impl Feature {
             Self::Steer => "steering a turn (`steer`)",
             Self::Configure => "changing settings between turns (`configure`)",
             Self::TurnSchema => "a 'schema' for one turn",
+            Self::History => "reading saved conversations (`conversations`, `read_conversation`)",
             Self::Unknown => "a feature of a later version",
         }
     }

@@ -1,5 +1,7 @@
 //! Cuts a byte stream into whole lines, with a limit on their length.
 
+use std::io::{self, Read};
+
 use crate::messages::{Notice, NoticeKind};
 
 /// The longest line that an agent may write. Edits of large files make lines of many megabytes.
@@ -68,6 +70,36 @@ pub(crate) fn split(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut start = 0;
     let ends = memchr::memchr_iter(b'\n', lines).chain([lines.len()]);
     ends.map(move |end| lines[std::mem::replace(&mut start, end + 1)..end].trim_ascii()).filter(|line| !line.is_empty())
+}
+
+/// One non-blank line of a file.
+#[derive(Clone, Copy)]
+pub(crate) enum Line<'a> {
+    Whole(&'a [u8]),
+    TooLong,
+}
+
+/// Gives `take` each line of a file that an agent has written, and holds only one read's lines at a time.
+pub(crate) fn read_each(mut file: impl Read, mut take: impl FnMut(Line<'_>) -> io::Result<()>) -> io::Result<()> {
+    let mut framer = Framer::new(MAX_AGENT_LINE);
+    let mut buffer = vec![0; READ_SIZE];
+    loop {
+        let size = file.read(&mut buffer)?;
+        let mut frames = Vec::new();
+        framer.push(&buffer[..size], |frame| frames.push(frame));
+        if size == 0 {
+            frames.extend(framer.finish());
+        }
+        for frame in frames {
+            match frame {
+                Frame::Lines(bytes) => split(&bytes).try_for_each(|line| take(Line::Whole(line)))?,
+                Frame::TooLong => take(Line::TooLong)?,
+            }
+        }
+        if size == 0 {
+            return Ok(());
+        }
+    }
 }
 
 #[cfg(test)]

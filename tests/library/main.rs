@@ -8,6 +8,7 @@ mod confinement;
 mod echo;
 mod faults;
 mod helpers;
+mod history;
 mod hosts;
 mod journal;
 mod launcher;

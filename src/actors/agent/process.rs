@@ -177,7 +177,7 @@ impl Keepers<'_> {
     }
 }
 
-fn variables(env: &Environment) -> Vec<(OsString, OsString)> {
+pub(crate) fn variables(env: &Environment) -> Vec<(OsString, OsString)> {
     env.iter().map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 

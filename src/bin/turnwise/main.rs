@@ -5,6 +5,7 @@ mod demo;
 mod doctor;
 mod exit;
 mod flags;
+mod history;
 mod install;
 mod replay;
 mod run;
@@ -22,6 +23,7 @@ use clap::{CommandFactory, Parser};
 enum Turnwise {
     Run(Box<run::Args>),
     Session(Box<session::Args>),
+    History(history::Args),
     Install(install::Args),
     Replay(replay::Args),
     /// Check each agent's binary, version and login, and name the cure for each problem
@@ -40,6 +42,7 @@ fn main() -> ExitCode {
     match subcommand {
         Turnwise::Run(args) => run::main(&args).into(),
         Turnwise::Session(args) => session::main(&args),
+        Turnwise::History(args) => history::main(&args).into(),
         Turnwise::Install(args) => install::main(&args),
         Turnwise::Replay(args) => replay::main(&args),
         Turnwise::Doctor => doctor::main(),

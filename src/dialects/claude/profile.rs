@@ -2,8 +2,9 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use serde::Deserialize;
@@ -91,15 +92,31 @@ impl Profile {
 
     /// The newest conversation that was held in this working directory.
     pub(super) fn latest_session(&self, cwd: &Path) -> Option<String> {
-        let sessions = fs::read_dir(&self.project).ok()?.flatten().filter_map(|file| {
+        Some(self.sessions_held_in(cwd).ok()?.next()?.id)
+    }
+
+    /// The conversations that were held in this working directory, newest first.
+    pub(super) fn sessions_held_in(&self, cwd: &Path) -> io::Result<impl Iterator<Item = SavedSession>> {
+        let files = match fs::read_dir(&self.project) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            files => Some(files?),
+        };
+        let sessions = files.into_iter().flatten().flatten().filter_map(|file| {
             let id = file.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned();
-            let file = file.metadata().ok().filter(|file| file.len() > 0 && is_session_id(&id))?;
-            Some((file.modified().ok()?, id))
+            let file = fs::metadata(file.path()).ok().filter(|file| file.is_file() && is_session_id(&id))?;
+            Some(SavedSession { modified: file.modified().ok()?, id })
         });
         let mut sessions = Vec::from_iter(sessions);
         sessions.sort();
-        sessions.into_iter().rev().map(|(_, id)| id).find(|id| was_held_in(cwd, &self.new_transcript(id)))
+        Ok(sessions.into_iter().rev().filter(move |session| was_held_in(cwd, &self.new_transcript(&session.id))))
     }
+}
+
+/// A transcript in the project's folder. They are ordered by their age.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SavedSession {
+    pub(super) modified: SystemTime,
+    pub(super) id: String,
 }
 
 /// Folders such as `my-app` and `my_app` share a project's name, so only its entries tell whose a transcript is.

@@ -6,11 +6,11 @@ use super::{Claude, ClaudeTui, headless, rules, subagents::Subagents, tui};
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner};
 use crate::{
-    dialects::{Options, Plan, PromptFilter, Provider, Site},
+    dialects::{HistoryReader, Options, Plan, PromptFilter, Provider, Site},
     messages::{Fault, Feature, Features},
 };
 
-const IN_BOTH_INTERFACES: [Feature; 23] = [
+const IN_BOTH_INTERFACES: [Feature; 24] = [
     Feature::Model,
     Feature::ModelAliases,
     Feature::Effort,
@@ -34,6 +34,7 @@ const IN_BOTH_INTERFACES: [Feature; 23] = [
     Feature::ExtraArgs,
     Feature::Isolation,
     Feature::BlockReports,
+    Feature::History,
 ];
 
 const ONLY_HEADLESS: [Feature; 11] = [
@@ -90,6 +91,10 @@ impl Provider for Claude {
         rules::check_values(options, Subagents::InAFile)
     }
 
+    fn history_reader(&self) -> Option<&dyn HistoryReader> {
+        Some(self)
+    }
+
     fn credential_variables(&self) -> &[&str] {
         &CREDENTIAL_VARIABLES
     }
@@ -135,6 +140,10 @@ impl Provider for ClaudeTui {
 
     fn check_values(&self, options: &Options) -> Result<(), Fault> {
         rules::check_values(options, Subagents::InArgv)
+    }
+
+    fn history_reader(&self) -> Option<&dyn HistoryReader> {
+        Some(&self.0)
     }
 
     fn credential_variables(&self) -> &[&str] {

@@ -9,11 +9,11 @@ use super::{
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner};
 use crate::{
-    dialects::{ConcurrencyLimit, ConcurrencyLimiter, Options, Plan, Provider, Sharer, Site},
+    dialects::{ConcurrencyLimit, ConcurrencyLimiter, HistoryReader, Options, Plan, Provider, Sharer, Site},
     messages::{ErrorCode, Fault, Feature, Features, Prompt},
 };
 
-const IN_BOTH_INTERFACES: [Feature; 17] = [
+const IN_BOTH_INTERFACES: [Feature; 18] = [
     Feature::Model,
     Feature::ModelAliases,
     Feature::Effort,
@@ -31,6 +31,7 @@ const IN_BOTH_INTERFACES: [Feature; 17] = [
     Feature::ExtraArgs,
     Feature::Isolation,
     Feature::BlockReports,
+    Feature::History,
 ];
 
 /// `codex exec` would show settings and an added system prompt in its arguments, which other users can read.
@@ -106,6 +107,10 @@ impl Provider for Codex {
         &MODEL_ALIASES
     }
 
+    fn history_reader(&self) -> Option<&dyn HistoryReader> {
+        Some(self)
+    }
+
     fn credential_variables(&self) -> &[&str] {
         &CREDENTIAL_VARIABLES
     }
@@ -171,6 +176,10 @@ impl Provider for CodexExec {
 
     fn model_aliases(&self) -> &[(&str, &str)] {
         self.codex.model_aliases()
+    }
+
+    fn history_reader(&self) -> Option<&dyn HistoryReader> {
+        Some(&self.codex)
     }
 
     fn credential_variables(&self) -> &[&str] {

@@ -8,6 +8,7 @@
 
 mod descendants;
 mod detach;
+mod exchange;
 mod guest_folders;
 mod host;
 mod marker;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 pub(super) use self::process::main;
 pub(crate) use self::{
     descendants::Descendants,
+    exchange::Exchange,
     host::{Keeper, socket_pair, wrapped_command},
     marker::Marker,
 };

@@ -1,17 +1,18 @@
 //! The flags that `turnwise run` and `turnwise session` share.
 
+mod agents;
 mod request;
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{
-    ValueHint,
+    ArgAction, ValueHint,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use strum::VariantNames;
 use turnwise::Sandbox;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Flags {
     #[command(flatten)]
     pub agent: AgentFlags,
@@ -38,12 +39,13 @@ pub enum AgentInterface {
     CodexExec,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Agent")]
 pub struct AgentFlags {
     /// The agent to run
     #[arg(short = 'a', long = "agent", value_name = "AGENT", default_value = "claude")]
-    pub interface: AgentInterface,
+    #[arg(action = ArgAction::Set, value_delimiter = ',')]
+    pub interfaces: Vec<AgentInterface>,
     /// A model, or a family such as `opus` or `sol`
     #[arg(short, long)]
     pub model: Option<String>,
@@ -70,7 +72,7 @@ pub struct AgentFlags {
     pub wrapper_arg: Vec<OsString>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Input")]
 pub struct InputFlags {
     /// Give `/command` and `@file` in a prompt their meaning
@@ -96,7 +98,7 @@ pub struct InputFlags {
     pub subagents: Vec<PathBuf>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Conversation")]
 pub struct HistoryFlags {
     /// Continue this conversation
@@ -113,7 +115,7 @@ pub struct HistoryFlags {
     pub session_id: Option<String>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Permissions")]
 pub struct PermissionFlags {
     /// Run a tool without asking, such as `Edit` or 'Bash(git log *)' (Claude; repeatable)
@@ -146,7 +148,7 @@ pub struct PermissionFlags {
     pub ask_all: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub struct LimitFlags {
     /// Stop after this long, not counting waits for you [default: 3600]
@@ -163,7 +165,7 @@ pub struct LimitFlags {
     pub keep_orphans: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
     /// Ask for the answer as JSON that fits this JSON Schema
@@ -174,7 +176,7 @@ pub struct OutputFlags {
     pub deltas: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Isolated credentials")]
 pub struct CredentialFlags {
     /// Use only the API key in this environment variable, and none of your logins, settings or variables
@@ -194,7 +196,12 @@ pub struct CredentialFlags {
 impl CredentialFlags {
     /// Whether the agent's history goes when the session ends.
     pub fn has_temporary_home(&self) -> bool {
-        self.home.is_none() && (self.api_key_env.is_some() || self.oauth_token_env.is_some())
+        self.home.is_none() && self.variable().is_some()
+    }
+
+    /// The name of the variable that holds the credential.
+    fn variable(&self) -> Option<&OsString> {
+        self.api_key_env.as_ref().or(self.oauth_token_env.as_ref())
     }
 }
 

@@ -23,12 +23,13 @@ const FOREIGN_SERVER_LISTS: [(&str, &str); 4] =
 
 impl Flags {
     pub fn driver(&self) -> Result<Driver, Fault> {
-        let driver = match self.agent.interface {
-            AgentInterface::Claude => Driver::new(self.agent.claude()),
-            AgentInterface::ClaudeTui => Driver::new(self.agent.claude().tui()),
-            AgentInterface::Codex => Driver::new(self.agent.codex()),
-            AgentInterface::CodexExec => Driver::new(self.agent.codex().exec()),
-        }?;
+        let [interface] = self.agent.interfaces[..] else {
+            return Err(Fault::new(
+                ErrorCode::BadOptions,
+                "--agent takes a list only in `turnwise run`; name one agent",
+            ));
+        };
+        let driver = interface.driver(self.agent.bin.as_deref(), self.agent.config_dir.as_deref())?;
         let driver = self.agent.wrapped(driver);
         match isolation(&self.credentials)? {
             Some(isolated) => driver.isolated(isolated),
@@ -104,21 +105,32 @@ impl AgentFlags {
                 .variable("TURNWISE_HELPER_PROGRAM", agent.helper_program))
         })
     }
+}
 
-    fn claude(&self) -> Claude {
-        let claude = self.bin.as_ref().map_or_else(Claude::on_path_or_vendored, Claude::at);
-        match &self.config_dir {
-            Some(directory) => claude.config_dir(directory),
-            None => claude,
+impl AgentInterface {
+    pub fn driver(self, bin: Option<&Path>, config_dir: Option<&Path>) -> Result<Driver, Fault> {
+        match self {
+            Self::Claude => Driver::new(claude(bin, config_dir)),
+            Self::ClaudeTui => Driver::new(claude(bin, config_dir).tui()),
+            Self::Codex => Driver::new(codex(bin, config_dir)),
+            Self::CodexExec => Driver::new(codex(bin, config_dir).exec()),
         }
     }
+}
 
-    fn codex(&self) -> Codex {
-        let codex = self.bin.as_ref().map_or_else(Codex::on_path_or_vendored, Codex::at);
-        match &self.config_dir {
-            Some(directory) => codex.config_dir(directory),
-            None => codex,
-        }
+fn claude(bin: Option<&Path>, config_dir: Option<&Path>) -> Claude {
+    let claude = bin.map_or_else(Claude::on_path_or_vendored, Claude::at);
+    match config_dir {
+        Some(directory) => claude.config_dir(directory),
+        None => claude,
+    }
+}
+
+fn codex(bin: Option<&Path>, config_dir: Option<&Path>) -> Codex {
+    let codex = bin.map_or_else(Codex::on_path_or_vendored, Codex::at);
+    match config_dir {
+        Some(directory) => codex.config_dir(directory),
+        None => codex,
     }
 }
 

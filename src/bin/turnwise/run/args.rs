@@ -7,9 +7,13 @@ use crate::flags::Flags;
 const EXIT_STATUSES: &str = "Exit status: 0 success, 1 failed, 2 refused, 3 blocked by a usage limit or a rejected \
                              login, 4 outage or timeout, 130 interrupted";
 
+const AGENT_HELP: &str = "The agent to run, or a list such as `claude,codex`, in which the next takes over from one that \
+                          is blocked before any tool ran. --model, --bin, --config-dir and a credential are then lists too";
+
 /// Give an agent one prompt, and print its answer
 #[derive(clap::Args)]
 #[command(after_help = EXIT_STATUSES, args_override_self = true)]
+#[command(mut_arg("interfaces", |flag| flag.help(AGENT_HELP)))]
 #[command(mut_arg("deltas", |flag| flag.requires("json")))]
 pub struct Args {
     /// What to ask. Text on stdin follows it, or is the prompt if this is absent or `-`. Put `--` before one that starts with a dash

@@ -1,6 +1,7 @@
 //! `turnwise run`: one prompt, to its answer.
 
 mod args;
+mod attempt;
 mod feed;
 mod prompt;
 mod report;
@@ -9,35 +10,52 @@ mod stdout;
 use std::{
     collections::BTreeSet,
     io::{self, IsTerminal},
+    ops::ControlFlow,
 };
 
 use futures::executor::block_on;
 use turnwise::{
-    ErrorCode, Event, EventKind, Fault, Progress, RunError, Verdict,
+    Event, EventKind, Fault, Progress, RunError, Verdict,
     stdio::{Signals, Stdout},
 };
 
 pub use self::args::Args;
-use self::feed::Feed;
+use self::{attempt::Attempt, feed::Feed};
 use crate::{
     exit::Exit,
     terminal::{self, Person, ProgressDisplay},
 };
 
 pub fn main(args: &Args) -> Exit {
-    match Run::start(args) {
-        Ok(run) => run.finish(),
-        Err(fault) => {
-            if args.json {
-                _ = stdout::event(&Event::lone_error(fault.clone()));
-            }
-            report::error(&fault.into(), args)
+    try_each_agent(args).unwrap_or_else(|fault| {
+        if args.json {
+            _ = stdout::event(&Event::lone_error(fault.clone()));
+        }
+        report::error(&fault.into(), args, &args.flags)
+    })
+}
+
+fn try_each_agent(args: &Args) -> Result<Exit, Fault> {
+    let attempts = Attempt::for_each_agent(args)?;
+    // Every attempt listens from now on, so that a signal between two of them stops the second.
+    let listeners = attempts.iter().map(|_| Signals::listen()).collect::<Result<Vec<_>, _>>()?;
+    for (position, signals) in listeners.into_iter().enumerate() {
+        let run = Run::start(args, &attempts[position], attempts.get(position + 1), signals)?;
+        if let ControlFlow::Break(exit) = run.finish() {
+            return Ok(exit);
         }
     }
+    Ok(Exit::Blocked)
 }
 
 struct Run<'a> {
     args: &'a Args,
+    attempt: &'a Attempt,
+    /// What takes over if this agent is blocked.
+    fallback: Option<&'a Attempt>,
+    has_worked: bool,
+    /// The events for `--json` while another agent may yet take over, so that stdout is the stream of one session.
+    held_events: Option<Vec<Event>>,
     /// The driver is not kept, so that a temporary home goes with the session however we exit.
     has_tool_lists: bool,
     feed: Feed,
@@ -49,30 +67,27 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn start(args: &'a Args) -> Result<Self, Fault> {
-        let mut options = args.flags.options()?;
-        options.timeouts.session = args.flags.limits.timeout;
-        let driver = args.flags.driver()?;
-        // Stdin is last, so that nobody types a prompt only to hear of a missing file.
-        let prompt = prompt::read(args)?;
-        let is_watched = io::stderr().is_terminal();
-        let person = (is_watched && args.flags.may_ask(&driver)).then(Person::at_terminal).flatten();
-        options.takes_input = person.is_some();
-        if args.flags.permissions.ask_all && args.flags.may_ask(&driver) && person.is_none() {
-            let message = "--ask-all needs a terminal to ask at; a program can answer through `turnwise session`";
-            return Err(Fault::new(ErrorCode::BadOptions, message));
-        }
-
-        let signals = Signals::listen()?;
-        let stream = block_on(driver.run(prompt).options(options).stream())?;
+    fn start(
+        args: &'a Args,
+        attempt: &'a Attempt,
+        fallback: Option<&'a Attempt>,
+        signals: Signals,
+    ) -> Result<Self, Fault> {
+        let driver = attempt.flags.driver()?;
+        let person = attempt.person(&driver);
+        let stream = block_on(attempt.request(&driver, person.as_ref())?.stream())?;
         signals.close_session(stream.session().clone(), Exit::Interrupted as u8);
         if args.json {
             Stdout::end_with_reader(stream.session());
         }
-        let display = (is_watched && !args.quiet && !args.json).then(ProgressDisplay::start);
+        let display = (io::stderr().is_terminal() && !args.quiet && !args.json).then(ProgressDisplay::start);
         let has_tool_lists = driver.provider().tool_lists().is_some();
         Ok(Self {
             args,
+            attempt,
+            fallback,
+            has_worked: false,
+            held_events: fallback.map(|_| Vec::new()),
             has_tool_lists,
             feed: Feed::new(stream),
             person,
@@ -82,22 +97,55 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn finish(mut self) -> Exit {
-        while let Some(progress) = self.feed.next() {
-            match progress {
-                Progress::Event(event) => self.take(&event),
-                Progress::Done(result) => return self.conclude(&result),
+    /// Continues if the next agent is to take over.
+    fn finish(mut self) -> ControlFlow<Exit> {
+        let result = loop {
+            match self.feed.next() {
+                Some(Progress::Event(event)) => self.take(&event),
+                Some(Progress::Done(result)) => break result,
+                None => return ControlFlow::Break(Exit::Outage),
             }
+        };
+        if let Some(display) = &self.display {
+            display.stop();
         }
-        Exit::Outage
+        if let Ok(verdict) = &result
+            && let Some(fallback) = self.fallback.filter(|_| verdict.is_blocked() && self.written.is_ok())
+        {
+            if !self.has_worked {
+                report::falling_back(verdict, &self.attempt.flags, &fallback.flags);
+                return ControlFlow::Continue(());
+            }
+            report::not_falling_back(&fallback.flags);
+        }
+        self.release_events();
+        ControlFlow::Break(self.conclude(&result))
     }
 
-    fn take(&mut self, event: &Event) {
-        if self.args.json && self.written.is_ok() {
+    fn release_events(&mut self) {
+        for event in self.held_events.take().unwrap_or_default() {
+            self.write_event(&event);
+        }
+    }
+
+    fn write_event(&mut self, event: &Event) {
+        if let Some(held) = &mut self.held_events {
+            held.push(event.clone());
+        } else if self.written.is_ok() {
             self.written = stdout::event(event);
             if self.written.is_err() {
                 Stdout::give_up(self.feed.session());
             }
+        }
+    }
+
+    fn take(&mut self, event: &Event) {
+        self.has_worked |= attempt::shows_work(event);
+        if self.has_worked || attempt::shows_reply(event) {
+            self.release_events();
+        }
+        if self.args.json {
+            self.write_event(event);
         }
         if let Some(display) = &mut self.display {
             display.show(event);
@@ -116,18 +164,15 @@ impl<'a> Run<'a> {
     }
 
     fn conclude(mut self, result: &Result<Verdict, RunError>) -> Exit {
-        if let Some(display) = &self.display {
-            display.stop();
-        }
         if let Some(verdict) = result.as_ref().ok().filter(|verdict| verdict.is_success() && !self.args.json) {
             self.written = stdout::answer(verdict);
         }
         for tool in &self.denied {
-            report::denied(tool, self.has_tool_lists, &self.args.flags.permissions);
+            report::denied(tool, self.has_tool_lists, &self.attempt.flags.permissions);
         }
         let exit = match result {
             Ok(verdict) => report::verdict(verdict),
-            Err(error) => report::error(error, self.args),
+            Err(error) => report::error(error, self.args, &self.attempt.flags),
         };
         if let Some(display) = &self.display {
             match result {

@@ -1,10 +1,15 @@
 //! How a run's ending is told: the exit status, and the words on stderr.
 
+use clap::ValueEnum;
 use jiff::{SignedDuration, Timestamp};
 use turnwise::{Failure, RunError, Sandbox, Verdict};
 
 use super::Args;
-use crate::{exit::Exit, flags::PermissionFlags, terminal::say};
+use crate::{
+    exit::Exit,
+    flags::{Flags, PermissionFlags},
+    terminal::say,
+};
 
 pub fn verdict(verdict: &Verdict) -> Exit {
     stopped_work(verdict);
@@ -26,6 +31,24 @@ pub fn verdict(verdict: &Verdict) -> Exit {
     Exit::Failed
 }
 
+pub fn falling_back(verdict: &Verdict, blocked: &Flags, next: &Flags) {
+    let error = verdict.error.as_deref().unwrap_or("the agent gave no reason");
+    say(format_args!("{} is blocked, so {} takes over: {error}", agent_name(blocked), agent_name(next)));
+    if let Some(reset) = reset(verdict.resets_at) {
+        say(reset);
+    }
+}
+
+pub fn not_falling_back(next: &Flags) {
+    say(format_args!("{} does not take over, since a tool has run and part of the work may be done", agent_name(next)));
+}
+
+/// The name that `--agent` takes.
+fn agent_name(flags: &Flags) -> String {
+    let value = flags.agent.interfaces.first().and_then(ValueEnum::to_possible_value);
+    value.map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
 fn stopped_work(verdict: &Verdict) {
     for start in &verdict.stopped_tasks {
         let name = start.command.as_ref().or(start.summary.as_ref()).unwrap_or(&start.task.id.0);
@@ -43,10 +66,14 @@ fn reset(resets_at: Option<u64>) -> Option<String> {
     Some(format!("the limit resets at {}, within {wait:#}", time.strftime("%F %R UTC")))
 }
 
-pub fn error(error: &RunError, args: &Args) -> Exit {
+/// `own` holds the flags of the agent that failed.
+pub fn error(error: &RunError, args: &Args, own: &Flags) -> Exit {
     say(error);
     if let Some(id) = error.session_id.as_ref().filter(|_| !args.flags.credentials.has_temporary_home()) {
-        say(format_args!("to go on from there, add --resume {id}"));
+        match args.flags.agent.interfaces.len() {
+            1 => say(format_args!("to go on from there, add --resume {id}")),
+            _ => say(format_args!("to go on from there, give --agent {} --resume {id}", agent_name(own))),
+        }
     }
     Exit::from(error)
 }

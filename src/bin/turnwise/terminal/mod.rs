@@ -9,7 +9,7 @@ use std::{
 };
 
 pub use person::Person;
-pub use progress::ProgressDisplay;
+pub use progress::{ProgressDisplay, describe, one_line};
 
 /// Tells the person something, on stderr.
 pub fn say(message: impl Display) {

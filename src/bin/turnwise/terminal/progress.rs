@@ -156,12 +156,13 @@ fn start_of(text: &str) -> &str {
     &text[..text.floor_char_boundary(1024)]
 }
 
-fn one_line(text: &str) -> String {
+/// The start of a text, on one line.
+pub fn one_line(text: &str) -> String {
     inert(&Vec::from_iter(start_of(text).split_whitespace()).join(" "))
 }
 
 /// What a call does, in the same words for every agent.
-fn describe(call: &ToolUse) -> String {
+pub fn describe(call: &ToolUse) -> String {
     match &call.action {
         ToolAction::Run { command } => format!("run {command}"),
         ToolAction::Read { paths } => format!("read {}", listed(paths)),

@@ -9,6 +9,7 @@ mod dialogs;
 mod entry;
 mod fallbacks;
 mod goal;
+mod history;
 mod hooks;
 mod keybindings;
 mod launch;

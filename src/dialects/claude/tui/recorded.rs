@@ -4,15 +4,20 @@ use std::{
     fs::File,
     io::{self, Read},
     path::Path,
-    time::{Duration, Instant},
+    time::Instant,
 };
+
+use serde::Deserialize;
 
 use super::{entry::Entry, transcript::Transcript};
 use crate::{
-    dialects::{Dialect, Effect, Effects, Input, Replay, claude::notification::Origin},
-    messages::{Action, Basis, Command, Counts, Event, Observation, json},
-    sys::lines::{self, Frame, Framer, MAX_AGENT_LINE, READ_SIZE},
-    tracker::{Config, Shutdown},
+    dialects::{
+        Dialect, Effect, Effects, Input,
+        claude::{content::Body, notification::Origin},
+        playback::Playback,
+    },
+    messages::{Action, Basis, Counts, Event, Notice, NoticeKind, Observation, json},
+    sys::lines::{self, Line},
 };
 
 /// Plays a Claude Code transcript with no agent, in constant memory, and gives `emit` the events that it makes.
@@ -23,108 +28,120 @@ pub fn replay_transcript(
     transcript: impl Read,
     emit: impl FnMut(Vec<Event>) -> io::Result<()>,
 ) -> io::Result<Counts> {
-    Player::new(session_id, Transcript::default(), emit).play(transcript)
+    Player::new(session_id, on_this_machine(), emit).play(transcript)
 }
 
 /// Does what [`replay_transcript`] does, and also plays the subagents' files, which Claude keeps beside this one.
 pub fn replay_transcript_file(file: &Path, emit: impl FnMut(Vec<Event>) -> io::Result<()>) -> io::Result<Counts> {
     let session_id = file.file_stem().unwrap_or_default().to_string_lossy();
-    let mut transcript = Transcript::default();
+    let mut transcript = on_this_machine();
     transcript.subagents.look_beside(file);
     Player::new(&session_id, transcript, emit).play(File::open(file)?)
 }
 
-struct Player<Emit> {
-    replay: Replay,
-    now: Instant,
-    /// How long the tracker waits for a task's ending to wake Claude.
-    wake: Duration,
-    emit: Emit,
+/// A recording whose `~` is this user's home.
+fn on_this_machine() -> Transcript {
+    let mut transcript = Transcript::default();
+    transcript.tools.folders.home = std::env::home_dir().unwrap_or_default();
+    transcript
+}
+
+pub(super) struct Player<Emit> {
+    pub(super) playback: Playback<Emit>,
 }
 
 impl<Emit: FnMut(Vec<Event>) -> io::Result<()>> Player<Emit> {
-    fn new(session_id: &str, mut transcript: Transcript, emit: Emit) -> Self {
+    pub(super) fn new(session_id: &str, mut transcript: Transcript, emit: Emit) -> Self {
         transcript.is_recording = true;
-        transcript.tools.folders.home = std::env::home_dir().unwrap_or_default();
-        let config = Config { agent: "claude".to_owned(), ..Config::default() };
-        let wake = config.timeouts.wake;
-        let now = Instant::now();
-        let dialect = Recorded { session_id: session_id.to_owned(), transcript, started: now };
-        Self { replay: Replay::new(Box::new(dialect), config, now), now, wake, emit }
+        let dialect = Recorded { session_id: session_id.to_owned(), transcript, started: Instant::now() };
+        Self { playback: Playback::start("claude", dialect, emit) }
     }
 
     fn play(mut self, transcript: impl Read) -> io::Result<Counts> {
-        self.replay.input(Input::Started { pid: 0 }, self.now);
-        self.play_file(transcript, Self::play_transcript_line)?;
-        self.now += self.wake;
-        self.replay.input(Input::Exited(&Default::default()), self.now);
-        let counts = self.replay.tracker().counts();
-        let left_open = || Shutdown::Now("the transcript ends with work still open".to_owned());
-        self.replay.end(if counts.is_idle() { Shutdown::Finish } else { left_open() }, self.now);
-        (self.emit)(self.replay.take_events())?;
-        Ok(counts)
+        lines::read_each(transcript, |line| self.play_dated_line(line, None))?;
+        self.playback.finish()
     }
 
-    fn play_file(&mut self, mut file: impl Read, play_line: fn(&mut Self, &[u8]) -> io::Result<()>) -> io::Result<()> {
-        let mut framer = Framer::new(MAX_AGENT_LINE);
-        let mut buffer = vec![0; READ_SIZE];
-        loop {
-            let size = file.read(&mut buffer)?;
-            let mut frames = Vec::new();
-            framer.push(&buffer[..size], |frame| frames.push(frame));
-            if size == 0 {
-                frames.extend(std::mem::replace(&mut framer, Framer::new(MAX_AGENT_LINE)).finish());
-            }
-            for frame in frames {
-                match frame {
-                    Frame::Lines(bytes) => lines::split(&bytes).try_for_each(|line| play_line(self, line))?,
-                    Frame::TooLong => self.replay.observe(Observation::Notice(lines::too_long()), self.now),
-                }
-            }
-            (self.emit)(self.replay.take_events())?;
-            if size == 0 {
-                return Ok(());
-            }
+    /// Plays a line of the conversation's own file, after the command that the client must have sent for it.
+    pub(super) fn play_dated_line(&mut self, line: Line<'_>, written_at: Option<u64>) -> io::Result<()> {
+        let Line::Whole(bytes) = line else {
+            return self.play_line(line);
+        };
+        if let Some(text) = typed_prompt(bytes) {
+            // Whatever was open was over before this line was written.
+            self.playback.input(Input::Timeout);
+            self.playback.flush()?;
+            self.playback.submit(&text);
         }
-    }
-
-    fn play_transcript_line(&mut self, line: &[u8]) -> io::Result<()> {
-        if let Some(text) = typed_prompt(line) {
-            // Whatever was open is over, and a wake that was expected did not come.
-            self.replay.input(Input::Timeout, self.now);
-            self.now += self.wake;
-            _ = self.replay.command(Command::Submit(text.into()), self.now);
+        self.playback.set_time(written_at);
+        if let Some(text) = steer(bytes) {
+            self.playback.steer(&text)?;
+        }
+        if is_manual_compaction(bytes) {
+            let notice = Notice::new(NoticeKind::Compacted, "the user had Claude compact the conversation");
+            self.playback.observe(Observation::Notice(notice));
         }
         self.play_line(line)?;
         // A line that tells of a subagent's end has waited for that subagent's file.
-        self.replay.ring(self.now);
-        Ok(())
+        self.playback.ring();
+        self.playback.flush()
     }
 
     /// Plays a line, and then the whole file of any subagent that it launches.
-    fn play_line(&mut self, line: &[u8]) -> io::Result<()> {
-        self.replay.input(Input::Line(line), self.now);
-        for effect in self.replay.take_effects() {
+    fn play_line(&mut self, line: Line<'_>) -> io::Result<()> {
+        match line {
+            Line::Whole(line) => self.playback.input(Input::Line(line)),
+            Line::TooLong => self.playback.observe(Observation::Notice(lines::too_long())),
+        }
+        for effect in self.playback.take_effects() {
             // A transcript may have been copied without its subagents' files.
             if let Effect::FollowAlso(file) = effect
                 && let Ok(file) = File::open(file)
             {
-                self.play_file(file, Self::play_line)?;
+                lines::read_each(file, |line| self.play_line(line))?;
             }
         }
-        Ok(())
+        self.playback.flush()
     }
 }
 
-fn typed_prompt(line: &[u8]) -> Option<String> {
+/// The text of a message that a person sent into a running turn.
+fn steer(line: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct QueuedEntry {
+        attachment: QueuedCommand,
+        #[serde(default)]
+        is_sidechain: bool,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct QueuedCommand {
+        prompt: Body,
+        command_mode: String,
+        origin: Option<Origin>,
+        #[serde(default)]
+        is_meta: bool,
+    }
+    memchr::memmem::find(line, b"\"queued_command\"")?;
+    let QueuedEntry { attachment, is_sidechain } = json::parse(line).ok()?;
+    let is_typed = attachment.command_mode == "prompt" && matches!(attachment.origin, None | Some(Origin::Human));
+    (is_typed && !attachment.is_meta && !is_sidechain).then(|| attachment.prompt.first_text().to_owned())
+}
+
+/// A live session shows `/compact` as a turn. Here a local command makes none, so it gets a notice.
+fn is_manual_compaction(line: &[u8]) -> bool {
+    let is_manual = |entry: Entry<'_>| entry.compact_metadata.is_some_and(|compaction| compaction.trigger == "manual");
+    memchr::memmem::find(line, b"\"compact_boundary\"").is_some() && Entry::parse(line).is_ok_and(is_manual)
+}
+
+pub(super) fn typed_prompt(line: &[u8]) -> Option<String> {
     // Spares most lines a second parse.
     memchr::memmem::find(line, b"\"user\"")?;
     let typed = |mut entry: Entry<'_>| {
         entry.infer_origin();
         let is_typed = entry.is_prompt() && !entry.is_sidechain && matches!(entry.origin, None | Some(Origin::Human));
-        let text = entry.message.content.first_text();
-        // A prompt can be an image alone. A submit needs some text, and this has no letter to tell it from none.
-        (is_typed && !entry.queue_transcript_only).then(|| if text.trim().is_empty() { "…" } else { text }.to_owned())
+        (is_typed && !entry.queue_transcript_only).then(|| entry.message.content.first_text().to_owned())
     };
     json::read(line, |line| Entry::parse(line).map(typed)).ok()?
 }
@@ -161,9 +178,11 @@ impl Dialect for Recorded {
         self.transcript.subagents.holds_lines().then_some(self.started)
     }
 
-    fn handle_action(&mut self, action: Action, _: Instant, _: &mut Effects) {
-        if let Action::Deliver(ticket, prompt) = action {
-            self.transcript.expect(ticket, prompt.text);
+    fn handle_action(&mut self, action: Action, _: Instant, effects: &mut Effects) {
+        match action {
+            Action::Deliver(ticket, prompt) => self.transcript.expect(ticket, prompt.text),
+            Action::Steer { ticket, .. } => effects.observe(Observation::SteerTaken(ticket)),
+            _ => {}
         }
     }
 }

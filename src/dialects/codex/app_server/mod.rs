@@ -7,6 +7,7 @@
 mod approvals;
 mod asking;
 mod configuring;
+mod history;
 mod hooks;
 mod host;
 mod incoming;

@@ -43,6 +43,10 @@ impl Transcript {
             turn.open_calls.extract_if(.., |call| call.tool_use_id == id).next()
         });
         let (tool, input) = call.map(|call| (call.tool, call.input)).unwrap_or_default();
+        // Headless Claude marks no turn's end, and a structured answer is the last thing in its turn.
+        if let Some(turn) = self.turn.as_mut().filter(|_| self.is_recording && tool == "StructuredOutput") {
+            turn.answered = !result.is_error;
+        }
         self.schedule.tool_returned(&tool, &result, entry.tool_use_result, effects);
         let outcome = if result.is_error { Default::default() } else { entry.tool_outcome() };
         self.task_in_result(&tool, &input, &result, &outcome, effects);
