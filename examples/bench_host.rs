@@ -8,19 +8,35 @@
 //! | `run` | The same with deltas, then waits for the end of stdin | The same |
 //! | `cancel` | One run, cancelled on SIGUSR2, and stays alive | The same |
 //! | `turns` | Opens a session, idles for 1 s, and runs COUNT turns | `turn_ms`, `cpu_ms` |
+//! | `tools` | The same with the host tool `echo`, which returns its `text` | The same, and `calls` of the tool |
+//! | `policy` | The same with a policy that allows every call | The same, and `calls` of the policy |
 //! | `sessions` | Opens COUNT sessions with a turn each, then waits for the end of stdin | `open` |
 
 use std::{
     error::Error,
+    sync::atomic::{AtomicUsize, Ordering},
     time::{Duration, Instant},
 };
 
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
-use turnwise::{Claude, Codex, Driver, EventKind, ForRun, Outcome, Progress, Request, Session};
+use turnwise::{Claude, Codex, Driver, EventKind, ForRun, Outcome, PolicyDecision, Progress, Request, Session};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// How often the host's tool or policy has been called.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Echo {
+    text: String,
+}
+
+async fn counted<T>(answer: T) -> T {
+    CALLS.fetch_add(1, Ordering::Relaxed);
+    answer
+}
 
 fn ms_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
@@ -93,14 +109,22 @@ async fn main() -> Result<()> {
             run(one_run).await?;
             tokio::time::sleep(Duration::from_secs(60)).await;
         }
-        "turns" => {
-            let (session, _) = a_session.clone().open().await?;
+        "turns" | "tools" | "policy" => {
+            let request = match mode.as_str() {
+                "tools" => a_session.tool("echo", "Returns its text.", |echo: Echo| counted(echo.text)),
+                "policy" => a_session.policy(|_| counted(PolicyDecision::Allow)),
+                _ => a_session,
+            };
+            let (session, _) = request.open().await?;
             tokio::time::sleep(Duration::from_secs(1)).await;
             let (cpu, mut turn_ms) = (cpu_ms(), Vec::new());
             for _ in 0..count {
                 turn_ms.push(turn(&session, prompt).await?);
             }
-            println!("{}", json!({"turn_ms": turn_ms, "cpu_ms": cpu_ms() - cpu}));
+            println!(
+                "{}",
+                json!({"turn_ms": turn_ms, "cpu_ms": cpu_ms() - cpu, "calls": CALLS.load(Ordering::Relaxed)})
+            );
             session.finish().await?;
         }
         "sessions" => {

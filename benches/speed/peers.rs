@@ -29,6 +29,7 @@ pub const SCENARIOS: &[Scenario] = &[
     ("cold", cold),
     ("spare", spare),
     ("turns", turns),
+    ("host-calls", host_calls),
     ("sessions", sessions),
     ("stop", stop),
     ("tui", tui),
@@ -159,6 +160,31 @@ fn turns(rig: &Rig) {
             number(&rig.host(host, "turns", &rig.fake, PROMPT, 500).report()["cpu_ms"]) * 2.0,
         )]
     });
+}
+
+/// Each figure is for a whole step of the real Claude's: the model's reply, the call to the host, and the result.
+fn host_calls(rig: &Rig) {
+    const TURNS: usize = 5;
+    const CALLS_IN_A_TURN: usize = 20;
+    let file = rig.bed.project().join("note");
+    std::fs::write(&file, "herons").unwrap();
+    let echo = Step::tool("mcp__host__echo", json!({"text": "herons"}));
+    let read = Step::tool("Read", json!({"file_path": file}));
+    for (mode, step, cpu_name, time_name) in [
+        ("tools", echo, "tool call, host CPU µs", "tool call, ms"),
+        ("policy", read, "decision, host CPU µs", "decision, ms"),
+    ] {
+        let prompt = script(vec![step; CALLS_IN_A_TURN]);
+        beside(rig, 7, &[Ours, TypeScript], |host| {
+            let report = rig.host(host, mode, &rig.cli(Cli::Claude), &prompt, TURNS).report();
+            assert_eq!(report["calls"], TURNS * CALLS_IN_A_TURN, "{host:?}");
+            let turn_ms = median(report["turn_ms"].as_array().unwrap().iter().map(number));
+            vec![
+                (cpu_name, number(&report["cpu_ms"]) * 1e3 / number(&report["calls"])),
+                (time_name, turn_ms / CALLS_IN_A_TURN as f64),
+            ]
+        });
+    }
 }
 
 fn sessions(rig: &Rig) {

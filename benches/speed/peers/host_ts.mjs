@@ -2,7 +2,7 @@
 // The TypeScript SDK as a benchmark host. The contract is in examples/bench_host.rs.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { query } from "@anthropic-ai/claude-agent-sdk";
+import { createSdkMcpServer, query, tool } from "@anthropic-ai/claude-agent-sdk";
 
 const [mode, cli, prompt] = process.argv.slice(2), count = Number(process.argv[5]);
 /** @type {import("@anthropic-ai/claude-agent-sdk").Options} */
@@ -10,6 +10,7 @@ const options = {
   pathToClaudeCodeExecutable: cli, systemPrompt: { type: "preset", preset: "claude_code" },
   allowedTools: ["Bash"], includePartialMessages: mode === "run",
 };
+let calls = 0;
 /** @param {object} figures */
 const report = (figures) => console.log(JSON.stringify(figures));
 const cpuMs = () => { const { user, system } = process.cpuUsage(); return (user + system) / 1000; };
@@ -56,16 +57,38 @@ async function run(abortController) {
   report({ events, result_ms, cpu_ms: cpuMs() - cpu, error });
 }
 
+async function turns() {
+  const session = await open(), turn_ms = [];
+  await sleep(1000);
+  const cpu = cpuMs();
+  while (turn_ms.length < count) turn_ms.push(await session.turn());
+  report({ turn_ms, cpu_ms: cpuMs() - cpu, calls });
+  await session.close();
+}
+
 await {
   once: run,
   async run() { await run(); await stdinClosed(); },
-  async turns() {
-    const session = await open(), turn_ms = [];
-    await sleep(1000);
-    const cpu = cpuMs();
-    while (turn_ms.length < count) turn_ms.push(await session.turn());
-    report({ turn_ms, cpu_ms: cpuMs() - cpu });
-    await session.close();
+  turns,
+  async tools() {
+    // Only this mode pays for loading it.
+    const { z } = await import("zod");
+    const echo = tool("echo", "Returns its text.", { text: z.string() }, async ({ text }) => {
+      calls++;
+      return { content: [{ type: "text", text }] };
+    }, { annotations: { readOnlyHint: true }, alwaysLoad: true });
+    options.mcpServers = { host: createSdkMcpServer({ name: "host", tools: [echo] }) };
+    options.allowedTools?.push("mcp__host__echo");
+    await turns();
+  },
+  async policy() {
+    /** @type {import("@anthropic-ai/claude-agent-sdk").HookCallback} */
+    const allow = async () => {
+      calls++;
+      return { hookSpecificOutput: { hookEventName: "PreToolUse", permissionDecision: "allow" } };
+    };
+    options.hooks = { PreToolUse: [{ hooks: [allow], onFailure: "block" }] };
+    await turns();
   },
   async sessions() {
     const all = [];
