@@ -63,6 +63,12 @@ impl Body {
         self.0.iter().find_map(|block| block.text.as_deref()).unwrap_or_default()
     }
 
+    /// The text of a prompt, which comes after any note for the model, such as that of a turn's schema.
+    pub(super) fn prompt_text(&self) -> &str {
+        let mut texts = self.0.iter().filter_map(|block| block.text.as_deref());
+        texts.find(|text| !text.starts_with("<system-reminder>")).unwrap_or(self.first_text())
+    }
+
     pub(super) fn has_tool_result(&self) -> bool {
         self.answered_call().is_some()
     }

@@ -2,7 +2,12 @@
 
 use serde_json::Value;
 
-use super::{headless::HOST_SERVER, launch::refusal, profile::is_session_id, subagents::Subagents};
+use super::{
+    headless::{HOST_SERVER, name_is_taken},
+    launch::refusal,
+    profile::is_session_id,
+    subagents::Subagents,
+};
 use crate::{
     dialects::Options,
     messages::{ErrorCode, Fault},
@@ -21,9 +26,7 @@ pub(super) fn check_values(options: &Options, subagents: Subagents) -> Result<()
         check_one_of("effort", effort, &EFFORTS)?;
     }
     if !options.host.tools.is_empty() && options.mcp_servers.contains_key(HOST_SERVER) {
-        return Err(refusal(format!(
-            "the MCP server '{HOST_SERVER}' has the name of the host's own server; rename it"
-        )));
+        return Err(name_is_taken("`mcp_server`"));
     }
     for id in options.resumed_id().into_iter().chain(options.session_id.as_deref()) {
         check_session_id(id)?;

@@ -136,13 +136,9 @@ async fn a_structured_answer_is_not_judged() {
     let bed = bed();
     let schema = json!({ "type": "object", "properties": { "n": { "type": "integer" } } });
     let request = request(&bed).policy(|_| async { PolicyDecision::deny("Nothing runs.") });
-    let for_the_session = Chat::open(request.clone().schema(schema.clone())).await;
-    let end = for_the_session.turn(script([Step::tool("StructuredOutput", json!({ "n": 1 }))])).await;
+    let chat = Chat::open(request.schema(schema)).await;
+    let end = chat.turn(script([Step::tool("StructuredOutput", json!({ "n": 1 }))])).await;
     assert_eq!(end.structured, Some(json!({ "n": 1 })), "{end:?}");
-    let for_a_turn = Chat::open(request).await;
-    let prompt = turnwise::Prompt::from(script([Step::tool("mcp__turnwise__answer", json!({ "n": 2 }))]));
-    let end = for_a_turn.turn(prompt.schema(schema)).await;
-    assert_eq!(end.structured, Some(json!({ "n": 2 })), "{end:?}");
 }
 
 #[tokio::test]

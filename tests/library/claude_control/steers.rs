@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use turnwise::{
-    EventKind, Failure, Outcome, SteerOutcome, Turn,
+    Failure, Outcome, SteerOutcome, Turn,
     testkit::{Step, Testbed, script},
 };
 
@@ -57,13 +57,14 @@ async fn several_steers_that_miss_their_turn_are_each_seen_once() {
 #[tokio::test]
 async fn a_cancel_takes_steers_back_and_leaves_the_news_of_a_task() {
     let bed = bed();
-    let mut chat = Chat::open(request(&bed).allow("Bash")).await;
-    let waiting = json!({ "command": "until [ -e go ]; do sleep 0.05; done", "run_in_background": true });
+    let chat = Chat::open(request(&bed).allow("Bash")).await;
+    assert!(bed.command("mkfifo").arg("go").status().unwrap().success());
+    let waiting = json!({ "command": "echo $$ >pid; cat go", "run_in_background": true });
     chat.turn(script([Step::tool("Bash", waiting)])).await;
     let turn = held_turn(&bed, &chat, Step::say("Never.")).await;
     let steer = chat.session.steer(turn.id(), "lost heron");
     std::fs::write(bed.project().join("go"), "").unwrap();
-    chat.until(|kind| matches!(kind, EventKind::TaskEnd(_)).then_some(())).await;
+    crate::wait_until_gone(std::fs::read_to_string(bed.project().join("pid")).unwrap().trim().parse().unwrap());
     chat.session.cancel(turn.id()).await.unwrap();
 
     assert!(matches!(steer.await.unwrap(), SteerOutcome::Dropped));

@@ -4,7 +4,6 @@ use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{
     Headless,
-    answer_tool::ANSWER_TOOL,
     control::reply,
     control_lines::{HookInput, RequestHead},
     handshake::LONGEST_WAIT_SECONDS,
@@ -17,6 +16,9 @@ use crate::{
 
 /// The tools that can change the working directory, which only the input of a hook then tells.
 const MOVING_TOOLS: &str = "Bash|PowerShell|EnterWorktree|ExitWorktree";
+
+/// The tool that carries the answer of a session with a schema. No policy or hook of the host's is shown its calls.
+pub(super) const SCHEMA_TOOL: &str = "StructuredOutput";
 
 fn text_of(field: Option<&RawValue>) -> String {
     field.and_then(|text| json::parse(text.get().as_bytes()).ok()).unwrap_or_default()
@@ -36,8 +38,6 @@ impl Headless {
             let guard = json!({ "timeout": LONGEST_WAIT_SECONDS, "onFailure": "block" });
             declare(PreToolUse, guard.clone());
             declare(PreSkillShellCommand, guard);
-        } else if self.answer_tool.is_declared {
-            declare(PreToolUse, json!({ "matcher": ANSWER_TOOL }));
         }
         if self.host.after_tool.is_some() {
             declare(PostToolUse, patient.clone());
@@ -45,7 +45,7 @@ impl Headless {
         } else if self.host.policy.is_none() {
             declare(PostToolUse, json!({ "matcher": MOVING_TOOLS }));
         }
-        if self.host.at_stop.is_some() || self.answer_tool.is_declared {
+        if self.has_stop_hook {
             declare(Stop, patient);
         }
         hooks
@@ -66,7 +66,7 @@ impl Headless {
                 self.before_tool(key, event, &hook, effects)?;
             }
             Ok(event @ (CallbackEvent::PostToolUse | CallbackEvent::PostToolUseFailure))
-                if self.host.after_tool.is_some() && !self.is_for_the_answer(&hook.tool_name) =>
+                if self.host.after_tool.is_some() && hook.tool_name != SCHEMA_TOOL =>
             {
                 self.after_tool(key, event, &hook, effects)?;
             }
@@ -74,11 +74,6 @@ impl Headless {
             _ => reply(key, json!({}), effects),
         }
         Ok(())
-    }
-
-    /// Whether the tool only carries a structured answer. No policy or hook of the host's is shown such a call.
-    pub(super) fn is_for_the_answer(&self, tool: &str) -> bool {
-        tool == "StructuredOutput" || (tool == ANSWER_TOOL && self.answer_tool.is_declared)
     }
 
     /// The call that a hook is about.
@@ -108,12 +103,10 @@ impl Headless {
     }
 
     fn at_stop(&mut self, key: &str, hook: &HookInput<'_>, effects: &mut Effects) {
-        let mut answer = text_of(hook.last_assistant_message);
-        if let Some(owed) = self.turn.as_mut().and_then(|turn| turn.owed_answer.as_mut()) {
-            if let Some(reminder) = owed.check_at_stop(&answer) {
-                return reply(key, go_on(reminder), effects);
-            }
-            answer = owed.given.as_ref().map_or(answer, Value::to_string);
+        let answer = text_of(hook.last_assistant_message);
+        let owed = self.turn.as_mut().and_then(|turn| turn.owed_answer.as_mut());
+        if let Some(objection) = owed.and_then(|owed| owed.objection_to(&answer)) {
+            return reply(key, go_on(&objection), effects);
         }
         match self.host.at_stop {
             Some(_) => self.call_host(key, CallbackEvent::Stop, Hook::Stop(Stopping::new(answer)), None, effects),
@@ -133,12 +126,7 @@ impl Headless {
         };
         let output = match (event, text) {
             (_, None) => json!({}),
-            (CallbackEvent::Stop, Some(reason)) => {
-                if let Some(owed) = self.turn.as_mut().and_then(|turn| turn.owed_answer.as_mut()) {
-                    owed.given = None;
-                }
-                go_on(&reason)
-            }
+            (CallbackEvent::Stop, Some(reason)) => go_on(&reason),
             (event, Some(context)) => {
                 json!({ "hookSpecificOutput": { "hookEventName": event.as_ref(), "additionalContext": context } })
             }

@@ -21,7 +21,6 @@ pub(super) struct ControlRequest<'a> {
 pub(super) struct RequestHead<'a> {
     pub(super) subtype: &'a str,
     pub(super) input: Option<&'a RawValue>,
-    pub(super) server_name: &'a str,
     pub(super) message: Option<&'a RawValue>,
 }
 

@@ -6,7 +6,7 @@ use super::{
     Headless,
     control::{Purpose, send},
     control_lines::{Answer, ResponseBody},
-    host_tools::{ANSWER_SERVER, HOST_SERVER},
+    host_tools::{HOST_SERVER, name_is_taken},
     line::McpStatus,
 };
 use crate::{
@@ -25,7 +25,7 @@ impl Headless {
         send(&json!({ "type": "control_request", "request_id": INITIALIZE, "request": self.declaration() }), effects);
     }
 
-    /// The `initialize` request. A later one replaces the hooks, and adds any new server.
+    /// The `initialize` request. A later one replaces the hooks.
     pub(super) fn declaration(&self) -> Value {
         let mut request = json!({
             "subtype": INITIALIZE,
@@ -34,26 +34,12 @@ impl Headless {
             "forwardSubagentText": true,
             "hooks": self.declared_hooks(),
         });
-        let servers = self.own_servers();
-        for server in &servers {
-            request["sdkMcpServerConfigs"][server] =
+        if !self.host.tools.is_empty() {
+            request["sdkMcpServers"] = json!([HOST_SERVER]);
+            request["sdkMcpServerConfigs"][HOST_SERVER] =
                 json!({ "timeout": LONGEST_WAIT_SECONDS * 1000, "disableAutoBackground": true });
         }
-        if !servers.is_empty() {
-            request["sdkMcpServers"] = json!(servers);
-        }
         request
-    }
-
-    fn own_servers(&self) -> Vec<&'static str> {
-        let mut servers = Vec::new();
-        if !self.host.tools.is_empty() {
-            servers.push(HOST_SERVER);
-        }
-        if self.answer_tool.is_declared {
-            servers.push(ANSWER_SERVER);
-        }
-        servers
     }
 
     pub(super) fn initialized(&mut self, answer: Answer, effects: &mut Effects) {
@@ -114,14 +100,11 @@ impl Headless {
 
     /// Claude would mix the tools of two servers that have one name.
     pub(super) fn check_server_names(&self, servers: &[McpStatus]) -> Result<(), Fault> {
-        let own = self.own_servers();
-        let Some(other) = servers.iter().find(|server| own.contains(&server.name.as_str()) && server.source != "sdk")
-        else {
-            return Ok(());
-        };
-        let McpStatus { name, source, .. } = other;
-        let message = format!("the MCP server '{name}' ({source}) has the name of the host's own server; rename it");
-        Err(Fault::new(ErrorCode::BadOptions, message))
+        let other = servers.iter().find(|server| server.name == HOST_SERVER && server.source != "sdk");
+        match other.filter(|_| !self.host.tools.is_empty()) {
+            Some(server) => Err(name_is_taken(&server.source)),
+            None => Ok(()),
+        }
     }
 
     fn report_ready(&mut self, effects: &mut Effects) {

@@ -1,4 +1,4 @@
-//! The MCP servers that we play over the control channel: one for the host's tools, and one for a turn's answer.
+//! The host's tools, as an MCP server that we play over the control channel.
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -6,11 +6,10 @@ use serde_json::{Value, json, value::RawValue};
 use super::{Headless, control::reply, control_lines::RequestHead};
 use crate::{
     dialects::Effects,
-    messages::{HostCall, HostRequest, Observation, ToolOutput, json},
+    messages::{ErrorCode, Fault, HostCall, HostRequest, Observation, ToolOutput, ToolSpec, json},
 };
 
 pub(in crate::dialects::claude) const HOST_SERVER: &str = "host";
-pub(super) const ANSWER_SERVER: &str = "turnwise";
 /// The most that Claude lets a tool ask for. It saves a longer result to a file, and gives the model the path.
 const LONGEST_INLINE_RESULT: usize = 500_000;
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -47,12 +46,20 @@ pub(super) fn full_name(tool: &str) -> String {
     format!("mcp__{HOST_SERVER}__{tool}")
 }
 
+/// The refusal of another server with our server's name, which is configured in this place.
+pub(in crate::dialects::claude) fn name_is_taken(source: &str) -> Fault {
+    let message = format!(
+        "the MCP server '{HOST_SERVER}' ({source}) has the name under which Claude gets the host's tools; rename it"
+    );
+    Fault::new(ErrorCode::BadOptions, message)
+}
+
 /// A tool as `tools/list` describes it.
-pub(super) fn definition(name: &str, description: &str, schema: &Value) -> Value {
+fn definition(tool: &ToolSpec) -> Value {
     json!({
-        "name": name,
-        "description": description,
-        "inputSchema": schema,
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": tool.input_schema,
         // Claude runs only such tools at the same time.
         "annotations": { "readOnlyHint": true },
         "_meta": { "anthropic/alwaysLoad": true, "anthropic/maxResultSizeChars": LONGEST_INLINE_RESULT },
@@ -60,7 +67,7 @@ pub(super) fn definition(name: &str, description: &str, schema: &Value) -> Value
 }
 
 /// A tool's output as the result of `tools/call`.
-pub(super) fn call_result(ToolOutput { text, images, is_error }: ToolOutput) -> Value {
+fn call_result(ToolOutput { text, images, is_error }: ToolOutput) -> Value {
     let mut blocks = Vec::new();
     // The model's API refuses an empty block of text.
     if !text.is_empty() {
@@ -90,40 +97,29 @@ impl Headless {
         effects: &mut Effects,
     ) -> serde_json::Result<()> {
         let McpMessage { id, method, params } = serde_json::from_str(head.message.map_or("{}", RawValue::get))?;
-        let is_the_hosts = head.server_name == HOST_SERVER;
         match method {
             "initialize" => {
                 let result = json!({
                     "protocolVersion": params.protocol_version,
-                    "capabilities": { "tools": { "listChanged": true } },
-                    "serverInfo": { "name": head.server_name, "version": env!("CARGO_PKG_VERSION") },
+                    "capabilities": { "tools": {} },
+                    "serverInfo": { "name": HOST_SERVER, "version": env!("CARGO_PKG_VERSION") },
                 });
                 respond(key, &id, result, effects);
             }
-            "tools/list" if is_the_hosts => {
-                let tools = self.host.tools.iter();
-                let tools = tools.map(|tool| definition(&tool.name, &tool.description, &tool.input_schema));
-                respond(key, &id, json!({ "tools": Vec::from_iter(tools) }), effects);
-            }
             "tools/list" => {
-                respond(key, &id, json!({ "tools": self.answer_tool.list() }), effects);
-                self.send_prompt(effects);
+                let tools = Vec::from_iter(self.host.tools.iter().map(definition));
+                respond(key, &id, json!({ "tools": tools }), effects);
             }
             "tools/call" => {
                 let input = params.arguments.map_or_else(|| Ok(json!({})), json::whole)?;
                 let tool_use_id = params.meta.tool_use_id;
                 let task = tool_use_id.as_ref().and_then(|id| self.subagent_calls.get(id).cloned());
-                if is_the_hosts {
-                    let request = HostRequest::Tool { name: params.name, input, tool_use_id };
-                    self.host_tool_calls.insert(key.to_owned(), id);
-                    effects
-                        .observe(Observation::HostCalled(Box::new(HostCall { task, ..HostCall::new(key, request) })));
-                } else {
-                    respond(key, &id, self.answer_given(input, task.is_some()), effects);
-                }
+                let request = HostRequest::Tool { name: params.name, input, tool_use_id };
+                self.host_tool_calls.insert(key.to_owned(), id);
+                effects.observe(Observation::HostCalled(Box::new(HostCall { task, ..HostCall::new(key, request) })));
             }
             "notifications/cancelled" => {
-                let is_cancelled = |_: &String, id: &mut Value| is_the_hosts && *id == params.request_id;
+                let is_cancelled = |_: &String, id: &mut Value| *id == params.request_id;
                 for (call, id) in self.host_tool_calls.extract_if(is_cancelled) {
                     // The control request that carried the call still waits for its reply.
                     respond(&call, &id, call_result(ToolOutput::error("The tool was cancelled.")), effects);

@@ -79,6 +79,8 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         key_is_static: site.credential.is_some(),
         has_session_schema: options.schema.is_some(),
         began_in_auto_mode: !common.settings.contains_key("useAutoModeDuringPlan"),
+        // Declaring it later would fail the calls that wait in our other hooks.
+        has_stop_hook: options.host.has_policy_or_hook(),
         host: options.host.clone(),
         schedule: std::mem::take(&mut common.conversation.schedule),
         ..Headless::default()

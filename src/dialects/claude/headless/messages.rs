@@ -16,7 +16,7 @@ use crate::{
             tools::{Caller, Evidence},
         },
     },
-    messages::{Content, Observation, TaskId, ToolAction, ToolResult, ToolUse},
+    messages::{Content, Observation, TaskId, ToolResult, ToolUse},
 };
 
 /// The subagent that has written a line.
@@ -75,9 +75,6 @@ impl Headless {
 
     pub(super) fn report_call(&mut self, mut call: ToolUse, subagent: Option<Subagent>, effects: &mut Effects) {
         self.tools.describe_call(&mut call, if subagent.is_some() { Caller::Subagent } else { Caller::Conversation });
-        if self.is_for_the_answer(&call.tool) {
-            call.action = ToolAction::Other;
-        }
         self.tasks.called(&call);
         if let Some(subagent) = &subagent {
             self.subagent_calls.insert(call.tool_use_id.clone(), subagent.task.clone());

@@ -3,7 +3,6 @@
 //! Results are not one to a message. A task's ending starts a turn of Claude's own, and a message can be folded
 //! into a running turn, so turns are tied to prompts by uuid.
 
-mod answer_tool;
 mod approvals;
 mod callbacks;
 mod configure;
@@ -27,6 +26,7 @@ mod steers;
 mod system;
 mod tasks;
 mod turn;
+mod turn_schema;
 mod values;
 
 use std::{
@@ -38,7 +38,6 @@ use std::{
 use serde_json::{Value, json};
 
 use self::{
-    answer_tool::AnswerTool,
     approvals::AskedCall,
     configure::Change,
     control::Purpose,
@@ -55,7 +54,10 @@ use self::{
     turn::HeadlessTurn,
     values::{CallbackEvent, LimitStatus},
 };
-pub(super) use self::{host_tools::HOST_SERVER, launch::plan};
+pub(super) use self::{
+    host_tools::{HOST_SERVER, name_is_taken},
+    launch::plan,
+};
 use super::{launch::startup_failure, schedule::Schedule, tools::Tools};
 use crate::{
     dialects::{Dialect, Effects, Exit, Input, pending_requests::PendingRequests},
@@ -103,7 +105,8 @@ struct Headless {
     subagent_calls: HashMap<String, TaskId>,
     policy: Policy,
     rewrites: Rewrites,
-    answer_tool: AnswerTool,
+    /// Whether our hook at the stop is declared, which a turn's schema needs.
+    has_stop_hook: bool,
     change: Option<Change>,
     /// Each turn lists them again, and the client is told once.
     failed_servers: HashSet<String>,
@@ -129,7 +132,6 @@ impl Dialect for Headless {
         if self.is_ready && self.turn.is_none() {
             self.hooks.count(&mut self.tasks, effects);
         }
-        self.update_answer_tool(effects);
         self.report_busy(effects);
     }
 

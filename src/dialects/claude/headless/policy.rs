@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{
-    Headless, answer_tool::ANSWER_TOOL, control::reply, control_lines::HookInput, line::HookLine, messages::Subagent,
+    Headless, callbacks::SCHEMA_TOOL, control::reply, control_lines::HookInput, line::HookLine, messages::Subagent,
     rewrites::rewrite_in, values::CallbackEvent,
 };
 use crate::{
@@ -77,7 +77,7 @@ impl Headless {
             None => false,
             // A person need not approve of being asked a question.
             Some(Handler::Client) if tool == QUESTION_TOOL => false,
-            Some(_) => !self.is_for_the_answer(tool),
+            Some(_) => tool != SCHEMA_TOOL,
         }
     }
 
@@ -123,8 +123,7 @@ impl Headless {
     ) -> serde_json::Result<()> {
         let other_hooks = self.rewrites.take_hooks_before(&hook.tool_name);
         if !self.is_judged(&hook.tool_name) {
-            let allowance = hook_output(event, json!({ "permissionDecision": "allow" }));
-            reply(key, if hook.tool_name == ANSWER_TOOL { allowance } else { json!({}) }, effects);
+            reply(key, json!({}), effects);
             return Ok(());
         }
         let mut judgement = Judgement {

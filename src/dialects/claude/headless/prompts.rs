@@ -3,11 +3,16 @@
 use serde_json::{Value, json};
 
 use super::{
-    Headless, answer_tool::OwedAnswer, control::send, line::Lifecycle, turn::HeadlessTurn, values::LifecycleState,
+    Headless,
+    control::{Purpose, send},
+    line::Lifecycle,
+    turn::HeadlessTurn,
+    turn_schema::OwedAnswer,
+    values::LifecycleState,
 };
 use crate::{
     dialects::{Effects, claude::schedule::WakeSource},
-    messages::{Basis, Ending, Failure, Image, Observation, Prompt, Schema, Ticket},
+    messages::{Basis, Ending, Failure, Image, Observation, Prompt, Ticket},
 };
 
 /// A message of ours that Claude has not started on.
@@ -15,9 +20,11 @@ use crate::{
 pub(super) struct SentPrompt {
     ticket: Ticket,
     pub(super) uuid: String,
-    pub(super) schema: Option<Box<Schema>>,
-    /// Its line, while it waits for Claude to learn which tools the turn has.
-    unsent: Option<Value>,
+    owed_answer: Option<OwedAnswer>,
+}
+
+fn image_block(image: &Image) -> Value {
+    json!({ "type": "image", "source": { "type": "base64", "media_type": image.media_type(), "data": image.base64() } })
 }
 
 /// Takes a message out of Claude's queue, if it is still there.
@@ -35,26 +42,20 @@ impl Headless {
             let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, why);
             return effects.observe(Observation::PromptRefused(ticket, ending));
         }
-        let uuid = uuid::Uuid::new_v4().to_string();
-        let unsent = Some(self.user_message(&uuid, text, &images));
-        self.prompt = Some(SentPrompt { ticket, uuid, schema, unsent });
-        self.update_answer_tool(effects);
-        self.send_prompt(effects);
-    }
-
-    /// Writes the delivered prompt, unless it must still wait.
-    pub(super) fn send_prompt(&mut self, effects: &mut Effects) {
-        if !self.answer_tool.is_stale
-            && let Some(message) = self.prompt.as_mut().and_then(|prompt| prompt.unsent.take())
-        {
-            send(&message, effects);
+        if schema.is_some() && !self.has_stop_hook {
+            self.has_stop_hook = true;
+            self.request(Purpose::Order, self.declaration(), effects);
         }
+        let owed_answer = schema.map(OwedAnswer::new);
+        let mut attachments = Vec::from_iter(images.iter().map(image_block));
+        attachments.extend(owed_answer.iter().map(|owed| json!({ "type": "text", "text": owed.instruction() })));
+        let uuid = uuid::Uuid::new_v4().to_string();
+        send(&self.user_message(&uuid, text, attachments), effects);
+        self.prompt = Some(SentPrompt { ticket, uuid, owed_answer });
     }
 
-    pub(super) fn user_message(&self, uuid: &str, text: String, images: &[Image]) -> Value {
-        let source =
-            |image: &Image| json!({ "type": "base64", "media_type": image.media_type(), "data": image.base64() });
-        let mut blocks = Vec::from_iter(images.iter().map(|image| json!({ "type": "image", "source": source(image) })));
+    /// A message whose text follows these blocks.
+    pub(super) fn user_message(&self, uuid: &str, text: String, mut blocks: Vec<Value>) -> Value {
         let content = if blocks.is_empty() {
             Value::String(text)
         } else {
@@ -70,7 +71,6 @@ impl Headless {
 
     pub(super) fn withdraw(&mut self, effects: &mut Effects) {
         match self.prompt.take() {
-            Some(SentPrompt { unsent: Some(_), .. }) => {}
             Some(SentPrompt { uuid, .. }) => {
                 cancel_message(&uuid, effects);
                 self.withdrawn.insert(uuid);
@@ -91,9 +91,9 @@ impl Headless {
     }
 
     pub(super) fn accept(&mut self, effects: &mut Effects) {
-        if let Some(SentPrompt { ticket, uuid, schema, .. }) = self.prompt.take() {
+        if let Some(SentPrompt { ticket, uuid, owed_answer }) = self.prompt.take() {
             let mut turn = HeadlessTurn::of(uuid, self.turn.take());
-            turn.owed_answer = schema.map(OwedAnswer::new);
+            turn.owed_answer = owed_answer;
             self.turn = Some(turn);
             effects.observe(Observation::PromptAccepted(ticket));
             effects.end_moment();

@@ -23,7 +23,7 @@ impl Headless {
         };
         let uuid = uuid::Uuid::new_v4().to_string();
         turn.steers.push(uuid.clone());
-        send(&self.user_message(&uuid, text, &[]), effects);
+        send(&self.user_message(&uuid, text, Vec::new()), effects);
         self.steers.push(SentSteer { ticket, uuid });
     }
 

@@ -1,8 +1,8 @@
 //! One running turn, and what its `result` means.
 
 use super::{
-    answer_tool::OwedAnswer,
     result_line::ResultLine,
+    turn_schema::{OwedAnswer, with_structured_answer},
     values::{ResultSubtype, TerminalReason},
 };
 use crate::{
@@ -81,7 +81,9 @@ impl HeadlessTurn {
             effects.observe(Observation::Context(ContextUse::new(context.used, summary.context_limit(&self.model))));
         }
         let answer = std::mem::take(&mut self.answer);
-        effects.observe(Observation::TurnEnded(answer.complete(self.ending(summary))));
+        let has_own_schema = self.owed_answer.is_some();
+        let ending = answer.complete(self.ending(summary));
+        effects.observe(Observation::TurnEnded(if has_own_schema { with_structured_answer(ending) } else { ending }));
     }
 
     /// A success needs the subtype, the terminal reason, `is_error` and the model's stop reason all to agree.
@@ -218,10 +220,9 @@ impl HeadlessTurn {
                 return Ending::failed(RESULT, Failure::Api, format!("the model did not finish its answer ({word})"));
             }
         }
-        match (self.unmet_goal, self.owed_answer.and_then(|owed| owed.given)) {
-            (Some(why), _) => Ending::failed(RESULT, Failure::Halted, why).answer(summary.result),
-            (None, Some(given)) => Ending::success(RESULT).answer(Some(given.to_string())).structured(Some(given)),
-            (None, None) => Ending::success(RESULT).answer(summary.result).structured(summary.structured_output),
+        match self.unmet_goal {
+            Some(why) => Ending::failed(RESULT, Failure::Halted, why).answer(summary.result),
+            None => Ending::success(RESULT).answer(summary.result).structured(summary.structured_output),
         }
     }
 }

@@ -233,7 +233,7 @@ impl<'a> Entry<'a> {
         if self.kind != EntryKind::User || is_described || is_generated || self.message.content.0.is_empty() {
             return;
         }
-        let text = self.message.content.first_text().trim_start();
+        let text = self.message.content.prompt_text().trim_start();
         if text.starts_with("<task-notification>") {
             self.origin = Some(Origin::TaskNotification);
         } else if !CLAUDES_OWN_OPENINGS.iter().any(|opening| text.starts_with(opening)) {

@@ -141,7 +141,7 @@ pub(super) fn typed_prompt(line: &[u8]) -> Option<String> {
     let typed = |mut entry: Entry<'_>| {
         entry.infer_origin();
         let is_typed = entry.is_prompt() && !entry.is_sidechain && matches!(entry.origin, None | Some(Origin::Human));
-        (is_typed && !entry.queue_transcript_only).then(|| entry.message.content.first_text().to_owned())
+        (is_typed && !entry.queue_transcript_only).then(|| entry.message.content.prompt_text().to_owned())
     };
     json::read(line, |line| Entry::parse(line).map(typed)).ok()?
 }
