@@ -5,6 +5,7 @@ mod claude;
 mod claude_control;
 mod codex;
 mod confinement;
+mod control;
 mod echo;
 mod faults;
 mod helpers;
@@ -18,6 +19,7 @@ mod planning;
 mod pool;
 mod runs;
 mod schema;
+mod setup;
 mod spans;
 mod vocabulary;
 

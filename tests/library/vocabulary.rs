@@ -1,41 +1,19 @@
 //! One host shows and judges the work of all four dialects, and reads no vendor JSON.
 //!
-//! Only the set-up knows the vendors: it scripts the model, and states what each dialect is able to tell.
+//! Only the set-up knows the vendors, and [`Tells`] states what each dialect is able to tell.
 
 use std::{
     fs,
-    path::Path,
     time::{Duration, UNIX_EPOCH},
 };
 
-use serde_json::json;
 use turnwise::{
-    Approval, Claude, Codex, Driver, Event, EventKind, ForRun, Progress, Reply, Request, Sandbox, ToolAction,
-    ToolStatus, TurnEnd,
-    dialects::Provider,
-    env::Environment,
+    Approval, Claude, Codex, Event, EventKind, Progress, Reply, ToolAction, ToolStatus, TurnEnd,
     messages::{Feature, FileChange, PlanItem, PlanStatus, TaskContent, ToolResult, ToolUse},
-    testkit::{Cli, Step, Testbed, script},
+    testkit::{Step, script},
 };
 
-/// A real agent in a testbed.
-struct Setup {
-    bed: Testbed,
-    driver: Driver,
-    tools: ModelTools,
-    tells: Tells,
-    adjust: fn(Request<ForRun>) -> Request<ForRun>,
-}
-
-/// The steps by which the scripted model uses this agent's tools.
-struct ModelTools {
-    command: fn(&str) -> Step,
-    command_that_needs_approval: fn(&str) -> Step,
-    /// Replaces the line `old` of a file by `new`.
-    edit: fn(&Path) -> Vec<Step>,
-    delegate: fn(&str) -> Step,
-    plan: fn(&str) -> Step,
-}
+use crate::setup::{ModelTools, Setup};
 
 /// The rows of the table in `docs/vocabulary.md` in which the dialects differ.
 #[derive(Clone, Copy)]
@@ -46,49 +24,6 @@ struct Tells {
 }
 
 const EVERYTHING: Tells = Tells { hunks: true, subagents_work: true, context: true };
-
-fn claude(provider: impl Provider) -> Setup {
-    let bed = Testbed::new().unwrap().with_cli(Cli::Claude).unwrap();
-    let mut env = Environment::from_iter(bed.env());
-    env.set("CLAUDE_CODE_ENABLE_TODO_TOOLS", "1");
-    let bash = |command: &str| Step::tool("Bash", json!({"command": command}));
-    let tools = ModelTools {
-        command: bash,
-        command_that_needs_approval: bash,
-        edit: |file| {
-            let edit = json!({"file_path": file, "old_string": "old", "new_string": "new"});
-            vec![Step::tool("Read", json!({"file_path": file})), Step::tool("Edit", edit)]
-        },
-        delegate: |work| Step::tool("Agent", json!({"description": "help", "prompt": work})),
-        plan: |text| Step::tool("TaskCreate", json!({"subject": text, "description": text})),
-    };
-    let driver = Driver::with_environment(provider, env).unwrap();
-    Setup { bed, driver, tools, tells: EVERYTHING, adjust: |run| run }
-}
-
-fn codex(provider: impl Provider, tells: Tells) -> Setup {
-    let bed = Testbed::new().unwrap().with_cli(Cli::Codex).unwrap();
-    let settings = bed.home().join(".codex/config.toml");
-    let own = "tools.update_plan.enabled = true\nsandbox_workspace_write.exclude_slash_tmp = true\n";
-    fs::write(&settings, own.to_owned() + &fs::read_to_string(&settings).unwrap()).unwrap();
-    let tools = ModelTools {
-        command: |command| Step::tool("exec_command", json!({"cmd": command})),
-        command_that_needs_approval: |command| {
-            let input = json!({"cmd": command, "sandbox_permissions": "require_escalated", "justification": "why not"});
-            Step::tool("exec_command", input)
-        },
-        edit: |file| {
-            let patch =
-                format!("*** Begin Patch\n*** Update File: {}\n@@\n-old\n+new\n*** End Patch\n", file.display());
-            vec![Step::tool("apply_patch", json!(patch))]
-        },
-        delegate: |work| Step::default().and_namespaced_tool("multi_agent_v1", "spawn_agent", json!({"message": work})),
-        plan: |text| Step::tool("update_plan", json!({"plan": [{"step": text, "status": "pending"}]})),
-    };
-    let driver = bed.driver(provider).unwrap();
-    // Only this model gives its subagent a task that the scripted model can read.
-    Setup { bed, driver, tools, tells, adjust: |run| run.model("gpt-5.5").sandbox(Sandbox::WorkspaceWrite) }
-}
 
 /// What the host has learnt from one run.
 #[derive(Debug, Default)]
@@ -149,7 +84,7 @@ impl Setup {
     }
 
     async fn host(&self, steps: Vec<Step>) -> View {
-        let mut request = (self.adjust)(self.driver.run(script(steps)).cwd(self.bed.project()));
+        let mut request = self.run(script(steps));
         if self.can_ask() {
             request = request.take_input();
         }
@@ -203,7 +138,7 @@ async fn the_host_follows_commands(setup: &Setup) {
     assert_eq!(asked_about, setup.can_ask().then_some(Some(&denied.tool_use_id)));
 }
 
-async fn the_host_follows_a_planned_edit(setup: &Setup) {
+async fn the_host_follows_a_planned_edit(setup: &Setup, tells: Tells) {
     let file = setup.bed.project().join("notes.txt");
     fs::write(&file, "old\nsame\n").unwrap();
     let mut steps = vec![(setup.tools.plan)("Edit the notes")];
@@ -216,54 +151,54 @@ async fn the_host_follows_a_planned_edit(setup: &Setup) {
     let [diff] = &edit.diffs[..] else { panic!("{edit:?}") };
     assert_eq!(diff.path, file);
     assert_eq!(diff.change, FileChange::Modified);
-    assert_eq!(diff.diff, if setup.tells.hunks { "@@ -1,2 +1,2 @@\n-old\n+new\n same\n" } else { "" });
+    assert_eq!(diff.diff, if tells.hunks { "@@ -1,2 +1,2 @@\n-old\n+new\n same\n" } else { "" });
 
     let end = &view.ends[0];
     assert_eq!(end.changed_files, [file]);
     assert_eq!(end.answer.as_deref(), Some("Edited."));
     // An agent may or may not count its last reply.
     let is_about_right = end.context.map(|context| (700..=700 + Step::OUTPUT_TOKENS).contains(&context.used));
-    assert_eq!(is_about_right, setup.tells.context.then_some(true), "{:?}", end.context);
+    assert_eq!(is_about_right, tells.context.then_some(true), "{:?}", end.context);
 }
 
-async fn the_host_follows_a_subagent(setup: &Setup) {
+async fn the_host_follows_a_subagent(setup: &Setup, tells: Tells) {
     let work = script([(setup.tools.command)("echo helped")]);
     let view = setup.host(vec![(setup.tools.delegate)(&work)]).await;
     assert_eq!(view.result_of(&ToolAction::Subagent).status, ToolStatus::Completed);
     assert_eq!(view.calls.len(), 1, "a subagent's call is not the turn's own");
 
     let action = view.subagents_calls.first().map(|call| call.action.clone());
-    assert_eq!(action, setup.tells.subagents_work.then(|| running("echo helped")));
+    assert_eq!(action, tells.subagents_work.then(|| running("echo helped")));
     let output = view.subagents_results.first().map(|result| result.output().trim_end());
-    assert_eq!(output, setup.tells.subagents_work.then_some("helped"));
+    assert_eq!(output, tells.subagents_work.then_some("helped"));
 }
 
-async fn one_host_follows_everything(setup: Setup) {
+async fn one_host_follows_everything(setup: Setup, tells: Tells) {
     for delay in [Duration::ZERO, Duration::from_millis(250)] {
         setup.bed.model().set_delay(delay);
         the_host_follows_commands(&setup).await;
-        the_host_follows_a_planned_edit(&setup).await;
-        the_host_follows_a_subagent(&setup).await;
+        the_host_follows_a_planned_edit(&setup, tells).await;
+        the_host_follows_a_subagent(&setup, tells).await;
     }
 }
 
 #[tokio::test]
 async fn claude_headless() {
-    one_host_follows_everything(claude(Claude::on_path())).await;
+    one_host_follows_everything(Setup::claude(Claude::on_path()), EVERYTHING).await;
 }
 
 #[tokio::test]
 async fn claude_tui() {
-    one_host_follows_everything(claude(Claude::on_path().tui())).await;
+    one_host_follows_everything(Setup::claude(Claude::on_path().tui()), EVERYTHING).await;
 }
 
 #[tokio::test]
 async fn codex_app_server() {
-    one_host_follows_everything(codex(Codex::on_path(), EVERYTHING)).await;
+    one_host_follows_everything(Setup::codex(Codex::on_path()), EVERYTHING).await;
 }
 
 #[tokio::test]
 async fn codex_exec() {
     let tells = Tells { hunks: false, subagents_work: false, context: false };
-    one_host_follows_everything(codex(Codex::on_path().exec(), tells)).await;
+    one_host_follows_everything(Setup::codex(Codex::on_path().exec()), tells).await;
 }
