@@ -1,4 +1,4 @@
-//! Random prompts, cancels, answers, slow reads and signals, with every turn held to the three promises.
+//! Random prompts, cancels, steers, answers, calls to the host, slow reads and signals, with every turn held to the three promises.
 //!
 //! `CHAOS_TURNS` is the number of turns on each agent, and `CHAOS_SEED` the seed. The seed fixes the choices, and
 //! the agents' own timing still varies.
@@ -8,14 +8,16 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 use turnwise::{
-    Claude, Codex, CodexExec, Driver, Event, EventKind, Events, Fault, Outcome, Reply, Session, Shutdown,
+    Claude, Codex, CodexExec, Driver, Event, EventKind, Events, Fault, Feature, Outcome, PolicyDecision, Reply,
+    Session, Shutdown,
     dialects::{Options, Plan, Provider, Site},
-    messages::{TurnId, TurnKind},
+    messages::{Command, TurnId, TurnKind},
     testkit::{Cli, Step, Testbed, script},
 };
 
@@ -39,6 +41,7 @@ enum Work {
     Answer,
     Stream,
     Approval,
+    HostCall,
     Background,
     ApiError,
 }
@@ -46,6 +49,7 @@ enum Work {
 #[derive(Clone, Copy, Debug)]
 enum Mischief {
     Cancel,
+    Steer,
     StopReading,
     Pause,
     Freeze,
@@ -60,6 +64,7 @@ struct Chaos {
     /// What happened, for the report.
     tally: BTreeMap<String, usize>,
     turns: usize,
+    steers: usize,
 }
 
 /// One session's record.
@@ -70,10 +75,27 @@ struct Record {
     open: Vec<TurnId>,
     allowed: HashSet<String>,
     cancelled: HashSet<TurnId>,
+    /// The mark in each accepted steer.
+    steers: Vec<String>,
+    /// How many requests the model had had before this session.
+    earlier_requests: usize,
     was_signalled: bool,
 }
 
-fn setting(name: &str, default: u64) -> u64 {
+/// The arguments of the host's tool, which say how it behaves.
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Errand {
+    takes_ms: u64,
+    panics: bool,
+}
+
+async fn run_errand(errand: Errand) -> &'static str {
+    sleep(Duration::from_millis(errand.takes_ms)).await;
+    assert!(!errand.panics, "as scripted");
+    "done"
+}
+
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
@@ -116,7 +138,11 @@ impl Chaos {
             Agent::Fake => Ok(parrot(&bed)),
         };
         let random = StdRng::seed_from_u64(setting("CHAOS_SEED", 7501) + agent as u64);
-        Self { agent, driver: driver.unwrap(), bed, random, tally: BTreeMap::new(), turns: 0 }
+        Self { agent, driver: driver.unwrap(), bed, random, tally: BTreeMap::new(), turns: 0, steers: 0 }
+    }
+
+    fn has(&self, feature: Feature) -> bool {
+        self.driver.provider().features().contains(feature)
     }
 
     fn moment(&mut self, longest_ms: u64) -> Duration {
@@ -131,8 +157,11 @@ impl Chaos {
         if self.agent == Agent::Fake {
             return (mark.clone(), (mark, Answer));
         }
-        let work =
-            *[Answer, Answer, Stream, Approval, Approval, Background, ApiError].choose(&mut self.random).unwrap();
+        let mut choices = vec![Answer, Answer, Stream, Approval, Approval, Background, ApiError];
+        if self.has(Feature::HostTools) {
+            choices.extend([HostCall, HostCall]);
+        }
+        let work = *choices.choose(&mut self.random).unwrap();
         let (touch, is_claude) =
             (format!("touch {mark}"), matches!(self.agent, Agent::ClaudeHeadless | Agent::ClaudeTui));
         let first = match (work, is_claude) {
@@ -142,6 +171,10 @@ impl Chaos {
             (Approval, false) => {
                 let input = json!({"cmd": touch, "sandbox_permissions": "require_escalated", "justification": "chaos"});
                 Some(Step::tool("exec_command", input))
+            }
+            (HostCall, _) => {
+                let input = json!({"takes_ms": self.random.gen_range(0..400), "panics": self.random.gen_ratio(1, 5)});
+                Some(Step::tool(if is_claude { "mcp__host__errand" } else { "errand" }, input))
             }
             (Background, true) => Some(Step::tool("Bash", json!({"command": "sleep 0.3", "run_in_background": true}))),
             (Background, false) => Some(Step::tool("exec_command", json!({"cmd": "sleep 0.5", "yield_time_ms": 250}))),
@@ -153,16 +186,23 @@ impl Chaos {
 
     async fn open(&mut self, record: &mut Record) -> (Session, Events) {
         let mut options = Options::default();
-        let features = self.driver.provider().features();
         options.cwd = Some(self.bed.project());
-        options.takes_input = features.contains(turnwise::Feature::InputRequests);
-        options.deltas = features.contains(turnwise::Feature::Deltas) && self.random.r#gen();
+        options.takes_input = self.has(Feature::InputRequests);
+        options.deltas = self.has(Feature::Deltas) && self.random.r#gen();
         // Long enough for a busy machine, and short enough to wait out for a frozen agent.
         let (timeouts, patience) = (&mut options.timeouts, Duration::from_secs(10));
         (timeouts.stall, timeouts.unmatched, timeouts.confirmation) = (patience, patience, patience);
         (timeouts.turn, timeouts.startup) = (Some(2 * patience), 3 * patience);
         let first = self.prompt();
-        let (session, events) = self.driver.session().options(options).start().await.unwrap();
+        let mut request = self.driver.session().options(options);
+        if self.has(Feature::HostTools) {
+            request = request.tool("errand", "Runs an errand.", run_errand);
+        }
+        if self.has(Feature::Policy) && self.random.r#gen() {
+            let thinking = self.moment(100);
+            request = request.policy(move |_| sleep(thinking).map(|()| PolicyDecision::Defer));
+        }
+        let (session, events) = request.start().await.unwrap();
         record.submit(&session, first).await;
         (session, events)
     }
@@ -175,7 +215,8 @@ impl Chaos {
 
     async fn make_mischief(&mut self, session: &Session, record: &mut Record) {
         use Mischief::*;
-        let weights = [(Cancel, 100), (StopReading, 30), (Pause, 10), (Kill, 8), (Freeze, 1)];
+        let steer_weight = if self.has(Feature::Steer) { 100 } else { 0 };
+        let weights = [(Cancel, 100), (Steer, steer_weight), (StopReading, 30), (Pause, 10), (Kill, 8), (Freeze, 1)];
         let (mischief, _) = *weights.choose_weighted(&mut self.random, |(_, weight)| *weight).unwrap();
         *self.tally.entry(format!("{mischief:?}")).or_default() += 1;
         record.was_signalled |= matches!(mischief, Freeze | Kill);
@@ -184,6 +225,16 @@ impl Chaos {
                 if let Some(&turn) = record.open.choose(&mut self.random) {
                     record.cancelled.insert(turn);
                     _ = session.cancel(turn).await;
+                }
+            }
+            Steer => {
+                if let Some(&turn) = record.open.choose(&mut self.random) {
+                    self.steers += 1;
+                    let mark = format!("steer-{}-", self.steers);
+                    // The text has no script, so the model goes on with that of the turn.
+                    if session.send(Command::Steer { turn, text: mark.clone() }).await.is_ok() {
+                        record.steers.push(mark);
+                    }
                 }
             }
             StopReading => sleep(self.moment(400)).await,
@@ -201,7 +252,7 @@ impl Chaos {
     }
 
     async fn session(&mut self, last_turn: usize) {
-        let mut record = Record::default();
+        let mut record = Record { earlier_requests: self.bed.model().requests().len(), ..Record::default() };
         let (session, mut events) = self.open(&mut record).await;
         let last_turn = last_turn.min(self.turns + if self.agent == Agent::CodexExec { 0 } else { 30 });
         let (mut heard_at, mut next_mischief) = (Instant::now(), Instant::now() + self.moment(1500));
@@ -229,6 +280,13 @@ impl Chaos {
                 (EventKind::TurnStart { .. }, Some(turn)) if turn.kind == TurnKind::Unowned => {
                     record.open.push(turn.id)
                 }
+                (EventKind::Steered(steered), _) => {
+                    *self.tally.entry(format!("steers that ended as {:?}", steered.state)).or_default() += 1;
+                    record.open.extend(steered.as_turn.filter(|turn| !record.open.contains(turn)));
+                }
+                (EventKind::CallEnd { reason, .. }, _) => {
+                    *self.tally.entry(format!("calls that ended as {reason:?}")).or_default() += 1;
+                }
                 (EventKind::TurnEnd(_), Some(turn)) => record.open.retain(|open| *open != turn.id),
                 _ => {}
             }
@@ -253,6 +311,11 @@ impl Chaos {
         // Only a signal interrupts `codex exec`, and that ends its session.
         let may_fail = record.was_signalled || (self.agent == Agent::CodexExec && !record.cancelled.is_empty());
         assert!(may_fail || session.closed().await.is_ok(), "the session failed unprovoked:\n{}", story());
+        for request in self.bed.model().requests().iter().skip(record.earlier_requests) {
+            let body = request.body.to_string();
+            let repeated = record.steers.iter().find(|mark| body.matches(*mark).count() > 1);
+            assert_eq!(repeated, None, "the model saw a steer twice:\n{}", story());
+        }
         for (id, (mark, work)) in record.prompts.iter().filter(|_| events.len() > 1) {
             let own = || events.iter().filter(|event| event.turn.is_some_and(|turn| turn.id == *id));
             let texts = Vec::from_iter(
