@@ -1,5 +1,6 @@
 //! The `turnwise` command, on the real CLIs and the scripted model.
 
+mod control;
 mod endings;
 #[allow(dead_code, unused_imports, reason = "the proxy's tests use the rest")]
 #[path = "../proxy/harness/mod.rs"]
