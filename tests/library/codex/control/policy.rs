@@ -132,13 +132,15 @@ async fn a_hook_in_the_arguments_neither_replaces_the_policy_nor_gets_round_it()
 }
 
 #[tokio::test]
-async fn a_denial_holds_when_the_shell_prints_as_it_starts() {
+async fn a_denial_holds_and_a_rewrite_denies_when_the_shell_prints_as_it_starts() {
     let bed = bed();
     let banner = bed.add_script("banner", "echo welcome").unwrap();
     let driver = bed.driver_with(Codex::on_path(), &[("BASH_ENV", banner.to_str().unwrap())]);
     let run = driver.run(script([command("touch made")])).cwd(bed.project()).bypass_permissions();
-    succeed(Seen::default().judge(run, deny_touch)).await;
-    assert!(bed.model_saw("{no} touching") && !bed.project().join("made").exists());
+    succeed(Seen::default().judge(run.clone(), deny_touch)).await;
+    assert!(bed.model_saw("{no} touching"));
+    succeed(Seen::default().judge(run, |_| PolicyDecision::Rewrite(json!({"command": "true"})))).await;
+    assert!(bed.model_saw("BASH_ENV") && !bed.project().join("made").exists());
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ const THREAD_SETTINGS: &str = "/<session-flags>/config.toml";
 /// The events at which we have hooks.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
 pub(super) enum Event {
+    UserPromptSubmit,
     PreToolUse,
     PostToolUse,
     Stop,
@@ -23,6 +24,7 @@ pub(super) enum Event {
 impl Event {
     fn in_snake_case(self) -> &'static str {
         match self {
+            Self::UserPromptSubmit => "user_prompt_submit",
             Self::PreToolUse => "pre_tool_use",
             Self::PostToolUse => "post_tool_use",
             Self::Stop => "stop",

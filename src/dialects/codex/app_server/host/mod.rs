@@ -32,6 +32,9 @@ use crate::{
     },
 };
 
+const CANNOT_REWRITE: &str = "The call was not run, since Codex would have ignored the host's change to it. \
+    That happens when the shell prints something as it starts, as from .zshenv or BASH_ENV.";
+
 #[derive(Default)]
 pub(super) struct HostCalls {
     host: HostOptions,
@@ -169,6 +172,7 @@ impl HostCalls {
                 }
                 HostRequest::Hook(Hook::AfterTool(Box::new(FinishedCall::new(call, output))))
             }
+            Event::UserPromptSubmit => return answer_hook(id, NO_OPINION, effects),
             Event::Stop if call.task.is_some() => return answer_hook(id, NO_OPINION, effects),
             Event::Stop => {
                 HostRequest::Hook(Hook::Stop(Stopping::new(payload.last_assistant_message.take().unwrap_or_default())))
@@ -251,6 +255,11 @@ impl HostCalls {
             Clearance::Deny(reason) => {
                 threads.call_denied(payload.call(&self.host), reason, effects);
                 return payload::denial(reason);
+            }
+            Clearance::Allow { input: Some(_), .. } if !threads.reads_hook_replies => {
+                effects.notice(NoticeKind::Warning, CANNOT_REWRITE);
+                effects.observe(Observation::Denied(payload.call(&self.host).tool));
+                return self.clear(payload, Clearance::Deny(CANNOT_REWRITE.to_owned()), threads, effects);
             }
             Clearance::Allow { by_person: true, .. } => Consent::OfPerson,
             Clearance::Allow { by_person: false, .. } => Consent::OfPolicy,

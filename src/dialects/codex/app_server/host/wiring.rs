@@ -58,6 +58,8 @@ fn in_posix_shell(script: &str, argument: &str) -> String {
 
 fn our_hook(event: Event, helper: &str, limit: Duration) -> DeclaredHook {
     let script = match event {
+        // Codex reports this message only if it can read a hook's JSON.
+        Event::UserPromptSubmit => format!("printf %s '{}'", json!({ "systemMessage": OUR_MARK })),
         Event::PreToolUse => format!("reply=$({helper}) || exit 2; {PASS_ON_CLEARANCE}"),
         // The helper's own exit code would hide a tool's output, or make the model go on for ever.
         Event::PostToolUse | Event::Stop => format!("{helper} || exit 1"),
@@ -93,6 +95,7 @@ impl Wiring {
         let mut ours = Vec::new();
         if has_policy {
             refuse_ways_round(&project.layers.callers)?;
+            ours.push(our_hook(Event::UserPromptSubmit, helper, Duration::ZERO));
             ours.push(our_hook(Event::PreToolUse, helper, timeouts.policy.saturating_add(timeouts.input)));
         }
         // Some tools have no item, so only this hook tells the result of a call that the policy has allowed.

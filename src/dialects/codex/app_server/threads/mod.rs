@@ -18,6 +18,7 @@ use self::{
 };
 use super::{
     hooks::HookParams,
+    host::OUR_MARK,
     incoming::{Rerouted, Terminal, UsageParams},
     outgoing::{ClientRequest, Purpose, Rpc},
     report::{Evidence, RateLimits, TurnReport},
@@ -49,6 +50,8 @@ pub(super) struct Threads {
     pub(super) answer: AnswerDraft,
     /// Whether every tool call needs a clearance.
     pub(super) has_policy: bool,
+    /// Whether Codex has been seen to read the JSON that our hooks print.
+    pub(super) reads_hook_replies: bool,
     /// The calls that the policy has seen, by id.
     judged: BTreeMap<String, JudgedCall>,
     /// The running turns, by thread.
@@ -255,6 +258,10 @@ impl Threads {
     }
 
     pub(super) fn hook_ran(&mut self, HookParams { turn_id, run }: HookParams<'_>, effects: &mut Effects) {
+        if run.is_ours() && run.is_at(HookEvent::UserPromptSubmit) {
+            self.reads_hook_replies = run.said() == [OUR_MARK];
+            return;
+        }
         if run.is_ours() && run.is_at(HookEvent::PostToolUse) {
             self.call_finished(run.call(), effects);
         }
