@@ -12,6 +12,7 @@ mod pty;
 mod session;
 mod setup;
 mod terminal;
+mod wrapper;
 
 use std::{
     io::Write,
