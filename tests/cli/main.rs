@@ -2,9 +2,11 @@
 
 mod control;
 mod endings;
+mod fallback;
 #[allow(dead_code, unused_imports, reason = "the proxy's tests use the rest")]
 #[path = "../proxy/harness/mod.rs"]
 mod harness;
+mod history;
 mod inputs;
 mod leftovers;
 mod options;
