@@ -262,3 +262,11 @@ async fn codexs_own_sandbox_works_inside() {
     assert_eq!(output.trim(), "unwritable");
     assert!(!work.join("made").exists());
 }
+
+#[tokio::test]
+async fn codexs_history_is_read_inside() {
+    let service = Service::new(Cli::Codex);
+    service.output(service.session(service.confined("ann"), "ann"), "true").await;
+    let conversations = service.confined("ann").conversations(service.folder("ann", "work")).await.unwrap();
+    assert_eq!(conversations.len(), 1);
+}
