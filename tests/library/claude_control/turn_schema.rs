@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use turnwise::{
-    ErrorCode, EventKind, Failure, Outcome, PolicyDecision, Prompt, Reply, Stopping, ToolSpec,
+    Claude, ErrorCode, EventKind, Failure, Outcome, PolicyDecision, Prompt, Reply, Stopping, ToolSpec,
     testkit::{Step, script},
 };
 
@@ -114,6 +114,24 @@ async fn a_subagents_approval_and_host_tool_that_wait_meanwhile_are_not_lost() {
         assert!(exists(&bed, "fine") || has_reached_the_model);
         chat.close().await;
     }
+}
+
+#[tokio::test]
+async fn history_shows_the_prompt_without_the_schema() {
+    let bed = bed();
+    let chat = Chat::open(request(&bed)).await;
+    let id = chat.session.ready().await.unwrap().session_id;
+    let text = r#"Reply with exactly: {"n": 1}"#;
+    assert_eq!(chat.turn(Prompt::from(text).schema(schema("n"))).await.outcome, Outcome::Success);
+    chat.close().await;
+    let mut past = bed.driver(Claude::on_path()).unwrap().read_conversation(bed.project(), id).await.unwrap();
+    let mut prompts = Vec::new();
+    while let Some(event) = past.next().await {
+        if let EventKind::Ack(ack) = event.unwrap().kind {
+            prompts.extend(ack.prompt);
+        }
+    }
+    assert_eq!(prompts, [text]);
 }
 
 #[tokio::test]
