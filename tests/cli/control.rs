@@ -29,7 +29,7 @@ const MAIN_AGENTS: [Agent; 2] = [
         cli: Cli::Claude,
         command: bash,
         prefix: "mcp__host__",
-        answer: |answer| Step::tool("mcp__turnwise__answer", answer),
+        answer: |answer| Step::say(answer.to_string()),
         other_model: "claude-sonnet-4-6",
     },
     Agent {

@@ -68,7 +68,7 @@ impl Setup {
             delegate,
             delegate_with_host_tools: delegate,
             plan: |text| Step::tool("TaskCreate", json!({"subject": text, "description": text})),
-            answer: |answer| Step::tool("mcp__turnwise__answer", answer),
+            answer: |answer| Step::say(answer.to_string()),
         };
         let words = Words {
             host_tool_prefix: "mcp__host__",
