@@ -1,4 +1,6 @@
 //! The host in control. The same host code runs on both real CLIs, and only [`Setup`] knows which.
+//!
+//! `MODEL_DELAY_MS` slows the model, which shows other races.
 
 mod approvals;
 mod asking;
@@ -29,6 +31,7 @@ use turnwise::{
 
 use self::client::Client;
 use crate::{
+    chaos::setting,
     pool::{PATIENCE, pool, processes, stats_when},
     setup::Setup,
 };
@@ -41,12 +44,12 @@ macro_rules! on_both {
 
             #[tokio::test]
             async fn claude() {
-                patiently(super::$test(Setup::claude(turnwise::Claude::on_path()))).await;
+                patiently(super::$test(Setup::claude(turnwise::Claude::on_path()).paced())).await;
             }
 
             #[tokio::test]
             async fn codex() {
-                patiently(super::$test(Setup::codex(turnwise::Codex::on_path()))).await;
+                patiently(super::$test(Setup::codex(turnwise::Codex::on_path()).paced())).await;
             }
         }
     )+};
@@ -84,6 +87,11 @@ impl<T: Clone> Calls<T> {
 }
 
 impl Setup {
+    fn paced(self) -> Self {
+        self.bed.model().set_delay(Duration::from_millis(setting("MODEL_DELAY_MS", 0)));
+        self
+    }
+
     fn command(&self, command: &str) -> Step {
         (self.tools.command)(command)
     }

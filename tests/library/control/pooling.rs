@@ -3,9 +3,11 @@
 use turnwise::{ForSession, Request};
 
 use super::*;
+use crate::pool::agents;
 
 on_both!(
     closures_survive_parking,
+    a_reopened_session_serves_with_the_new_requests_closures,
     a_spare_serves_with_the_closures_of_the_request_that_adopts_it,
     sessions_that_share_a_server_keep_their_own_closures,
 );
@@ -48,6 +50,16 @@ async fn closures_survive_parking(setup: Setup) {
     client.finish().await;
 }
 
+async fn a_reopened_session_serves_with_the_new_requests_closures(setup: Setup) {
+    let pool = pool(|_| {});
+    let client = Client::open_in(&pool, of_tenant(&setup, "tenant-earlier")).await;
+    let id = client.session.ready().await.unwrap().session_id;
+    let reopened = pool.open(of_tenant(&setup, "tenant-a").resume(id)).await.unwrap();
+    assert_eq!(reopened.key(), client.session.key());
+    assert_served(&setup, &client, "tenant-a", 0).await;
+    client.finish().await;
+}
+
 async fn a_spare_serves_with_the_closures_of_the_request_that_adopts_it(setup: Setup) {
     let pool = pool(|options| options.max_agents = 1);
     pool.keep_warm(of_tenant(&setup, "tenant-template"), 1).await.unwrap();
@@ -65,6 +77,8 @@ async fn sessions_that_share_a_server_keep_their_own_closures(setup: Setup) {
         Client::open_in(&pool, of_tenant(&setup, "tenant-b")),
         Client::open_in(&pool, setup.bypassing_session()),
     );
+    let can_share = setup.driver.provider().sharer().is_some();
+    assert_eq!(agents(&setup.bed, "").len(), if can_share { 1 } else { 3 });
     tokio::join!(assert_served(&setup, &one, "tenant-a", 0), assert_served(&setup, &other, "tenant-b", 0));
     one.finish().await;
     assert_served(&setup, &other, "tenant-b", 1).await;

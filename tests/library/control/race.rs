@@ -11,7 +11,6 @@ use tokio::time::sleep;
 use turnwise::{Claude, Codex, TurnId, messages::SteerState};
 
 use super::{client::succeeded, *};
-use crate::chaos::setting;
 
 /// Each request holds the whole history, so a long race is spread over sessions.
 const STEERS_PER_SESSION: usize = 25;
