@@ -20,25 +20,12 @@ struct Agent {
     command: fn(&str) -> Step,
     /// What the model sees before the name of a client's tool.
     prefix: &'static str,
-    answer: fn(Value) -> Step,
     other_model: &'static str,
 }
 
 const MAIN_AGENTS: [Agent; 2] = [
-    Agent {
-        cli: Cli::Claude,
-        command: bash,
-        prefix: "mcp__host__",
-        answer: |answer| Step::say(answer.to_string()),
-        other_model: "claude-sonnet-4-6",
-    },
-    Agent {
-        cli: Cli::Codex,
-        command: exec_command,
-        prefix: "",
-        answer: |answer| Step::say(answer.to_string()),
-        other_model: "gpt-5.5",
-    },
+    Agent { cli: Cli::Claude, command: bash, prefix: "mcp__host__", other_model: "claude-sonnet-4-6" },
+    Agent { cli: Cli::Codex, command: exec_command, prefix: "", other_model: "gpt-5.5" },
 ];
 
 impl Agent {
@@ -170,6 +157,7 @@ fn a_bad_file_of_tools_is_refused_with_its_cause() {
         (TOOLS.replace("input_schema", "parameters").into(), "`parameters`"),
         (TOOLS.replace(r#""name": "order","#, "").into(), "`name`"),
         (TOOLS.replace(r#""order""#, r#""find order""#).into(), r#""find order" is not a valid name"#),
+        (TOOLS.replace(r#""id""#, r#""größe""#).into(), r#"rename the argument "größe" of the tool "order""#),
         (TOOLS.replace(r#""integer""#, r#""int""#).into(), r#"the tool "order""#),
         (TOOLS.replace(r#""object""#, r#""array""#).into(), r#"the tool "order""#),
     ];
@@ -275,9 +263,9 @@ fn configure_and_a_schema_reach_the_next_turn() {
         accept(&mut client, json!({"type": "configure", "model": agent.other_model}));
         client.wait_for(json!({"type": "configured", "model": agent.other_model}));
 
-        let answer = json!({"size": 1});
-        let prompt = script([(agent.answer)(answer.clone())]);
-        let schema = json!({"type": "object", "properties": {"size": {"type": "integer"}}, "required": ["size"]});
+        let answer = json!({"größe": 1});
+        let prompt = script([Step::say(answer.to_string())]);
+        let schema: Value = serde_json::from_str(SCHEMA).unwrap();
         let misfit = json!({"type": "submit", "text": prompt, "schema": {"type": "int"}});
         refuse(&mut client, misfit, "bad_options", "schema");
         let ack = accept(&mut client, json!({"type": "submit", "text": prompt, "schema": schema}));

@@ -32,8 +32,6 @@ pub struct ModelTools {
     /// Launches a subagent that has the host's tools.
     pub delegate_with_host_tools: fn(&str) -> Step,
     pub plan: fn(&str) -> Step,
-    /// Gives the answer that a turn's schema asks for.
-    pub answer: fn(Value) -> Step,
 }
 
 /// The vendor's own words for what every agent has.
@@ -68,7 +66,6 @@ impl Setup {
             delegate,
             delegate_with_host_tools: delegate,
             plan: |text| Step::tool("TaskCreate", json!({"subject": text, "description": text})),
-            answer: |answer| Step::say(answer.to_string()),
         };
         let words = Words {
             host_tool_prefix: "mcp__host__",
@@ -108,7 +105,6 @@ impl Setup {
                 Step::default().and_namespaced_tool("multi_agent_v1", "spawn_agent", input)
             },
             plan: |text| Step::tool("update_plan", json!({"plan": [{"step": text, "status": "pending"}]})),
-            answer: |answer| Step::say(answer.to_string()),
         };
         let words = Words {
             host_tool_prefix: "",

@@ -10,13 +10,14 @@ use super::{
 };
 use crate::{
     dialects::Options,
-    messages::{ErrorCode, Fault},
+    messages::{ErrorCode, Fault, ToolSpec},
 };
 
 const PERMISSION_MODES: [&str; 6] = ["manual", "default", "acceptEdits", "auto", "dontAsk", "plan"];
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 /// The schema travels as one argument, and Linux caps those at 128 KiB.
 const LARGEST_SCHEMA: usize = 120 << 10;
+const LONGEST_ARGUMENT_NAME: usize = 64;
 
 pub(super) fn check_values(options: &Options, subagents: Subagents) -> Result<(), Fault> {
     if let Some(mode) = &options.permission_mode {
@@ -27,6 +28,9 @@ pub(super) fn check_values(options: &Options, subagents: Subagents) -> Result<()
     }
     if !options.host.tools.is_empty() && options.mcp_servers.contains_key(HOST_SERVER) {
         return Err(name_is_taken("`mcp_server`"));
+    }
+    for tool in &options.host.tools {
+        check_argument_names(tool)?;
     }
     for id in options.resumed_id().into_iter().chain(options.session_id.as_deref()) {
         check_session_id(id)?;
@@ -52,6 +56,23 @@ fn check_one_of(what: &str, given: &str, known: &[&str]) -> Result<(), Fault> {
         return Ok(());
     }
     Err(refusal(format!("Claude's {what} is one of {}, not '{given}'", known.join(", "))))
+}
+
+/// Claude leaves out a tool that has an argument whose name its API would reject, and tells only the model.
+fn check_argument_names(tool: &ToolSpec) -> Result<(), Fault> {
+    let is_plain = |name: &str| {
+        (1..=LONGEST_ARGUMENT_NAME).contains(&name.len())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.-".contains(letter))
+    };
+    let mut names = tool.input_schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+    match names.find(|name| !is_plain(name)) {
+        Some(name) => Err(refusal(format!(
+            "rename the argument {name:?} of the tool {:?}: Claude takes only names of 1 to {LONGEST_ARGUMENT_NAME} \
+             ASCII letters, digits, `_`, `.` and `-`",
+            tool.name
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Claude takes anything but an id for a search term, and opens a picker.

@@ -19,14 +19,13 @@ struct Triage {
 }
 
 async fn a_schema_binds_only_its_own_turn(setup: Setup) {
-    let answer = |value| script([(setup.tools.answer)(value)]);
     let client = Client::open(setup.session()).await;
-    let asking = client.session.ask(answer(json!({"is_urgent": true, "owner": "Ada"})));
+    let asking = client.session.ask(script([answer(json!({"is_urgent": true, "owner": "Ada"}))]));
     let verdict = asking.typed::<Triage>().await.unwrap();
     assert_eq!(verdict.structured, Some(Triage { is_urgent: true, owner: Some("Ada".to_owned()) }));
     assert_eq!(verdict.session_id, client.session.ready().await.unwrap().session_id);
 
-    let verdict = client.session.ask(answer(json!({"id": 7}))).typed::<Lookup>().await.unwrap();
+    let verdict = client.session.ask(script([answer(json!({"id": 7}))])).typed::<Lookup>().await.unwrap();
     assert_eq!(verdict.structured.map(|answer| answer.id), Some(7));
 
     let verdict = client.session.ask("Reply with exactly: plain").await.unwrap();
@@ -37,7 +36,7 @@ async fn a_schema_binds_only_its_own_turn(setup: Setup) {
 
 async fn an_answer_that_does_not_fit_is_no_success(setup: Setup) {
     let client = Client::open(setup.session()).await;
-    for step in [(setup.tools.answer)(json!({"is_urgent": "very"})), Step::say("No answer.")] {
+    for step in [answer(json!({"is_urgent": "very"})), Step::say("No answer.")] {
         let verdict = client.session.ask(script([step])).typed::<Triage>().await.unwrap();
         assert_eq!(verdict.failure, Some(Failure::SchemaUnmet), "{verdict:?}");
         assert_eq!(verdict.structured, None);
@@ -65,7 +64,7 @@ async fn a_verdict_is_of_its_own_prompt_among_others(setup: Setup) {
 async fn a_verdict_waits_for_the_subagent(setup: Setup) {
     let client = Client::open(setup.bypassing_session()).await;
     let work = script([setup.command("touch helped").delayed(Duration::from_millis(500))]);
-    let steps = [(setup.tools.delegate)(&work), (setup.tools.answer)(json!({"id": 7}))];
+    let steps = [(setup.tools.delegate)(&work), answer(json!({"id": 7}))];
     let verdict = client.session.ask(script(steps)).typed::<Lookup>().await.unwrap();
 
     assert!(setup.has_file("helped"));

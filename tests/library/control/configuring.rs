@@ -74,8 +74,7 @@ async fn a_change_and_a_schema_leave_background_tasks_running(setup: Setup) {
     let tasks = client.session.status().await.unwrap().tasks;
     assert_eq!(tasks.len(), 1);
 
-    let answer = script([(setup.tools.answer)(json!({"id": 7}))]);
-    let verdict = client.session.ask(answer).typed::<Lookup>().await.unwrap();
+    let verdict = client.session.ask(script([answer(json!({"id": 7}))])).typed::<Lookup>().await.unwrap();
     assert_eq!(verdict.structured.map(|answer| answer.id), Some(7));
     assert_eq!(verdict.stopped_tasks, []);
     client.session.configure(change(&setup)).await.unwrap();

@@ -22,7 +22,7 @@ async fn the_service_keeps_its_tenants_apart_steers_and_triages(setup: Setup) {
     setup.assert_model_saw("You may only look up orders");
     assert!(!setup.has_file("acme/made"));
 
-    let work = script([order(8), (setup.tools.answer)(json!({"is_urgent": true, "team": "returns"}))]);
+    let work = script([order(8), answer(json!({"is_urgent": true, "team": "returns"}))]);
     assert_eq!(reply(&mut service, &format!("globex triage {work}")).await, "for returns, now");
     setup.assert_model_saw("There is no such order.");
     assert!(!setup.model_saw("Order 8 is lost."));

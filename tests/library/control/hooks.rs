@@ -25,7 +25,7 @@ async fn context_reaches_the_model_after_each_tool(setup: Setup) {
     for word in ["plain", "failing", "helped"] {
         setup.assert_model_saw(&format!("The host has seen the {word} one."));
         let finished = calls.iter().find(|finished| command_of(&finished.call).contains(word)).unwrap();
-        assert!(finished.output.trim_end().ends_with(word), "{finished:?}");
+        assert_eq!(finished.output.trim_end(), word);
         assert_eq!(finished.call.task.is_some(), word == "helped");
     }
     client.finish().await;

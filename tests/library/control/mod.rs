@@ -127,6 +127,11 @@ impl Setup {
     }
 }
 
+/// Gives the answer that a turn's schema asks for.
+fn answer(value: serde_json::Value) -> Step {
+    Step::say(value.to_string())
+}
+
 fn running(command: &str) -> ToolAction {
     ToolAction::Run { command: command.to_owned() }
 }

@@ -10,7 +10,10 @@ use super::{
     values::CallbackEvent,
 };
 use crate::{
-    dialects::{Effects, claude::tools::response_text},
+    dialects::{
+        Effects,
+        claude::tools::{error_text, response_text},
+    },
     messages::{FinishedCall, Hook, HostCall, HostRequest, Observation, PendingCall, Stopping, TaskId, ToolUse, json},
 };
 
@@ -95,7 +98,7 @@ impl Headless {
         let call = self.pending_call(hook)?;
         let output = match hook.tool_response {
             Some(response) => response_text(json::parse(response.get().as_bytes())?),
-            None => text_of(hook.error),
+            None => error_text(&call.tool, text_of(hook.error)),
         };
         let task = call.task.clone();
         self.call_host(key, event, Hook::AfterTool(Box::new(FinishedCall::new(call, output))), task, effects);

@@ -13,7 +13,7 @@ use serde_json::{Value, value::RawValue};
 use self::todo_list::TodoChange;
 pub(super) use self::{
     action::{Folders, LAUNCHING_TOOLS},
-    result::{Evidence, PermissionDecision, response_text},
+    result::{Evidence, PermissionDecision, error_text, response_text},
     todo_list::TodoList,
 };
 use crate::{

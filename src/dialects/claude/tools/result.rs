@@ -96,12 +96,33 @@ pub(super) fn describe(result: &mut ToolResult, call: &OpenCall, evidence: &Evid
     }
 }
 
-/// Takes the exit code from the first line, which is Claude's own and the only place that has it. Returns the rest.
+/// A failed command's error. Its first line is Claude's own, and the only place that has the exit code.
+struct ShellFailure<'a> {
+    exit_code: i32,
+    output: &'a str,
+}
+
+impl<'a> ShellFailure<'a> {
+    fn read(error: &'a str) -> Option<Self> {
+        let text = error.strip_prefix("Exit code ")?;
+        let (code, output) = text.split_once('\n').unwrap_or((text, ""));
+        Some(Self { exit_code: code.parse().ok()?, output })
+    }
+}
+
+/// Sets the exit code, and returns what the command printed.
 fn read_shell_failure(result: &mut ToolResult) -> Option<String> {
-    let text = result.content.as_str()?.strip_prefix("Exit code ")?;
-    let (code, output) = text.split_once('\n').unwrap_or((text, ""));
-    result.exit_code = Some(code.parse().ok()?);
-    Some(output.to_owned())
+    let failure = ShellFailure::read(result.content.as_str()?)?;
+    result.exit_code = Some(failure.exit_code);
+    Some(failure.output.to_owned())
+}
+
+/// The plain text in a tool's error, as a hook is given it.
+pub(in crate::dialects::claude) fn error_text(tool: &str, error: String) -> String {
+    match ShellFailure::read(&error) {
+        Some(failure) if SHELL_TOOLS.contains(&tool) => failure.output.to_owned(),
+        _ => error,
+    }
 }
 
 /// Returns what the command printed, without the notes that Claude adds for the model.
