@@ -236,6 +236,7 @@ impl Asked {
 /// What the agent asks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "it travels in a boxed `Asked`")]
 pub enum Ask {
     /// Questions.
     Questions(Vec<Question>),

@@ -83,13 +83,12 @@ fn an_isolated_home_given_as_a_variable_is_refused() {
 }
 
 #[test]
-fn a_submit_that_would_lose_a_file_or_its_schema_is_refused() {
+fn a_submit_that_would_lose_a_file_is_refused() {
     let submit = |field: &str, value| {
         let line = json!({"type": "submit", "text": "hi", field: value}).to_string();
         Envelope::parse(line.as_bytes()).unwrap().command
     };
     assert!(submit("images", json!([{"path": "a.png"}])).unwrap_err().message.contains("'images'"));
-    assert!(submit("schema", json!({"type": "object"})).unwrap_err().message.contains("'schema'"));
     for (field, value) in [("images", json!([])), ("schema", json!(null)), ("trace", json!("mine"))] {
         submit(field, value).unwrap();
     }

@@ -151,10 +151,14 @@ fn refusal(stderr: &str) -> Option<Ending> {
     })
 }
 
-/// Codex writes no line for a turn that it aborts. It exits with 1, and names no error of its own.
+/// How the lines begin that Codex writes to stderr in a healthy run, beside its log.
+const ROUTINE_BEGINNINGS: [&str; 3] = ["Reading ", "WARNING", "- "];
+
+/// Codex writes no line for a turn that it aborts. It exits with 1, and says nothing but what it says in any run.
 fn is_aborted(exit: &Exit) -> bool {
-    let stderr = strip_ansi_escapes::strip_str(&exit.stderr);
-    exit.status.code() == Some(1) && !stderr.lines().any(|line| line.starts_with("Error"))
+    let is_log_entry = |line: &str| line.split(' ').next().is_some_and(|time| time.parse::<jiff::Timestamp>().is_ok());
+    let is_routine = |line: &str| ROUTINE_BEGINNINGS.iter().any(|it| line.starts_with(it)) || is_log_entry(line);
+    exit.status.code() == Some(1) && strip_ansi_escapes::strip_str(&exit.stderr).lines().all(is_routine)
 }
 
 impl Exec {
