@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
+use serde_json::json;
+
 use super::{
     Phase, Tracker,
     grants::{Grants, Subject},
@@ -96,8 +98,9 @@ impl Tracker {
         let mut approval = Approval::new(tool, operation, action);
         approval.tool_use_id = Some(tool_use_id);
         approval.input = Some(input);
-        let circumstances = cwd.display().to_string();
-        approval.native.insert("cwd".to_owned(), circumstances.clone().into());
+        approval.native.insert("cwd".to_owned(), cwd.display().to_string().into());
+        // A person's leave also answers the agent's own approval, which tighter permissions are meant to bring up.
+        let circumstances = json!([cwd.to_string_lossy(), self.config.permissions]).to_string();
         self.ask_client(Asker::Policy(id), Asked { task, circumstances, ..Asked::new("", Ask::Approval(approval)) });
     }
 

@@ -88,6 +88,19 @@ impl RequestParams {
                 && item["arguments"] == self.meta["tool_params"])
     }
 
+    /// What must be the same for a grant to cover another approval.
+    pub(super) fn circumstances(&self, native: &Value) -> String {
+        let circumstances = json!({
+            "folder": [native["environmentId"], native["cwd"]],
+            "access": [native["additionalPermissions"], native["networkApprovalContext"]],
+            // That is the only sign of a request to leave the sandbox. The model words it anew each time.
+            "has_reason": self.reason.is_some(),
+            // Every MCP tool has the same name in an approval.
+            "mcp_tool": [self.server_name, self.meta["connector_id"], self.meta["tool_name"]],
+        });
+        circumstances.to_string()
+    }
+
     fn action(&self, kind: RequestMethod, item: &Value) -> ToolAction {
         match kind {
             // The request can be for another command than its item's, such as one that a script starts.

@@ -177,7 +177,7 @@ impl ServerRequests {
             reply(id, kind.result(ApprovalReply::Accept), effects);
             return Ok(());
         }
-        let circumstances = native["cwd"].to_string();
+        let circumstances = params.circumstances(&native);
         let ask = match kind {
             RequestMethod::Questions => Ask::Questions(params.questions.iter().map(NativeQuestion::shown).collect()),
             _ => Ask::Approval(params.approval(kind, native, item)),

@@ -1,6 +1,7 @@
 //! The corners of host control that only Codex has.
 
 mod configuring;
+mod grants;
 mod policy;
 mod steering;
 mod tools;
