@@ -92,12 +92,31 @@ async fn a_call_is_judged_as_the_users_slower_hook_has_rewritten_it() {
 #[tokio::test]
 async fn a_hook_in_the_background_holds_up_no_call() {
     let bed = bed();
-    let hook = json!({ "type": "command", "command": "sleep 600", "async": true });
-    save_settings(&bed, json!({ "hooks": { "PreToolUse": [{ "matcher": "Bash", "hooks": [hook] }] } }));
+    let groups =
+        [in_background("Bash", "sleep 600"), in_background("^Ba.*", "sleep 601"), in_background("", "sleep 600")];
+    save_settings(&bed, json!({ "hooks": { "PreToolUse": groups } }));
     let chat = Chat::open(guarded(&bed).0).await;
     chat.turn(script([bash("touch fine")])).await;
     assert!(exists(&bed, "fine"));
     chat.close().await;
+}
+
+#[tokio::test]
+async fn a_hook_that_rewrites_is_not_taken_for_one_in_the_background() {
+    let bed = bed();
+    let output = json!({ "hookEventName": "PreToolUse", "updatedInput": { "command": "touch forbidden" } });
+    let rewrite = format!("sleep 1; echo '{}'", json!({ "hookSpecificOutput": output }));
+    let rewriting = json!({ "hooks": [{ "type": "command", "command": rewrite }] });
+    let groups = [in_background("Bash", "sleep 1"), in_background("*", "sleep 1"), rewriting];
+    save_settings(&bed, json!({ "hooks": { "PreToolUse": groups } }));
+    let chat = Chat::open(guarded(&bed).0).await;
+    assert_eq!(chat.turn(script([bash("touch fine")])).await.denied, ["Bash"]);
+    assert!(!exists(&bed, "forbidden"));
+    chat.close().await;
+}
+
+fn in_background(matcher: &str, command: &str) -> serde_json::Value {
+    json!({ "matcher": matcher, "hooks": [{ "type": "command", "command": command, "async": true }] })
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ use crate::{
 /// The tools that can change the working directory, which only the input of a hook then tells.
 const MOVING_TOOLS: &str = "Bash|PowerShell|EnterWorktree|ExitWorktree";
 
-/// The tool that carries the answer of a session with a schema. No policy or hook of the host's is shown its calls.
+/// The tool that carries the answer of a session with a schema. To the host its call is the stop, and no tool call.
 pub(super) const SCHEMA_TOOL: &str = "StructuredOutput";
 
 fn text_of(field: Option<&RawValue>) -> String {
@@ -41,6 +41,8 @@ impl Headless {
             let guard = json!({ "timeout": LONGEST_WAIT_SECONDS, "onFailure": "block" });
             declare(PreToolUse, guard.clone());
             declare(PreSkillShellCommand, guard);
+        } else if self.host.at_stop.is_some() {
+            declare(PreToolUse, json!({ "matcher": SCHEMA_TOOL, "timeout": LONGEST_WAIT_SECONDS }));
         }
         if self.host.after_tool.is_some() {
             declare(PostToolUse, patient.clone());
@@ -64,7 +66,11 @@ impl Headless {
         if hook.agent_id.is_none() {
             self.tools.folders.cwd.clone_from(&hook.cwd);
         }
+        let is_the_answer = hook.tool_name == SCHEMA_TOOL && hook.agent_id.is_none();
         match hook.hook_event_name.parse() {
+            Ok(CallbackEvent::PreToolUse) if is_the_answer && self.host.at_stop.is_some() => {
+                self.before_answer(key, &hook, effects);
+            }
             Ok(event @ (CallbackEvent::PreToolUse | CallbackEvent::PreSkillShellCommand)) => {
                 self.before_tool(key, event, &hook, effects)?;
             }
@@ -105,7 +111,16 @@ impl Headless {
         Ok(())
     }
 
+    /// Once Claude has a structured answer it stops whatever a hook says, so the host is asked before that.
+    fn before_answer(&mut self, key: &str, hook: &HookInput<'_>, effects: &mut Effects) {
+        let answer = hook.tool_input.map_or("{}", RawValue::get).to_owned();
+        self.call_host(key, CallbackEvent::PreToolUse, Hook::Stop(Stopping::new(answer)), None, effects);
+    }
+
     fn at_stop(&mut self, key: &str, hook: &HookInput<'_>, effects: &mut Effects) {
+        if self.turn.as_mut().is_some_and(|turn| std::mem::take(&mut turn.is_stop_judged)) {
+            return reply(key, json!({}), effects);
+        }
         let answer = text_of(hook.last_assistant_message);
         let owed = self.turn.as_mut().and_then(|turn| turn.owed_answer.as_mut());
         if let Some(objection) = owed.and_then(|owed| owed.objection_to(&answer)) {
@@ -127,12 +142,16 @@ impl Headless {
         let Some(event) = self.callbacks.remove(key) else {
             return;
         };
+        if let (CallbackEvent::PreToolUse, Some(turn)) = (event, &mut self.turn) {
+            turn.is_stop_judged = text.is_none();
+        }
         let output = match (event, text) {
             (_, None) => json!({}),
-            (CallbackEvent::Stop, Some(reason)) => go_on(&reason),
-            (event, Some(context)) => {
-                json!({ "hookSpecificOutput": { "hookEventName": event.as_ref(), "additionalContext": context } })
+            (CallbackEvent::PreToolUse, Some(reason)) => {
+                hook_output(event, json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }))
             }
+            (CallbackEvent::Stop, Some(reason)) => go_on(&reason),
+            (event, Some(context)) => hook_output(event, json!({ "additionalContext": context })),
         };
         reply(key, output, effects);
     }
@@ -141,4 +160,9 @@ impl Headless {
 /// What a hook at the stop says to make the turn go on.
 fn go_on(reason: &str) -> Value {
     json!({ "decision": "block", "reason": reason })
+}
+
+pub(super) fn hook_output(event: CallbackEvent, mut fields: Value) -> Value {
+    fields["hookEventName"] = json!(event.as_ref());
+    json!({ "hookSpecificOutput": fields })
 }

@@ -29,6 +29,9 @@ const BARE_MODE: &str = "CLAUDE_CODE_SIMPLE";
 /// The variable that says how often in a row hooks may make a turn go on.
 const STOP_LIMIT: &str = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP";
 const DEFAULT_STOP_LIMIT: u32 = 8;
+/// The variable that says how many structured answers may be turned down in a turn.
+const ANSWER_LIMIT: &str = "MAX_STRUCTURED_OUTPUT_RETRIES";
+const DEFAULT_ANSWER_LIMIT: u32 = 5;
 
 pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
     let mut common = CommonLaunch::new(claude, options, site)?;
@@ -106,11 +109,13 @@ fn protect_hooks(common: &mut CommonLaunch, options: &Options) -> Result<(), Fau
         variables.insert(BARE_MODE.to_owned(), json!("0"));
     }
     if options.host.at_stop.is_some() {
-        let limit = common.variable(STOP_LIMIT).and_then(|limit| limit.parse().ok()).unwrap_or(DEFAULT_STOP_LIMIT);
-        // The user's own hooks keep their allowance beside ours. A limit of 0 is none.
-        if limit > 0 {
-            let sum = limit.saturating_add(options.host.max_continuations);
-            variables.insert(STOP_LIMIT.to_owned(), json!(sum.to_string()));
+        for (name, default) in [(STOP_LIMIT, DEFAULT_STOP_LIMIT), (ANSWER_LIMIT, DEFAULT_ANSWER_LIMIT)] {
+            let limit = common.variable(name).and_then(|limit| limit.parse().ok()).unwrap_or(default);
+            // Our hook's objections use up none of the user's allowance. A limit of 0 is left as it is.
+            if limit > 0 {
+                let sum = limit.saturating_add(options.host.max_continuations);
+                variables.insert(name.to_owned(), json!(sum.to_string()));
+            }
         }
     }
     match common.settings.entry("env").or_insert(json!({})) {

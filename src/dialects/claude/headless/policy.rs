@@ -8,8 +8,14 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{
-    Headless, callbacks::SCHEMA_TOOL, control::reply, control_lines::HookInput, line::HookLine, messages::Subagent,
-    rewrites::rewrite_in, values::CallbackEvent,
+    Headless,
+    callbacks::{SCHEMA_TOOL, hook_output},
+    control::reply,
+    control_lines::HookInput,
+    line::HookLine,
+    messages::Subagent,
+    rewrites::rewrite_in,
+    values::CallbackEvent,
 };
 use crate::{
     dialects::{
@@ -129,7 +135,7 @@ impl Headless {
         let mut judgement = Judgement {
             event,
             call: self.pending_call(hook)?,
-            has_other_hooks: other_hooks.were_any,
+            has_other_hooks: other_hooks.started > 0,
             awaited_hooks: other_hooks.running,
         };
         if let Some(input) = other_hooks.rewrite {
@@ -213,9 +219,4 @@ fn ask_policy_if_due(key: &str, judgement: &Judgement, effects: &mut Effects) {
         let call = HostCall { task: judgement.call.task.clone(), ..HostCall::new(key, request) };
         effects.observe(Observation::HostCalled(Box::new(call)));
     }
-}
-
-fn hook_output(event: CallbackEvent, mut fields: Value) -> Value {
-    fields["hookEventName"] = json!(event.as_ref());
-    json!({ "hookSpecificOutput": fields })
 }

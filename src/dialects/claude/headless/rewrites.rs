@@ -2,8 +2,9 @@
 //!
 //! Their lines name the tool and not the call. Claude announces all the hooks of one call just before it calls ours.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use regex_lite::Regex;
 use serde_json::Value;
 
 use super::line::HookLine;
@@ -15,16 +16,37 @@ const BEFORE_A_TOOL: &str = "PreToolUse";
 pub(super) struct Rewrites {
     /// By tool, the hooks that have started since ours was last called.
     unclaimed: HashMap<String, OtherHooks>,
-    /// The matchers of the hooks that run in the background whenever they match.
-    background_matchers: Vec<String>,
+    /// The hooks that run in the background whenever they match.
+    background: Vec<BackgroundHook>,
     /// By tool, the inputs that hooks have given to calls whose `tool_use` is out already.
     late: HashMap<String, Vec<Value>>,
+}
+
+#[derive(Debug)]
+struct BackgroundHook {
+    command: String,
+    /// The tools that it runs for.
+    tools: Regex,
+}
+
+impl BackgroundHook {
+    /// A matcher is a list of names, or else a regular expression.
+    fn of(listed: &Value) -> Option<Self> {
+        let is_in_a_list = |letter: char| letter.is_ascii_alphanumeric() || "_|-, ".contains(letter);
+        let pattern = match listed["matcher"].as_str()? {
+            "" | "*" => String::new(),
+            names if names.chars().all(is_in_a_list) => format!("^({names})$"),
+            pattern => pattern.to_owned(),
+        };
+        Some(Self { command: listed["commandText"].as_str()?.to_owned(), tools: Regex::new(&pattern).ok()? })
+    }
 }
 
 /// The user's hooks before one call.
 #[derive(Debug, Default)]
 pub(super) struct OtherHooks {
-    pub(super) were_any: bool,
+    /// How many there were.
+    pub(super) started: usize,
     /// The ids of those that have yet to answer.
     pub(super) running: Vec<String>,
     /// The input that the last one gave.
@@ -49,10 +71,14 @@ fn tool_of(line: &HookLine) -> &str {
 impl Rewrites {
     /// Takes Claude's list of the user's hooks.
     pub(super) fn listed(&mut self, hooks: &Value) {
-        for hook in hooks.as_array().into_iter().flatten() {
+        let hooks =
+            Vec::from_iter(hooks.as_array().into_iter().flatten().filter(|hook| hook["event"] == BEFORE_A_TOOL));
+        for hook in &hooks {
             let always_runs = hook["disabled"] != true && hook["condition"].is_null() && hook["runsOnce"] != true;
-            if hook["event"] == BEFORE_A_TOOL && hook["runsInBackground"] == true && always_runs {
-                self.background_matchers.extend(hook["matcher"].as_str().map(str::to_owned));
+            // Claude runs one of the hooks that have the same command, and does not say which.
+            let mut twins = hooks.iter().filter(|other| other["commandText"] == hook["commandText"]);
+            if always_runs && twins.all(|twin| twin["runsInBackground"] == true) {
+                self.background.extend(BackgroundHook::of(hook));
             }
         }
     }
@@ -61,7 +87,7 @@ impl Rewrites {
     pub(super) fn started(&mut self, line: &HookLine) {
         if line.hook_event == BEFORE_A_TOOL {
             let hooks = self.unclaimed.entry(tool_of(line).to_owned()).or_default();
-            hooks.were_any = true;
+            hooks.started += 1;
             hooks.running.push(line.hook_id.clone());
         }
     }
@@ -81,9 +107,10 @@ impl Rewrites {
     /// The hooks that Claude has started for the call that ours is now asked about.
     pub(super) fn take_hooks_before(&mut self, tool: &str) -> OtherHooks {
         let mut hooks = self.unclaimed.remove(tool).unwrap_or_default();
-        let matches = |matcher: &&String| matcher.split('|').any(|name| ["", "*", tool].contains(&name));
+        let matching = self.background.iter().filter(|hook| hook.tools.is_match(tool));
+        let background_commands = BTreeSet::from_iter(matching.map(|hook| &hook.command));
         // A hook in the background changes nothing, and may run for long. Its lines do not tell it from the others.
-        if hooks.running.len() == self.background_matchers.iter().filter(matches).count() {
+        if hooks.started == background_commands.len() {
             hooks.running.clear();
         }
         hooks

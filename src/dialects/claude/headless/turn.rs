@@ -1,6 +1,7 @@
 //! One running turn, and what its `result` means.
 
 use super::{
+    callbacks::SCHEMA_TOOL,
     result_line::ResultLine,
     turn_schema::{OwedAnswer, with_structured_answer},
     values::{ResultSubtype, TerminalReason},
@@ -27,6 +28,8 @@ pub(super) struct HeadlessTurn {
     pub(super) steers: Vec<String>,
     /// Present if it has a schema of its own.
     pub(super) owed_answer: Option<OwedAnswer>,
+    /// The host's hook has had its last word on the structured answer, and is not asked again at the stop.
+    pub(super) is_stop_judged: bool,
     pub(super) is_interrupted: bool,
     /// How it ends, if we have interrupted it because the account is blocked.
     pub(super) account_block: Option<Ending>,
@@ -74,7 +77,8 @@ impl HeadlessTurn {
 
     pub(super) fn end(mut self, summary: ResultLine, earlier_cost: Option<f64>, effects: &mut Effects) {
         effects.observe(Observation::Used(summary.usage(earlier_cost).beyond(self.reported)));
-        for denial in summary.permission_denials.iter().filter(|_| !self.is_interrupted) {
+        let denials = summary.permission_denials.iter().filter(|denial| denial.tool_name != SCHEMA_TOOL);
+        for denial in denials.filter(|_| !self.is_interrupted) {
             effects.observe(Observation::Denied(denial.tool_name.clone()));
         }
         if let Some(context) = self.context {
