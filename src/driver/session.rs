@@ -121,7 +121,8 @@ impl Session {
     /// Changes the model, the effort or the permissions from the next turn on, queued prompts included.
     ///
     /// A `configured` event follows once the agent has made the change. If the agent refuses it, there is an `error`, and
-    /// the next prompt ends `undelivered` with the same reason.
+    /// the queued prompts, or else the next, end `undelivered`. After a refused change of permissions every prompt ends so,
+    /// until another change has set them.
     pub fn configure(&self, change: Configuration) -> impl Future<Output = Result<(), Fault>> + Send + use<> {
         self.send(Command::Configure(change))
     }

@@ -51,6 +51,19 @@ impl Configuration {
         *self == Self::default()
     }
 
+    pub(crate) fn has_permissions(&self) -> bool {
+        self.permission_mode.is_some() || self.sandbox.is_some()
+    }
+
+    /// Takes out each setting that the other change names.
+    pub(crate) fn leave_out(&mut self, other: &Self) {
+        let Self { model, effort, permission_mode, sandbox } = other;
+        self.model.take_if(|_| model.is_some());
+        self.effort.take_if(|_| effort.is_some());
+        self.permission_mode.take_if(|_| permission_mode.is_some());
+        self.sandbox.take_if(|_| sandbox.is_some());
+    }
+
     /// Lays a later change over this one.
     pub(crate) fn update(&mut self, later: Self) {
         let Self { model, effort, permission_mode, sandbox } = later;

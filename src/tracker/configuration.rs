@@ -11,8 +11,14 @@ pub(super) struct Changes {
     pub(super) made: Configuration,
     wanted: Configuration,
     pub(super) sent: Option<SentChange>,
-    /// Why the agent refused the last change. The next prompt ends with that, and does not run on the old settings.
-    pub(super) refusal: Option<Fault>,
+    refusal: Option<Refusal>,
+}
+
+/// Settings that the agent has refused, and that no later change has made up for.
+#[derive(Debug)]
+struct Refusal {
+    change: Configuration,
+    fault: Fault,
 }
 
 #[derive(Debug)]
@@ -24,6 +30,40 @@ pub(super) struct SentChange {
 impl Changes {
     pub(super) fn are_settled(&self) -> bool {
         self.wanted.is_empty() && self.sent.is_none()
+    }
+
+    /// Why a prompt may not run, if it would run on settings that the client has asked to leave.
+    pub(super) fn objection(&self) -> Option<String> {
+        let Refusal { change, fault } = self.refusal.as_ref()?;
+        let mut objection = format!("the prompt was not run on the old settings: {fault}");
+        if change.has_permissions() {
+            objection += "; no prompt runs until a `configure` has set the permissions";
+        }
+        Some(objection)
+    }
+
+    /// Every waiting prompt has ended with the objection. Refused permissions stay, since the old ones may be looser
+    /// and more prompts may be on their way.
+    pub(super) fn objection_heard(&mut self) {
+        if let Some(refusal) = &mut self.refusal {
+            refusal.change.model = None;
+            refusal.change.effort = None;
+        }
+        self.refusal.take_if(|refusal| refusal.change.is_empty());
+    }
+
+    fn note_made(&mut self, change: Configuration) {
+        if let Some(refusal) = &mut self.refusal {
+            refusal.change.leave_out(&change);
+        }
+        self.refusal.take_if(|refusal| refusal.change.is_empty());
+        self.made.update(change);
+    }
+
+    fn note_refused(&mut self, change: Configuration, fault: Fault) {
+        let mut refused = self.refusal.take().map(|earlier| earlier.change).unwrap_or_default();
+        refused.update(change);
+        self.refusal = Some(Refusal { change: refused, fault });
     }
 }
 
@@ -40,7 +80,6 @@ impl Tracker {
             return Err(Fault::new(ErrorCode::BadCommand, message));
         }
         self.changes.wanted.update(change);
-        self.changes.refusal = None;
         self.out.emit(None, Ack::of(CommandKind::Configure).into());
         Ok(())
     }
@@ -69,13 +108,13 @@ impl Tracker {
                 if let Some(permissions) = permissions {
                     self.config.permissions = permissions;
                 }
-                self.changes.made.update(change.clone());
+                self.changes.note_made(change.clone());
                 let permissions = Box::new(self.config.permissions.clone());
                 self.out.emit(None, EventKind::Configured { change: Box::new(change), permissions });
             }
             Err(fault) => {
                 self.emit_passing_error(fault.clone());
-                self.changes.refusal = Some(fault);
+                self.changes.note_refused(change, fault);
             }
         }
     }

@@ -210,16 +210,17 @@ impl Tracker {
     }
 
     pub(super) fn deliver_next(&mut self) {
-        while self.turns.is_between_turns()
+        if self.turns.is_between_turns()
             && self.changes.are_settled()
             && self.agent.takes_prompts()
             && self.permit_allows_delivery()
             && let Some((id, prompt)) = self.turns.queue.pop()
         {
-            if let Some(refusal) = self.changes.refusal.take() {
-                let error = format!("the prompt was not run on the old settings: {refusal}");
-                self.end_unstarted(id, Ending::failed(Basis::ERROR, Failure::Undelivered, error));
-                continue;
+            if let Some(objection) = self.changes.objection() {
+                let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, objection);
+                self.end_unstarted(id, ending.clone());
+                self.end_queued_turns(&ending);
+                return self.changes.objection_heard();
             }
             self.agent.is_used = true;
             self.agent.was_prompted = true;
@@ -303,7 +304,11 @@ impl Tracker {
         self.turns.ends_seen += 1;
         if let Some(running) = &mut self.turns.running {
             if let Some(why) = running.unfinished.take().filter(|_| ending.0.outcome == Outcome::Success) {
-                ending.0.fail(Failure::Halted, why);
+                match running.interrupted {
+                    // The interrupt has cut the hook short, which an agent may take for leave to stop.
+                    true => ending = Ending::cancelled(Basis::INTERRUPTED),
+                    false => ending.0.fail(Failure::Halted, why),
+                }
             }
             if let Some(schema) = running.schema.as_deref().or(self.config.schema.as_ref()) {
                 structured::judge(&mut ending.0, schema);

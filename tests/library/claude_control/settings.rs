@@ -47,8 +47,11 @@ async fn a_change_that_does_not_hold_is_undone_whole() {
         let chat = Chat::open(request(&bed)).await;
         chat.turn("hi").await;
         let before = last_body(&bed);
-        _ = chat.session.configure(change).await;
+        chat.session.configure(change.clone()).await.unwrap();
         assert_eq!(chat.turn("hi").await.failure, Some(Failure::Undelivered));
+        if change.permission_mode.is_some() {
+            chat.session.configure(Configuration::default().permission_mode("manual")).await.unwrap();
+        }
         assert_eq!(chat.turn("hi").await.outcome, Outcome::Success);
         let after = last_body(&bed);
         assert_eq!(after["model"], before["model"]);

@@ -6,6 +6,7 @@ on_both!(
     context_reaches_the_model_after_each_tool,
     the_stop_hook_makes_the_agent_go_on,
     a_stop_hook_that_reaches_its_bound_or_fails_is_no_success,
+    a_cancel_during_the_stop_hook_cancels_the_turn,
 );
 
 async fn context_reaches_the_model_after_each_tool(setup: Setup) {
@@ -68,5 +69,19 @@ async fn a_stop_hook_that_reaches_its_bound_or_fails_is_no_success(setup: Setup)
         assert!(end.error.as_ref().unwrap().contains(cause), "{end:?}");
     }
     client.succeed([Step::say("fine")]).await;
+    client.finish().await;
+}
+
+async fn a_cancel_during_the_stop_hook_cancels_the_turn(setup: Setup) {
+    let (called, mut calls) = tokio::sync::mpsc::unbounded_channel();
+    let client = Client::open(setup.session().at_stop(1, move |_| {
+        called.send(()).unwrap();
+        pending()
+    }))
+    .await;
+    let turn = client.submit([Step::say("draft")]).await;
+    calls.recv().await;
+    client.session.cancel(turn.id()).await.unwrap();
+    assert_eq!(turn.await.unwrap().outcome, Outcome::Cancelled);
     client.finish().await;
 }

@@ -60,6 +60,7 @@ impl AppServer {
                 self.configurer = opening.configurer();
                 self.requests.rules = opening.approval_rules();
                 self.requests.rules.follow(opened.sandbox(), &opened.approval_policy);
+                self.threads.sandbox = opened.sandbox();
                 self.threads.root = opened.thread.id;
                 self.threads.model = opened.model;
             }
@@ -84,6 +85,7 @@ impl AppServer {
             self.threads.model = model;
         }
         if let Ok(Some(changed)) = &outcome {
+            self.threads.sandbox = changed.sandbox;
             self.requests.rules.follow(changed.sandbox, &changed.approval_policy);
         }
         effects.observe(Observation::Configured(outcome.map(|sandbox| sandbox.map(Into::into))));

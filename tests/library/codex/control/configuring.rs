@@ -1,6 +1,6 @@
 //! Changes of settings, within the user's own, and a schema for one turn.
 
-use turnwise::{Configuration, Prompt};
+use turnwise::{Configuration, Prompt, SteerOutcome};
 
 use super::*;
 
@@ -28,6 +28,42 @@ async fn an_effort_is_checked_against_the_model() {
 }
 
 #[tokio::test]
+async fn a_refused_change_ends_every_queued_prompt_and_its_steers() {
+    let bed = bed();
+    let (session, _events) = session(&bed).model("gpt-5.5").open().await.unwrap();
+    _ = session.submit(script([Step::say("first").held("queued")])).await.unwrap();
+    bed.model().request(|_| true).await;
+    session.configure(Configuration::default().effort("max")).await.unwrap();
+    let second = session.submit("second").await.unwrap();
+    let third = session.submit("third").await.unwrap();
+    let steer = session.steer(third.id(), "fourth");
+    session.status().await.unwrap();
+    bed.model().release("queued");
+    let SteerOutcome::Requeued(fourth) = steer.await.unwrap() else { panic!() };
+    for turn in [second, third, fourth] {
+        assert_eq!(turn.await.unwrap().failure, Some(Failure::Undelivered));
+    }
+    complete(&session, "fifth".to_owned()).await;
+    session.close().await.unwrap();
+}
+
+#[tokio::test]
+async fn no_prompt_runs_until_refused_permissions_have_been_set() {
+    let bed = bed();
+    let (session, mut events) = session(&bed).model("gpt-5.5").bypass_permissions().open().await.unwrap();
+    refused(&session, &mut events, to(Sandbox::ReadOnly).effort("max")).await;
+    session.configure(Configuration::default().effort("low")).await.unwrap();
+    for _ in 0..2 {
+        let end = session.submit(script([command("touch made")])).await.unwrap().await.unwrap();
+        assert_eq!(end.failure, Some(Failure::Undelivered));
+    }
+    session.configure(to(Sandbox::ReadOnly)).await.unwrap();
+    complete(&session, script([command("touch made; true")])).await;
+    assert!(!bed.project().join("made").exists());
+    session.close().await.unwrap();
+}
+
+#[tokio::test]
 async fn a_sandbox_ends_a_bypass_and_keeps_the_users_settings() {
     let bed = bed();
     let confined = "sandbox_workspace_write = { exclude_slash_tmp = true, exclude_tmpdir_env_var = true }\n";
@@ -44,6 +80,29 @@ async fn a_sandbox_ends_a_bypass_and_keeps_the_users_settings() {
     up_to(&mut events, "input_request").await;
     session.close().await.unwrap();
     assert_eq!(fs::read(bed.profile("config.toml")).unwrap(), saved);
+}
+
+#[tokio::test]
+async fn an_earlier_subagent_is_no_way_round_a_tighter_sandbox() {
+    let bed = bed();
+    let request = session(&bed).model("gpt-5.5").sandbox(Sandbox::WorkspaceWrite);
+    let (session, mut events) = request.open().await.unwrap();
+    complete(&session, script([subagent([Step::say("ready")])])).await;
+    let task = json!(up_to(&mut events, "task_end").await.pop())["task"]["id"].clone();
+    let more_work = |step| {
+        let input = json!({"target": task, "message": script([step])});
+        script([Step::default().and_namespaced_tool("multi_agent_v1", "send_input", input)])
+    };
+    let steps = [
+        (Sandbox::DangerFullAccess, Step::say("more"), "completed"),
+        (Sandbox::ReadOnly, command("touch made").held("never"), "stopped"),
+    ];
+    for (sandbox, step, status) in steps {
+        session.configure(to(sandbox)).await.unwrap();
+        complete(&session, more_work(step)).await;
+        assert_eq!(json!(up_to(&mut events, "task_end").await.pop())["status"], status);
+    }
+    session.close().await.unwrap();
 }
 
 #[tokio::test]

@@ -36,7 +36,7 @@ async fn an_image_reaches_the_model() {
 }
 
 #[tokio::test]
-async fn a_call_outlasts_the_turn_whose_script_made_it() {
+async fn a_call_that_a_script_leaves_open_ends_with_its_turn() {
     let bed = bed();
     let source = "// @exec: {\"yield_time_ms\": 1}\ntext(await tools.slow({}))";
     let tool = turnwise::ToolSpec::new("slow", "Waits.", json!({"type": "object"}));
@@ -45,7 +45,8 @@ async fn a_call_outlasts_the_turn_whose_script_made_it() {
     let EventKind::ToolCall { call, .. } = up_to(&mut events, "tool_call").await.pop().unwrap().kind else { panic!() };
     bed.model().release("called");
     assert_eq!(turn.unwrap().await.unwrap().outcome, Outcome::Success);
-    session.reply(call.id, ToolOutput::text("late")).await.unwrap();
+    assert_eq!(json!(up_to(&mut events, "call_end").await.pop())["reason"], "backend_closed");
+    session.reply(call.id, ToolOutput::text("late")).await.unwrap_err();
     complete(&session, "again".into()).await;
     session.close().await.unwrap();
 }

@@ -49,7 +49,8 @@ impl Threads {
                 }
             }
         }
-        self.note_subagents(SubagentReport::deserialize(&params.item).unwrap_or_default(), effects);
+        let report = SubagentReport::deserialize(&params.item).unwrap_or_default();
+        self.note_subagents(params.thread_id, report, effects);
         match kind {
             ItemKind::AgentMessage if is_complete => self.message(&params, effects)?,
             ItemKind::Reasoning if is_complete && is_current => {

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     dialects::{
-        Effects,
+        Effects, Sandbox,
         codex::{
             enumerations::{HookEvent, HookStatus, Open, TurnStatus},
             outcome::{AnswerDraft, Tokens},
@@ -43,6 +43,8 @@ pub(super) struct Threads {
     /// The id of our own thread. It is empty until the thread is open.
     pub(super) root: String,
     pub(super) model: String,
+    /// The sandbox of our own thread, unless an administrator's profile decides.
+    pub(super) sandbox: Option<Sandbox>,
     /// Whether our thread was resumed or forked.
     pub(super) has_history: bool,
     pub(super) limits: RateLimits,
@@ -112,6 +114,7 @@ impl Threads {
             self.limits = RateLimits::default();
         } else {
             self.count_subagent(thread, effects);
+            self.stop_if_too_loose(thread, effects);
         }
         let turn = self.turns.entry(thread.to_owned()).or_default();
         turn.id = Some(id.to_owned());

@@ -3,14 +3,14 @@
 use super::Threads;
 use crate::{
     dialects::{
-        Effects,
+        Effects, Sandbox,
         codex::{
             app_server::incoming::SubagentReport,
             enumerations::{Open, SubagentState},
             tools::Author,
         },
     },
-    messages::{Observation, TaskId, TaskKind, TaskRef, TaskStart, TaskStatus},
+    messages::{NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart, TaskStatus},
 };
 
 /// What we know of a subagent's launch.
@@ -20,6 +20,9 @@ pub(super) struct SubagentOrigin {
     path: Option<String>,
     /// The tool call that launched it.
     call: Option<String>,
+    /// The sandbox that its parent had then, which the subagent keeps.
+    sandbox: Option<Sandbox>,
+    has_had_a_turn: bool,
 }
 
 pub(super) fn subagent_ended(thread: String, status: TaskStatus) -> Observation {
@@ -36,11 +39,16 @@ impl Threads {
         self.subagents.contains_key(thread)
     }
 
-    pub(super) fn note_subagents(&mut self, report: SubagentReport, effects: &mut Effects) {
+    pub(super) fn note_subagents(&mut self, parent: &str, report: SubagentReport, effects: &mut Effects) {
         for thread in report.launched_threads() {
-            let origin = SubagentOrigin { path: report.agent_path.clone(), call: report.launching_call() };
             // A quick subagent's whole turn can come before the news of its launch.
-            if self.subagents.insert(thread.clone(), origin).is_none() {
+            let is_new = !self.knows_subagent(&thread);
+            let sandbox = self.subagents.get(parent).map_or(self.sandbox, |parent| parent.sandbox);
+            let origin = self.subagents.entry(thread.clone()).or_default();
+            origin.path.clone_from(&report.agent_path);
+            origin.call = report.launching_call();
+            origin.sandbox = sandbox;
+            if is_new {
                 self.count_subagent(&thread, effects);
                 self.turns.entry(thread).or_default();
             }
@@ -62,9 +70,26 @@ impl Threads {
     }
 
     pub(super) fn count_subagent(&mut self, thread: &str, effects: &mut Effects) {
-        let summary = self.subagents.entry(thread.to_owned()).or_default().path.clone();
+        let unannounced = SubagentOrigin { sandbox: self.sandbox, ..SubagentOrigin::default() };
+        let summary = self.subagents.entry(thread.to_owned()).or_insert(unannounced).path.clone();
         let task = TaskRef { id: TaskId(thread.to_owned()), kind: TaskKind::Agent };
         effects.observe(Observation::TaskStarted(TaskStart { summary, ..TaskStart::new(task) }));
+    }
+
+    /// Call it as a subagent's turn starts. Codex lets no client change the sandbox of the newer models' subagents, so
+    /// more work for one of them would be a way round a tighter sandbox.
+    pub(super) fn stop_if_too_loose(&mut self, thread: &str, effects: &mut Effects) {
+        let origin = self.subagents.entry(thread.to_owned()).or_default();
+        let is_more_work = std::mem::replace(&mut origin.has_had_a_turn, true);
+        let may_be_looser = origin.sandbox != self.sandbox
+            && origin.sandbox != Some(Sandbox::ReadOnly)
+            && self.sandbox != Some(Sandbox::DangerFullAccess);
+        if is_more_work && may_be_looser {
+            self.turns.entry(thread.to_owned()).or_default().interrupted = true;
+            let text =
+                "a subagent was given more work and is stopped, since it began under a looser sandbox and keeps that";
+            effects.notice(NoticeKind::Warning, text);
+        }
     }
 
     pub(super) fn subagent_as_author(&self, thread: &str) -> Author {
