@@ -12,6 +12,8 @@ pub mod install;
 mod journal;
 pub mod messages;
 mod pool;
+#[cfg(feature = "store")]
+pub mod store;
 mod sys;
 #[cfg(feature = "testkit")]
 pub mod testkit;
@@ -51,3 +53,7 @@ pub use tracker::Shutdown;
 #[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/dialects.md")]
 struct TheManualCompiles;
+
+#[cfg(all(doctest, feature = "store"))]
+#[doc = include_str!("../docs/store.md")]
+struct ThePageOnStoresCompiles;

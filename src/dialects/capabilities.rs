@@ -90,3 +90,20 @@ impl dyn Provider {
         self.features().contains(feature).then_some(feature)
     }
 }
+
+/// The files that hold one conversation. A store carries them to wherever the session goes on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConversationFiles {
+    /// The folder that they are in on this machine, or would be in. It may differ on another.
+    pub folder: PathBuf,
+    /// Files and folders, relative to that one. They need not exist.
+    pub entries: Vec<PathBuf>,
+}
+
+impl ConversationFiles {
+    /// These entries of this folder.
+    pub fn new(folder: PathBuf, entries: Vec<PathBuf>) -> Self {
+        Self { folder, entries }
+    }
+}

@@ -23,7 +23,7 @@ mod replay;
 mod sharing;
 mod translator;
 
-pub use capabilities::{ConcurrencyLimit, ConcurrencyLimiter, PromptFilter};
+pub use capabilities::{ConcurrencyLimit, ConcurrencyLimiter, ConversationFiles, PromptFilter};
 pub(crate) use checks::{check_word, prepare, prepare_command, require, resolve_model, schema_form};
 pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input};
 pub use history::{AgentProgram, Conversation, HistoryReader, LineExchange};

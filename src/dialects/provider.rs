@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::{ConcurrencyLimiter, HistoryReader, Options, Plan, PromptFilter, Sharer, Site};
+use super::{ConcurrencyLimiter, ConversationFiles, HistoryReader, Options, Plan, PromptFilter, Sharer, Site};
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner, SigningIdentity};
-use crate::messages::{Fault, Feature, Features, Prompt};
+use crate::messages::{Configuration, Fault, Feature, Features, Prompt};
 
 /// One way to run one agent.
 ///
@@ -69,6 +69,16 @@ pub trait Provider: Send + Sync + 'static {
     /// form, and its answers are mapped back.
     fn needs_strict_schema(&self) -> bool {
         false
+    }
+
+    /// Where the conversation with this id is kept, or would be. A provider with [`Feature::Store`] must tell.
+    fn conversation_files(&self, _id: &str, _site: &Site<'_>) -> Result<ConversationFiles, Fault> {
+        Err(Fault::unsupported(self.name(), Feature::Store.description()))
+    }
+
+    /// Whether a change would let the agent do more than these options do. A stored session's client is refused that.
+    fn widens(&self, _options: &Options, change: &Configuration) -> bool {
+        change.permission_mode.is_some() || change.sandbox.is_some()
     }
 
     /// Present if a prompt cannot be promised to arrive as it is.

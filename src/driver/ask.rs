@@ -7,10 +7,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::{RunError, Session, Turn, Verdict, VerdictFold, schema};
-use crate::{
-    journal::Watcher,
-    messages::{Event, EventKind, Fault, Prompt, TurnEnd, TurnId, TurnKind, TurnRef},
-};
+use crate::messages::{Event, EventKind, Fault, Prompt, TurnEnd, TurnId, TurnKind, TurnRef};
 
 /// A prompt for a session, whose structured answer is a `T`. Await it for its verdict.
 ///
@@ -64,8 +61,8 @@ impl<T> Asking<T> {
     /// ```
     pub fn submit(self) -> impl Future<Output = Result<PendingVerdict<T>, Fault>> + Send {
         let Self { session, prompt, read } = self;
-        let (report, decided) = oneshot::channel();
-        let accepted = session.submit_watched(prompt, Some(follow(report)));
+        let (watcher, decided) = VerdictFold::watcher();
+        let accepted = session.submit_watched(prompt, Some(watcher));
         async move { Ok(PendingVerdict { turn: accepted.await?, decided, read }) }
     }
 }
@@ -88,30 +85,14 @@ impl<T> PendingVerdict<T> {
         let Self { turn, decided, read } = self;
         let session = turn.session.clone();
         let waiver = session.credits().waive();
-        let mut fold = match decided.await {
+        let fold = match decided.await {
             Ok(fold) => fold,
             // The prompt's key named a turn that had ended, or the session never began.
             Err(_) => fold_of_ending(turn.id(), turn.await?),
         };
         drop(waiver);
-        fold.session_id = session.conversation_id();
-        fold.finish().map(|verdict| verdict.read(read))
+        fold.of_conversation(session.conversation_id()).finish().map(|verdict| verdict.read(read))
     }
-}
-
-/// Folds the events from the turn's first on, and hands the fold over once the verdict is final.
-fn follow(report: oneshot::Sender<VerdictFold>) -> Watcher {
-    let mut report = Some(report);
-    let mut fold = None;
-    Box::new(move |event| {
-        let turn = event.turn.map_or(TurnId(0), |turn| turn.id);
-        let current = fold.get_or_insert_with(|| VerdictFold::of_turn(turn));
-        let is_final = current.note(event) || matches!(event.kind, EventKind::Error(Fault { fatal: true, .. }));
-        if is_final && let Some((report, fold)) = report.take().zip(fold.take()) {
-            _ = report.send(fold);
-        }
-        is_final
-    })
 }
 
 fn fold_of_ending(id: TurnId, end: TurnEnd) -> VerdictFold {

@@ -162,7 +162,7 @@ impl AgentProgram for KeptProgram<'_> {
         let cwd = folder.path().to_owned();
         let program = self.driver.program.clone();
         let helper_program = self.paths.helper_program.clone();
-        let process = ProcessSpec { program, helper_program, cwd, launch, wrapper: None };
+        let process = ProcessSpec { program, helper_program, cwd, launch, deadline: None, wrapper: None };
         let agent = |_: &Path| Ok((process.program.clone(), process.launch.args.clone()));
         let WrapperSpec { program, args, env } = match self.driver.wrapper_around(&process, &[], &process.cwd, agent)? {
             Some(wrapper) => wrapper,

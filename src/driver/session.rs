@@ -5,18 +5,14 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use actix::{Addr, Recipient};
+use actix::Recipient;
 use futures::future::BoxFuture;
 use tokio::sync::{oneshot, watch};
 use tracing::Span;
 
 use super::Events;
 use crate::{
-    actors::session::{
-        ClientEnds,
-        output::Milestones,
-        tracker::{ClientCommand, TrackerActor},
-    },
+    actors::session::{ClientEnds, inbox::Inbox, output::Milestones, tracker::ClientCommand},
     journal::{Interest, Watcher, credits::Credits},
     messages::{
         Command, Configuration, Envelope, ErrorCode, Fault, HostCallId, Prompt, Ready, Reply, RequestId, State, TaskId,
@@ -45,7 +41,7 @@ pub struct Session(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     key: String,
-    tracker: Addr<TrackerActor>,
+    inbox: Inbox,
     milestones: watch::Receiver<Milestones>,
     credits: Credits,
     steers_sent: AtomicU64,
@@ -53,13 +49,17 @@ struct Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.tracker.do_send(Shutdown::Now("the session was dropped".to_owned()));
+        self.inbox.shutdown(Shutdown::Now("the session was dropped".to_owned()));
     }
 }
 
 impl Session {
     pub(super) fn from_ends(ClientEnds { key, tracker, reader, milestones, credits }: ClientEnds) -> (Self, Events) {
-        (Self(Arc::new(Shared { key, tracker, milestones, credits, steers_sent: AtomicU64::new(0) })), Events(reader))
+        (Self::new(key, Inbox::Tracker(tracker), milestones, credits), Events(reader))
+    }
+
+    pub(crate) fn new(key: String, inbox: Inbox, milestones: watch::Receiver<Milestones>, credits: Credits) -> Self {
+        Self(Arc::new(Shared { key, inbox, milestones, credits, steers_sent: AtomicU64::new(0) }))
     }
 
     /// Our own name for the session. It is known at once and never changes, unlike the agent's `session_id`.
@@ -147,15 +147,15 @@ impl Session {
 
     /// Takes commands as actix messages. Unlike a clone of the session, it does not keep the session open.
     pub fn recipient(&self) -> Recipient<Command> {
-        self.tracker().recipient()
+        self.inbox().recipient()
     }
 
     pub(crate) fn has_ended(&self) -> bool {
         self.0.milestones.borrow().closed.is_some()
     }
 
-    pub(crate) fn tracker(&self) -> Addr<TrackerActor> {
-        self.0.tracker.clone()
+    pub(crate) fn inbox(&self) -> &Inbox {
+        &self.0.inbox
     }
 
     pub(crate) fn credits(&self) -> &Credits {
@@ -168,7 +168,7 @@ impl Session {
 
     /// Begins to end the session, and returns at once.
     pub fn shutdown(&self, how: Shutdown) {
-        self.0.tracker.do_send(how);
+        self.0.inbox.shutdown(how);
     }
 
     /// Lets the running and queued turns finish, then ends the session. Background tasks are not waited for.
@@ -211,7 +211,7 @@ impl Session {
         if matches!(envelope.command, Ok(Command::Steer { .. })) {
             self.0.steers_sent.fetch_add(1, Ordering::Relaxed);
         }
-        self.0.tracker.do_send(ClientCommand { envelope, reply, interest, caller: Span::current() });
+        self.0.inbox.command(ClientCommand { envelope, reply, interest, caller: Span::current() });
         async move { replied.await.unwrap_or_else(|_| Err(session.why_ended())) }
     }
 

@@ -51,6 +51,13 @@ impl Parts {
         self.driver.start_planned(spec, Some(first_agent), None)
     }
 
+    /// Where this request's agent keeps the conversation with this id. It reads files.
+    #[cfg(feature = "store")]
+    pub(crate) fn conversation_files(&self, id: &str) -> Result<crate::dialects::ConversationFiles, Fault> {
+        let paths = self.driver.agent_paths(&self.options)?;
+        self.driver.provider.conversation_files(id, &self.driver.site(&paths))
+    }
+
     /// Checks and plans a session. That reads files, so it runs on neither the caller's thread nor the sessions'.
     pub(crate) async fn plan_session(
         &self,
@@ -122,6 +129,7 @@ impl Driver {
             provider: self.provider.clone(),
             cwd,
             keep_orphans,
+            recording: None,
             planner: Arc::new(move |start, changed| planner.plan(start, changed)),
             closures,
             lock: limit.map(|limit| limit.lock),
@@ -143,6 +151,7 @@ impl Driver {
             turns_need_permit: limit.is_some(),
             starts_freely_for: if startup_needs_lock { Duration::ZERO } else { LOGIN_STAYS_FRESH },
             needs_slot: false,
+            is_stored: false,
             numbering_base: 0,
             budget_usd: options.max_budget_usd,
             is_fork: options.fork,
@@ -212,7 +221,8 @@ impl AgentPlanner {
             redactor.add(credential.expose());
         }
         let AgentPaths { cwd, scratch, helper_program, .. } = paths;
-        let mut process = ProcessSpec { program: driver.program.clone(), helper_program, cwd, launch, wrapper: None };
+        let mut process =
+            ProcessSpec { program: driver.program.clone(), helper_program, cwd, launch, deadline: None, wrapper: None };
         process.wrapper = driver.wrapper_for(&process, &options.extra_dirs, scratch.path())?;
         Ok(agent::AgentSpec { dialect, redactor, process, scratch, planned_at: Instant::now() })
     }

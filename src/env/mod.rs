@@ -19,9 +19,9 @@ pub(crate) use redact::suggests_secret;
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
-    /// The host's own variables.
+    /// The host's own variables, but for the URL of its store, with which an agent could reach every session.
     pub fn ambient() -> Self {
-        std::env::vars_os().collect()
+        std::env::vars_os().filter(|(name, _)| name != "TURNWISE_STORE").collect()
     }
 
     /// A variable's value. An empty one counts as unset, as it does for both agents.

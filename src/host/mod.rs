@@ -8,6 +8,8 @@ use futures::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 
 pub(crate) use self::runner::Runner;
+#[cfg(feature = "store")]
+pub(crate) use self::runner::run;
 use crate::messages::{FinishedCall, Hook, HostAnswer, HostRequest, PendingCall, PolicyDecision, Stopping, ToolOutput};
 
 pub(crate) type Closure<Input, Output> = Arc<dyn Fn(Input) -> BoxFuture<'static, Output> + Send + Sync>;

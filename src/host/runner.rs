@@ -27,6 +27,15 @@ static THREADS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(threads).thread_name("turnwise-host").enable_all().build()
 });
 
+/// Runs any other code of the host's there. Gives nothing if it panics, or has no thread to run on.
+#[cfg(feature = "store")]
+pub(crate) async fn run<T: Send + 'static>(job: impl Future<Output = T> + Send + 'static) -> Option<T> {
+    // A set aborts its task when it is dropped.
+    let mut tasks = tokio::task::JoinSet::new();
+    tasks.spawn_on(job, THREADS.as_ref().ok()?.handle());
+    tasks.join_next().await?.ok()
+}
+
 /// One session's running calls. Dropping it drops their futures.
 pub(crate) struct Runner {
     closures: Arc<Closures>,

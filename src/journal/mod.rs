@@ -87,6 +87,12 @@ impl Journal {
         &self.state
     }
 
+    /// Whether anyone still waits for a turn, a steer or a verdict.
+    #[cfg(feature = "store")]
+    pub(crate) fn is_followed(&self) -> bool {
+        !self.turn_ends.waiting.is_empty() || !self.watchers.is_empty()
+    }
+
     /// Serves an interest in a command. Ask before its `ack` is appended, or for a prompt that has a key.
     pub(crate) fn follow(&mut self, accepted: &Accepted, Interest { turn_end, watcher }: Interest) {
         let trigger = match *accepted {

@@ -13,7 +13,7 @@ pub(crate) type TurnEndSender = oneshot::Sender<Result<TurnEnd, Fault>>;
 
 #[derive(Default)]
 pub(super) struct TurnEnds {
-    waiting: HashMap<TurnId, Vec<TurnEndSender>>,
+    pub(super) waiting: HashMap<TurnId, Vec<TurnEndSender>>,
     open_with_key: HashSet<TurnId>,
     /// The oldest comes first.
     kept: VecDeque<KeptEnd>,

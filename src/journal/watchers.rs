@@ -27,6 +27,11 @@ impl Watchers {
         self.waiting.entry(trigger).or_default().push(watcher);
     }
 
+    #[cfg(feature = "store")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.active.is_empty()
+    }
+
     pub(super) fn note(&mut self, event: &Event) {
         let trigger = match &event.kind {
             _ if self.waiting.is_empty() => None,

@@ -17,6 +17,9 @@ pub struct Fault {
     /// Whether the session is ending.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fatal: bool,
+    /// Whether all that was running ends with it, though the session goes on. Only a stored session does that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ends_work: bool,
     #[serde(skip)]
     pub(crate) source: Source,
 }
@@ -56,7 +59,7 @@ impl Eq for Source {}
 impl Fault {
     /// A fault of the given kind.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { message: message.into(), code, fatal: false, source: Source::default() }
+        Self { message: message.into(), code, fatal: false, ends_work: false, source: Source::default() }
     }
 
     /// Keeps the error behind it, for [`Error::source`].
@@ -111,6 +114,8 @@ pub enum ErrorCode {
     Timeout,
     /// The client ended the session.
     Closed,
+    /// The store cannot be reached, read or written.
+    Store,
     /// The host, the keeper or this crate failed.
     Internal,
     /// One that a later version has added.

@@ -97,6 +97,8 @@ pub enum Feature {
     TurnSchema,
     /// Saved conversations can be listed and read.
     History,
+    /// A session can be stored, and go on in another process or on another machine.
+    Store,
     /// One that a later version has added.
     #[serde(other)]
     #[schemars(skip)]
@@ -143,6 +145,7 @@ impl Feature {
             Self::Configure => "changing settings between turns (`configure`)",
             Self::TurnSchema => "a 'schema' for one turn",
             Self::History => "reading saved conversations (`conversations`, `read_conversation`)",
+            Self::Store => "stored sessions",
             Self::Unknown => "a feature of a later version",
         }
     }

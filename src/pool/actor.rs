@@ -15,7 +15,7 @@ use super::{
 use crate::{
     actors::{
         agent::server::Server,
-        session::{timeouts::Alarm, tracker::TrackerActor},
+        session::{inbox::Inbox, timeouts::Alarm},
     },
     tracker::{PoolOrder, SessionStatus, Shutdown},
 };
@@ -37,7 +37,7 @@ pub(super) struct PoolActor {
 /// A session, a run or a spare.
 pub(super) struct Member {
     pub(super) key: String,
-    pub(super) tracker: Addr<TrackerActor>,
+    pub(super) inbox: Inbox,
     pub(super) description: Description,
     /// The conversation that it was asked to write to.
     pub(super) conversation: Option<String>,
@@ -64,11 +64,11 @@ impl PoolActor {
         self.awaiting_end.get_or_insert_default().push(ended);
         self.spare_sets.clear();
         for member in self.members.values().filter(|member| !member.is_run) {
-            member.tracker.do_send(Shutdown::Finish);
+            member.inbox.tell(Shutdown::Finish);
         }
         ctx.run_later(grace, |this, _| {
             for member in this.members.values() {
-                member.tracker.do_send(Shutdown::Now("the pool was shut down".to_owned()));
+                member.inbox.tell(Shutdown::Now("the pool was shut down".to_owned()));
             }
         });
     }
@@ -94,7 +94,7 @@ impl PoolActor {
                 }
             }
             if let Some(member) = self.members.get(&number) {
-                member.tracker.do_send(order);
+                member.inbox.tell(order);
             }
         }
         self.refill_spares(ctx);

@@ -68,7 +68,7 @@ impl PlannedRequest {
     }
 
     fn reopens_a_conversation(&self) -> bool {
-        self.options.history != History::New && !self.options.fork && !self.is_run()
+        self.options.history != History::New && !self.options.fork && !self.is_run() && self.spec.recording.is_none()
     }
 
     fn is_run(&self) -> bool {
@@ -110,14 +110,15 @@ impl PoolActor {
             return Ok(None);
         };
         member.description.check(&asked.description())?;
-        member.tracker.do_send(ReplaceClosures(asked.spec.closures.clone()));
+        member.inbox.tell(ReplaceClosures(asked.spec.closures.clone()));
         Ok(Some(Opened { session, closes_on_drop: false }))
     }
 
     /// A session that its caller keeps: a spare, or else a new one.
     pub(super) fn admit(&mut self, request: PlannedRequest, ctx: &Context<Self>) -> Result<(Session, Events), Fault> {
         self.check_room(&request)?;
-        let is_run = request.is_run();
+        // A stored session is ended by its owner, as a run is by its stream.
+        let is_run = request.is_run() || request.spec.recording.is_some();
         let description = request.description();
         let (number, handles) = match self.adopt_spare(&request) {
             Some(spare) => spare,
@@ -175,7 +176,7 @@ impl PoolActor {
         let (session, events) = driver.start_planned(spec, first_agent, Some(InPool { link, server }))?;
         let key = session.key().to_owned();
         self.members
-            .insert(number, Member { key, tracker: session.tracker(), description, conversation, is_run: false });
+            .insert(number, Member { key, inbox: session.inbox().clone(), description, conversation, is_run: false });
         Ok((number, (session, events)))
     }
 

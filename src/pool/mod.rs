@@ -10,6 +10,8 @@ mod registry;
 mod scheduler;
 mod session;
 mod spares;
+#[cfg(feature = "store")]
+mod stored;
 mod subscription;
 #[cfg(all(test, feature = "testkit"))]
 mod tests;
@@ -62,6 +64,8 @@ struct Shared {
     actor: Addr<PoolActor>,
     registry: Arc<Registry>,
     hosting: Hosting,
+    #[cfg_attr(not(feature = "store"), allow(dead_code))]
+    max_agents: usize,
 }
 
 impl Drop for Shared {
@@ -80,11 +84,12 @@ impl Pool {
         let registry = Arc::<Registry>::default();
         let hosting = if options.share_servers { Hosting::Shared } else { Hosting::Own };
         let runtime = options.runtime.clone();
+        let max_agents = options.max_agents;
         let shared = registry.clone();
         runtime
             .run(move || _ = Context::with_receiver(mailbox).run(PoolActor::new(options, shared)))
             .map_err(cannot_start)?;
-        Ok(Self(Arc::new(Shared { actor: Addr::new(address), registry, hosting })))
+        Ok(Self(Arc::new(Shared { actor: Addr::new(address), registry, hosting, max_agents })))
     }
 
     /// Opens a session, and waits until it has an agent that can take a prompt.

@@ -67,13 +67,16 @@ impl PoolActor {
     }
 
     pub(super) fn adopt_spare(&mut self, request: &PlannedRequest) -> Option<(u64, (Session, Events))> {
+        if request.spec.recording.is_some() {
+            return None;
+        }
         let spare_set = self.spare_sets.iter_mut().find(|spare_set| spare_set.serves(request))?;
         spare_set.has_failed = false;
         let number = spare_set.spares.keys().copied().find(|number| self.scheduler.claim(*number, Instant::now()))?;
         let (session, events) = spare_set.spares.remove(&number)?;
-        session.tracker().do_send(ReplaceClosures(request.spec.closures.clone()));
-        session.tracker().do_send(ReplaceCaller(request.spec.caller.clone()));
-        session.tracker().do_send(PoolOrder::Adopt(request.options.timeouts.session));
+        session.inbox().tell(ReplaceClosures(request.spec.closures.clone()));
+        session.inbox().tell(ReplaceCaller(request.spec.caller.clone()));
+        session.inbox().tell(PoolOrder::Adopt(request.options.timeouts.session));
         Some((number, (session, events)))
     }
 

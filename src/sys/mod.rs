@@ -1,6 +1,8 @@
 //! The only unsafe or OS-specific code: the keeper, the helpers that share its entry, descriptors and framing.
 #![allow(unsafe_code)]
 
+#[cfg(feature = "store")]
+pub(crate) mod beneath;
 #[cfg(feature = "cli")]
 pub(crate) mod blocking;
 pub(crate) mod entry;

@@ -53,8 +53,7 @@ impl Tracker {
         match (shutdown, &self.phase) {
             (Shutdown::Finish, Phase::Open) => {
                 self.phase = Phase::Finishing;
-                self.deny_requests(|_| true, Resolution::Dismissed);
-                self.fail_calls_to_client();
+                self.lose_client();
             }
             (Shutdown::Now(reason), Phase::Open | Phase::Finishing) => {
                 self.begin_closing(Some(Fault::new(ErrorCode::Closed, reason)), Stop::Closed);
@@ -78,6 +77,14 @@ impl Tracker {
         match &self.phase {
             Phase::Closed(result) => Some(result),
             _ => None,
+        }
+    }
+
+    pub(super) fn lose_client(&mut self) {
+        self.has_client = false;
+        if matches!(self.phase, Phase::Open | Phase::Finishing) {
+            self.deny_requests(|_| true, Resolution::Dismissed);
+            self.fail_calls_to_client();
         }
     }
 
@@ -106,11 +113,12 @@ impl Tracker {
             Observation::OrphanEnded(end) => closing.orphan_ends.push(end),
             Observation::Gone => {
                 let fault = closing.fault.take();
+                let has_failed = closing.stop == Stop::Failed;
                 let orphan_ends = std::mem::take(&mut closing.orphan_ends);
                 self.phase = Phase::Closed(fault.clone().map_or(Ok(()), Err));
                 match fault {
                     Some(fault) if self.session_id.is_none() => self.fail_startup(fault),
-                    fault => self.close(fault, orphan_ends),
+                    fault => self.close(fault, orphan_ends, has_failed),
                 }
             }
             _ => {}
@@ -127,12 +135,20 @@ impl Tracker {
         self.out.open_with_only(EventKind::Error(fault.into_fatal()), self.unix_time());
     }
 
-    fn close(&mut self, fault: Option<Fault>, orphan_ends: Vec<OrphanEnd>) {
+    fn close(&mut self, fault: Option<Fault>, orphan_ends: Vec<OrphanEnd>, has_failed: bool) {
         let exited = |pid| orphan_ends.iter().any(|end| end.process.pid == pid && end.status == OrphanStatus::Exited);
-        let work_left = !self.tasks.is_empty() || !self.orphans.live.keys().copied().all(exited);
+        let work_left =
+            !self.tasks.is_empty() || self.turns.steers.len() > 0 || !self.orphans.live.keys().copied().all(exited);
         let left = || Fault::new(ErrorCode::Closed, WORK_LEFT);
         let fault = fault.or_else(|| work_left.then(left));
-        self.end_open_work(fault.map(Fault::into_fatal), orphan_ends);
+        if !self.config.is_stored {
+            return self.end_open_work(fault.map(Fault::into_fatal), orphan_ends);
+        }
+        // The queue waits for the next agent, unless this one failed before any prompt, as the next most likely would.
+        let keeps_queue = !has_failed || self.agent.is_used;
+        let queue = if keeps_queue { std::mem::take(&mut self.turns.queue) } else { Default::default() };
+        self.end_open_work(fault.map(|fault| Fault { ends_work: true, ..fault }), orphan_ends);
+        self.turns.queue = queue;
     }
 
     /// The closing sequence: requests, calls, steers, the error, turns, tasks, orphans.

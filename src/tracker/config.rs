@@ -26,6 +26,8 @@ pub struct Config {
     pub(crate) starts_freely_for: Duration,
     /// Whether the agent may start only when a pool has a slot for it.
     pub(crate) needs_slot: bool,
+    /// Whether another tracker can take over, so that its end is not the session's.
+    pub(crate) is_stored: bool,
     /// Whether the conversation begins as a copy of another.
     pub(crate) is_fork: bool,
     /// What `seq`, turn ids and request ids count up from. Above zero, none repeats one of an earlier session's.

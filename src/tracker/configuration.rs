@@ -9,7 +9,7 @@ use crate::messages::{Ack, Action, CommandKind, Configuration, ErrorCode, EventK
 pub(super) struct Changes {
     /// All that agents have made. The next agent starts with it.
     pub(super) made: Configuration,
-    wanted: Configuration,
+    pub(super) wanted: Configuration,
     pub(super) sent: Option<SentChange>,
     refusal: Option<Refusal>,
 }
@@ -28,6 +28,13 @@ pub(super) struct SentChange {
 }
 
 impl Changes {
+    /// All that has been asked for, and that no agent has made yet.
+    pub(super) fn unconfirmed(&self) -> Configuration {
+        let mut unconfirmed = self.sent.as_ref().map(|sent| sent.change.clone()).unwrap_or_default();
+        unconfirmed.update(self.wanted.clone());
+        unconfirmed
+    }
+
     pub(super) fn are_settled(&self) -> bool {
         self.wanted.is_empty() && self.sent.is_none()
     }

@@ -1,11 +1,12 @@
-//! What a person has allowed for the rest of the session. It is kept here, so it outlives an agent and is saved nowhere.
+//! What a person has allowed for the rest of the session. It is kept here, so it outlives an agent and is in no settings.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::messages::{Approval, Decision, ToolAction};
 
 /// What an approval is about, as far as a grant tells two apart.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Subject {
     /// Whether the policy asks. The agent asks for more than the policy does, such as to leave its sandbox.
     is_the_policys: bool,
@@ -44,10 +45,10 @@ impl Subject {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Grants(Vec<Grant>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Grant {
     subject: Subject,
     /// An edit fits only the very operation that it was made for.

@@ -170,7 +170,7 @@ impl Tracker {
         match (handler, &request) {
             (Handler::Closure, _) => self.calls.orders.push(HostOrder::Start(id, Box::new(request))),
             (Handler::Client, HostRequest::Policy(_)) => self.ask_about_call(id),
-            (Handler::Client, _) if matches!(self.phase, Phase::Finishing) => self.fail_calls_to_client(),
+            (Handler::Client, _) if !self.has_client => self.fail_calls_to_client(),
             (Handler::Client, _) => {}
         }
     }

@@ -21,6 +21,7 @@ mod resume;
 mod snapshot;
 mod steers;
 mod structured;
+mod succession;
 mod tasks;
 mod turns;
 
@@ -34,6 +35,7 @@ pub use config::Config;
 pub use host_calls::HostOrder;
 pub(crate) use presence::{PoolOrder, SessionStatus, Start};
 pub use snapshot::Snapshot;
+pub(crate) use succession::{Memo, Succession};
 
 use self::{
     closing::Closing,
@@ -67,6 +69,10 @@ pub struct Tracker {
     waited: (Duration, Option<Instant>),
     has_permit: bool,
     yields_permit: bool,
+    /// Whether it begins no more turns, and leaves the queue to a successor.
+    is_handing_over: bool,
+    /// Whether a request or a call can still be answered.
+    has_client: bool,
     phase: Phase,
     agent: AgentState,
     turns: Turns,
@@ -124,6 +130,8 @@ impl Tracker {
             waited: (Duration::ZERO, None),
             has_permit: false,
             yields_permit: false,
+            is_handing_over: false,
+            has_client: true,
             phase: Phase::Open,
             agent,
             turns: Turns::counting_from(base, base),
@@ -294,6 +302,7 @@ impl Tracker {
     /// The session goes on, so the error is not fatal, even if the fault once ended another session.
     fn emit_passing_error(&mut self, mut fault: Fault) {
         fault.fatal = false;
+        fault.ends_work = false;
         self.out.emit(None, EventKind::Error(fault));
     }
 
@@ -362,8 +371,12 @@ impl Tracker {
             self.send_wanted_change();
         }
         if matches!(self.phase, Phase::Open | Phase::Finishing) && !self.tasks.wake_expected() {
-            self.seek_agent();
-            self.deliver_next();
+            if self.is_handing_over {
+                self.leave_when_at_rest();
+            } else {
+                self.seek_agent();
+                self.deliver_next();
+            }
             if matches!(self.phase, Phase::Finishing) && self.session_id.is_some() && self.turns.is_empty() {
                 self.begin_closing(None, Stop::Finished);
             }

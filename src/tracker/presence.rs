@@ -91,6 +91,12 @@ pub(crate) enum PoolOrder {
     /// A spare is closed, never parked.
     Evict,
     Expire,
+    /// A stored session lets its running turn finish, and then ends with its queue intact.
+    #[cfg_attr(not(feature = "store"), allow(dead_code))]
+    HandOver,
+    /// A stored session's only client will send nothing more, so whatever waits for it is declined.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    ClientGone,
     /// A spare has been given to a caller, whose time limit begins now.
     Adopt(Option<Duration>),
 }
@@ -140,6 +146,8 @@ impl Tracker {
             (PoolOrder::Park, SessionStatus::Idle { .. }) => self.agent.presence = Presence::Parking,
             (PoolOrder::Evict, _) => self.handle_shutdown(Shutdown::Now("a session needs the slot".to_owned()), now),
             (PoolOrder::Expire, SessionStatus::Parked | SessionStatus::Resident) => self.phase = Phase::Finishing,
+            (PoolOrder::HandOver, _) => self.is_handing_over = true,
+            (PoolOrder::ClientGone, _) => self.lose_client(),
             (PoolOrder::Adopt(limit), _) => {
                 self.began = now;
                 self.config.timeouts.session = limit;

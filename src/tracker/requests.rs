@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Instant};
 use serde_json::json;
 
 use super::{
-    Phase, Tracker,
+    Tracker,
     grants::{Grants, Subject},
     questions,
 };
@@ -19,7 +19,7 @@ use crate::messages::{
 pub(super) struct Requests {
     last_id: u64,
     open: BTreeMap<RequestId, Entry>,
-    grants: Grants,
+    pub(super) grants: Grants,
 }
 
 /// Who waits for the answer.
@@ -146,7 +146,7 @@ impl Tracker {
         let listed = OpenRequest { request, turn, task, state: RequestState::Pending };
         let deadline = self.now.checked_add(self.config.timeouts.input);
         self.requests.open.insert(id, Entry { asker, subject, listed, deadline });
-        if matches!(self.phase, Phase::Finishing) {
+        if !self.has_client {
             self.deny_request(id, Resolution::Dismissed);
         }
     }

@@ -1,9 +1,12 @@
 //! Going on from a stream whose tracker and agent are gone.
 
-use std::time::{Instant, SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Instant, SystemTime},
+};
 
 use super::{Config, Snapshot, Tracker, host_calls::HostCalls, outbox::Outbox, requests::Requests, turns::Turns};
-use crate::messages::{Fault, State, TaskStart};
+use crate::messages::{Fault, Prompt, State, TaskStart, TurnId};
 
 impl Tracker {
     /// Takes over a session from the last state of its journal.
@@ -13,7 +16,7 @@ impl Tracker {
     /// prompt's key is still known, and the next prompt starts an agent on the same conversation.
     pub fn resume(config: Config, snapshot: &Snapshot, reason: Fault, now: Instant, date: SystemTime) -> Self {
         let mut tracker = Self::without_agent(config, now, date);
-        tracker.restore(snapshot);
+        tracker.restore(snapshot, &BTreeMap::new());
         if reason.fatal {
             tracker.fail(reason);
         } else if !tracker.counts().is_idle() {
@@ -23,7 +26,8 @@ impl Tracker {
         tracker
     }
 
-    fn restore(&mut self, snapshot: &Snapshot) {
+    /// Takes in all that is open, but for the turns that go on with these prompts.
+    pub(super) fn restore(&mut self, snapshot: &Snapshot, going_on: &BTreeMap<TurnId, Prompt>) {
         let Some(session_id) = &snapshot.session_id else {
             return;
         };
@@ -33,12 +37,13 @@ impl Tracker {
         self.agent.spent_usd = snapshot.spent_usd;
         self.turns = Turns::counting_from(snapshot.last_turn, snapshot.last_steer);
         self.turns.keys = snapshot.keys.clone();
+        self.turns.steers.cancelled = snapshot.cancelled.clone();
         self.requests = Requests::counting_from(snapshot.last_request);
         self.calls = HostCalls::counting_from(snapshot.last_call);
         self.changes.made = snapshot.configuration.clone();
 
         let State { turns, tasks, input_requests, orphans, calls, steers } = snapshot.state();
-        for turn in turns {
+        for turn in turns.into_iter().filter(|open| !going_on.contains_key(&open.turn.id)) {
             self.restore_turn(turn);
         }
         for task in tasks {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::keys::PromptKeys;
+use super::{keys::PromptKeys, steers::CancelledTurns};
 use crate::messages::{
     Ack, CommandKind, Configuration, Counts, Event, EventKind, HostCallId, OpenCall, OpenRequest, OpenTask, OpenTurn,
     Outcome, Process, RequestId, RequestState, State, SteerId, Steered, TaskId, TurnId, TurnKind, TurnRef, TurnState,
@@ -33,7 +33,8 @@ pub struct Snapshot {
     calls: BTreeMap<HostCallId, OpenCall>,
     steers: BTreeSet<SteerId>,
     /// The open turns that steers have become, which run before the others.
-    requeued: BTreeSet<TurnId>,
+    pub(super) requeued: BTreeSet<TurnId>,
+    pub(super) cancelled: CancelledTurns,
 }
 
 impl Snapshot {
@@ -110,6 +111,8 @@ impl Snapshot {
     fn note_ack(&mut self, ack: &Ack, turn: Option<TurnRef>) {
         if let Some(id) = ack.request {
             self.requests.entry(id).and_modify(|open| open.state = RequestState::Answering);
+        } else if let Some(turn) = turn.filter(|_| ack.command == CommandKind::Cancel) {
+            self.cancelled.add(turn.id);
         } else if let Some(steer) = ack.steer {
             self.last_steer = self.last_steer.max(steer.0);
             self.steers.insert(steer);
@@ -135,8 +138,24 @@ impl Snapshot {
         }
     }
 
+    /// Passes over events that change no state.
+    #[cfg(feature = "store")]
+    pub(crate) fn skip_to(&mut self, seq: u64) {
+        self.seq = seq;
+    }
+
+    /// The counts of the last event.
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    /// Whether the turn has been announced.
+    pub(crate) fn knows(&self, turn: TurnId) -> bool {
+        (1..=self.last_turn).contains(&turn.0)
+    }
+
     pub(crate) fn has_ended(&self, turn: TurnId) -> bool {
-        turn.0 <= self.last_turn && !self.turns.contains_key(&turn)
+        self.knows(turn) && !self.turns.contains_key(&turn)
     }
 
     /// The `state` event that could stand in for all that was noted.

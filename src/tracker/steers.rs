@@ -24,8 +24,24 @@ const MOST_OPEN_BYTES: usize = 64 << 20;
 pub(super) struct Steers {
     last_id: u64,
     open: BTreeMap<SteerId, OpenSteer>,
-    /// The newest turns that the client has cancelled.
-    cancelled: BTreeSet<TurnId>,
+    pub(super) cancelled: CancelledTurns,
+}
+
+/// The newest turns that the client has cancelled.
+#[derive(Clone, Debug, Default)]
+pub(super) struct CancelledTurns(BTreeSet<TurnId>);
+
+impl CancelledTurns {
+    pub(super) fn add(&mut self, turn: TurnId) {
+        if self.0.len() == MAX_QUEUED_PROMPTS {
+            self.0.pop_first();
+        }
+        self.0.insert(turn);
+    }
+
+    fn contains(&self, turn: &TurnId) -> bool {
+        self.0.contains(turn)
+    }
 }
 
 #[derive(Debug)]
@@ -57,13 +73,6 @@ impl Steers {
     /// When the newest steer that the agent still has was sent.
     pub(super) fn last_sent_at(&self) -> Option<Instant> {
         self.open.values().filter_map(|steer| steer.sent_at).max()
-    }
-
-    pub(super) fn note_cancel(&mut self, turn: TurnId) {
-        if self.cancelled.len() == MAX_QUEUED_PROMPTS {
-            self.cancelled.pop_first();
-        }
-        self.cancelled.insert(turn);
     }
 
     fn held_for(&self, turn: TurnId) -> Vec<SteerId> {
@@ -136,7 +145,7 @@ impl Tracker {
                 self.end_steer(id, SteerState::Requeued, Some(new_turn));
                 self.begin_user_turn(new_turn, None);
                 if self.turns.steers.cancelled.contains(&turn) {
-                    self.turns.steers.note_cancel(new_turn);
+                    self.turns.steers.cancelled.add(new_turn);
                     self.interrupt();
                 }
             }

@@ -198,7 +198,7 @@ impl Tracker {
             return Err(Fault::new(ErrorCode::NotOpen, format!("{id} has already ended")));
         };
         self.out.emit(Some(turn), Ack::of(CommandKind::Cancel).into());
-        self.turns.steers.note_cancel(id);
+        self.turns.steers.cancelled.add(id);
         if self.turns.queue.remove(id).is_some() {
             self.end_unstarted(id, Ending::cancelled(Basis::WITHDRAWN));
         } else if let Some(sent) = self.turns.sent.as_mut().filter(|sent| sent.id == id) {

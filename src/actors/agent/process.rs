@@ -6,6 +6,7 @@ use std::{
     io,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use actix::prelude::*;
@@ -28,7 +29,7 @@ use crate::{
     journal::credits::Credits,
     messages::{ErrorCode, Fault},
     sys::{
-        keeper::{self, AgentCommand, Descendants, Keeper, Marker, Order},
+        keeper::{self, AgentCommand, Deadline, Descendants, Keeper, Marker, Order},
         scratch::Scratch,
         stdio::{self, Stdio},
     },
@@ -41,6 +42,8 @@ pub(crate) struct ProcessSpec {
     pub(crate) helper_program: PathBuf,
     pub(crate) cwd: PathBuf,
     pub(crate) launch: Launch,
+    /// When the keeper kills it, unless that is put off.
+    pub(crate) deadline: Option<Arc<Deadline>>,
     pub(crate) wrapper: Option<WrapperSpec>,
 }
 
@@ -63,7 +66,7 @@ pub(crate) struct Process {
 impl Process {
     /// All that the process does is told to `listener`. Stopping the group stops it.
     pub(crate) fn start(
-        ProcessSpec { program, helper_program, cwd, launch, wrapper }: ProcessSpec,
+        ProcessSpec { program, helper_program, cwd, launch, deadline, wrapper }: ProcessSpec,
         mut scratch: Scratch,
         group: &ActorGroup,
         credits: &Credits,
@@ -110,7 +113,7 @@ impl Process {
             }
         };
         let writer = group.start("writer", Writer::new(input)?);
-        let keepers = Keepers { helper_program: &helper_program, group };
+        let keepers = Keepers { helper_program: &helper_program, deadline: deadline.as_deref(), group };
         let supervisor = match wrapper {
             None => keepers.start(spawn, agent, listener.clone())?.recipient(),
             Some(wrapper) => {
@@ -127,6 +130,7 @@ impl Process {
 /// Starts keepers, each with its supervisor.
 struct Keepers<'a> {
     helper_program: &'a Path,
+    deadline: Option<&'a Deadline>,
     group: &'a ActorGroup,
 }
 
@@ -137,7 +141,7 @@ impl Keepers<'_> {
         stdio: [OwnedFd; 3],
         listener: Recipient<FromAgent>,
     ) -> io::Result<Addr<Supervisor>> {
-        let (keeper, socket) = Keeper::start(self.helper_program, stdio)?;
+        let (keeper, socket) = Keeper::start(self.helper_program, stdio, self.deadline)?;
         let descendants = Descendants::marked_by(command.marker.clone());
         let program = command.program.display().to_string();
         let supervisor =
@@ -155,7 +159,7 @@ impl Keepers<'_> {
         agent_stdio: [OwnedFd; 3],
         listener: Recipient<FromAgent>,
     ) -> io::Result<Addr<WrappedSupervisor>> {
-        let (socket, keepers_end) = keeper::socket_pair(agent_stdio)?;
+        let (socket, keepers_end) = keeper::socket_pair(agent_stdio, None)?;
         let inner = KeeperSocket::new(socket)?;
         let command = AgentCommand {
             program: wrapper.program.into(),

@@ -98,7 +98,8 @@ impl Handler<PreparationEnded> for TrackerActor {
         if !std::mem::take(&mut self.is_preparing) {
             return;
         }
-        let started = prepared.and_then(|Prepared { spec, conversation }| {
+        let started = prepared.and_then(|Prepared { mut spec, conversation }| {
+            spec.process.deadline = self.recorder.as_ref().map(|recorder| recorder.deadline.clone());
             self.conversation = conversation;
             Agent::start(
                 spec,

@@ -4,10 +4,12 @@
 pub(crate) mod abandon;
 mod conversation;
 pub(crate) mod host;
+pub(crate) mod inbox;
 mod launch;
 pub(crate) mod output;
 pub(crate) mod permit;
 pub(crate) mod pool_link;
+pub(crate) mod recorder;
 pub(crate) mod spans;
 pub(crate) mod timeouts;
 pub(crate) mod tracker;
@@ -27,6 +29,7 @@ use self::{
     output::{Milestones, Output},
     permit::{Claim, Permit},
     pool_link::PoolLink,
+    recorder::{Recorder, Recording},
     spans::{SessionLabels, Spans},
     timeouts::InputTimeouts,
     tracker::TrackerActor,
@@ -62,6 +65,8 @@ pub(crate) struct SessionSpec {
     pub(crate) config: Config,
     pub(crate) closures: Closures,
     pub(crate) keep_orphans: bool,
+    /// Present if the session is stored.
+    pub(crate) recording: Option<Recording>,
     /// The span in which the session was asked for.
     pub(crate) caller: Span,
 }
@@ -105,7 +110,7 @@ pub(crate) fn start(
     pool: Option<InPool>,
     runtime: &Runtime,
 ) -> io::Result<ClientEnds> {
-    let SessionSpec { provider, planner, cwd, lock, config, closures, keep_orphans, caller } = spec;
+    let SessionSpec { provider, planner, cwd, lock, config, closures, keep_orphans, recording, caller } = spec;
     let spans = Spans::new(SessionLabels { key: config.key.clone(), agent: config.agent.clone(), cwd }, caller);
     let (pool_link, server) = pool.map_or((None, None), |pool| (Some(pool.link), pool.server));
     let (journal, reader) = Journal::new(config.numbering_base);
@@ -124,7 +129,13 @@ pub(crate) fn start(
         let output = Output { milestones: report, journal, config: config.clone(), group: group.clone() };
         let actor = TrackerActor {
             grace: config.timeouts.grace,
-            tracker: Tracker::new(config, Instant::now(), SystemTime::now()),
+            tracker: match &recording {
+                Some(stored) => {
+                    Tracker::take_over(config, (*stored.succession).clone(), Instant::now(), SystemTime::now())
+                }
+                None => Tracker::new(config, Instant::now(), SystemTime::now()),
+            },
+            recorder: recording.map(Recorder::new),
             host: Runner::new(closures),
             provider,
             keep_orphans,

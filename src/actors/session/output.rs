@@ -28,6 +28,19 @@ pub(crate) struct Milestones {
     pub(crate) closed: Option<Result<(), Fault>>,
 }
 
+impl Milestones {
+    /// Takes the next event, and says whether it has changed anything.
+    pub(crate) fn note(&mut self, event: &Event) -> bool {
+        match (&event.kind, &mut self.ready) {
+            (EventKind::Ready(first), ready) => *ready = Some(Ready::clone(first)),
+            (EventKind::Session { session_id }, Some(ready)) => ready.session_id.clone_from(session_id),
+            (EventKind::Configured { permissions, .. }, Some(ready)) => ready.permissions.clone_from(permissions),
+            _ => return false,
+        }
+        true
+    }
+}
+
 pub(crate) struct Output {
     pub(super) milestones: watch::Sender<Milestones>,
     pub(super) journal: Journal,
@@ -39,26 +52,9 @@ pub(crate) struct Output {
 impl Output {
     fn append(&mut self, events: Vec<Event>, credit: Option<Credit>) {
         for event in events.iter().filter(|event| !event.kind.is_delta()) {
-            self.note(event);
+            self.milestones.send_if_modified(|milestones| milestones.note(event));
         }
         self.journal.append(events, credit);
-    }
-
-    fn note(&self, event: &Event) {
-        match &event.kind {
-            EventKind::Ready(ready) => self.milestones.send_modify(|it| it.ready = Some(Ready::clone(ready))),
-            EventKind::Session { session_id } => self.milestones.send_modify(|milestones| {
-                if let Some(ready) = &mut milestones.ready {
-                    ready.session_id.clone_from(session_id);
-                }
-            }),
-            EventKind::Configured { permissions, .. } => self.milestones.send_modify(|milestones| {
-                if let Some(ready) = &mut milestones.ready {
-                    ready.permissions.clone_from(permissions);
-                }
-            }),
-            _ => {}
-        }
     }
 }
 

@@ -15,6 +15,7 @@ use super::{
     output::{Output, Publish},
     permit::{Claim, PermitUpdate},
     pool_link::PoolLink,
+    recorder::Recorder,
     spans::Spans,
     timeouts::{Arm, InputTimeouts, Ring},
 };
@@ -30,7 +31,7 @@ use crate::{
         Interest,
         credits::{Credit, Credits},
     },
-    messages::{Command, Envelope, Event, Fault, Observation, Observations},
+    messages::{Command, Envelope, ErrorCode, Event, Fault, Observation, Observations},
     sys::keeper::Order,
     tracker::{Accepted, PoolOrder, SessionStatus, Shutdown, Stop, Tracker},
 };
@@ -80,6 +81,7 @@ pub(crate) struct TrackerActor {
     /// Whether an agent is being planned, or waits for its conversation.
     pub(crate) is_preparing: bool,
     pub(crate) pool_link: Option<PoolLink>,
+    pub(crate) recorder: Option<Recorder>,
     pub(crate) claim: Option<Claim>,
     pub(crate) timeouts: Addr<InputTimeouts>,
     pub(crate) armed: Option<Instant>,
@@ -118,7 +120,7 @@ impl TrackerActor {
         self.publish(events, credit, ctx);
     }
 
-    fn publish(&mut self, events: Vec<Event>, credit: Option<Credit>, ctx: &mut Context<Self>) {
+    fn publish(&mut self, events: Vec<Event>, mut credit: Option<Credit>, ctx: &mut Context<Self>) {
         if let Some(planner) = self.planner.take_if(|_| self.tracker.closed().is_some()) {
             // Dropping the planner may remove a temporary home of any size, so another thread does it.
             // Nobody hears of the end before that, since a host that then exits would leave the home behind.
@@ -129,6 +131,9 @@ impl TrackerActor {
         self.spans.note(&events);
         self.direct_agent(ctx);
         self.direct_host(ctx);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.record(&events, credit.take(), &self.tracker, ctx);
+        }
         if let Some(pool_link) = &self.pool_link {
             pool_link.register_ids(&events);
         }
@@ -160,7 +165,12 @@ impl TrackerActor {
             // The tracker keeps its actions until there is an agent.
             return;
         }
-        let actions = self.tracker.take_actions();
+        let actions = match &mut self.recorder {
+            // Before `ready` no `ack` can be stored, so a successor would run a delivered prompt again.
+            Some(_) if !self.tracker.has_opened() => Vec::new(),
+            Some(recorder) => recorder.pass(self.tracker.take_actions()),
+            None => self.tracker.take_actions(),
+        };
         let Some(agent) = &mut self.agent else {
             return;
         };
@@ -185,6 +195,9 @@ impl TrackerActor {
         caller: Span,
         ctx: &mut Context<Self>,
     ) -> Result<Accepted, Fault> {
+        if self.recorder.is_some() && self.tracker.is_ending() {
+            return Err(Fault::new(ErrorCode::Closed, "the command is left for the session's next owner"));
+        }
         envelope.command = envelope.command.and_then(|command| dialects::prepare_command(&*self.provider, command));
         let now = self.now();
         let result = self.tracker.handle_command(envelope, now);

@@ -1,20 +1,18 @@
 //! `turnwise history`: a folder's conversations, or one of them.
 
 use std::{
-    io::{self, BufWriter, IsTerminal, Write},
+    io::{self, IsTerminal},
     path::PathBuf,
 };
 
 use clap::ValueHint;
 use futures::executor::block_on;
-use jiff::Timestamp;
-use serde::Serialize;
-use turnwise::{Conversation, Event, EventKind, Fault, Outcome, RunError, ToolStatus, stdio::Stdout};
+use turnwise::{Fault, RunError};
 
 use crate::{
     exit::Exit,
     flags::AgentInterface,
-    terminal::{self, describe, inert, one_line},
+    terminal::{self, Printer},
 };
 
 const EXIT_STATUSES: &str = "Exit status: 0 success, 2 refused or no such conversation, 4 it could not be read";
@@ -66,7 +64,7 @@ pub fn main(args: &Args) -> Exit {
 }
 
 async fn print(args: &Args) -> Result<(), HistoryError> {
-    let mut printer = Printer { stdout: BufWriter::new(Stdout), is_json: args.json };
+    let mut printer = Printer::new(args.json);
     let driver = args.interface.driver(args.bin.as_deref(), args.config_dir.as_deref());
     match &args.id {
         Some(id) => {
@@ -89,63 +87,5 @@ async fn print(args: &Args) -> Result<(), HistoryError> {
             }
         }
     }
-    Ok(printer.stdout.flush()?)
-}
-
-/// Control characters are spelled out in a pipe too, since a pager would pass them on. JSON keeps its meaning.
-struct Printer {
-    stdout: BufWriter<Stdout>,
-    is_json: bool,
-}
-
-impl Printer {
-    fn conversation(&mut self, conversation: &Conversation) -> io::Result<()> {
-        if self.is_json {
-            return self.json(conversation);
-        }
-        let time = Timestamp::from_millisecond(conversation.updated_at as i64).unwrap_or_default();
-        self.line(&format!("{}  {}  {}", conversation.id, time.strftime("%F %R UTC"), one_line(conversation.label())))
-    }
-
-    fn event(&mut self, event: &Event) -> io::Result<()> {
-        if self.is_json {
-            return self.json(event);
-        }
-        in_words(event).map_or(Ok(()), |words| self.line(&words))
-    }
-
-    /// A stream of events that cannot begin is a lone `error`, as it is for a run.
-    fn refusal(&mut self, fault: &Fault) -> io::Result<()> {
-        if self.is_json { self.json(&Event::lone_error(fault.clone())) } else { Ok(()) }
-    }
-
-    fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
-        self.line(&serde_json::to_string(value)?)
-    }
-
-    fn line(&mut self, text: &str) -> io::Result<()> {
-        writeln!(self.stdout, "{}", inert(text))
-    }
-}
-
-/// What a person is shown of an event.
-fn in_words(event: &Event) -> Option<String> {
-    match &event.kind {
-        EventKind::Ack(ack) => {
-            let quoted = String::from_iter(ack.prompt.as_ref()?.lines().map(|line| format!("> {line}\n")));
-            Some(quoted)
-        }
-        EventKind::Text { text } => Some(text.trim_end().to_owned()),
-        EventKind::ToolUse(call) => Some(format!("→ {}", one_line(&describe(call)))),
-        EventKind::ToolResult(result) if result.status != ToolStatus::Completed => {
-            Some(format!("✗ {}", one_line(result.output())))
-        }
-        EventKind::TurnEnd(end) => match (&end.error, end.outcome) {
-            (Some(error), _) => Some(format!("✗ {error}\n")),
-            (None, Outcome::Cancelled) => Some("✗ cancelled\n".to_owned()),
-            (None, _) => Some(String::new()),
-        },
-        EventKind::Notice(notice) => Some(format!("! {}", notice.text)),
-        _ => None,
-    }
+    Ok(printer.flush()?)
 }

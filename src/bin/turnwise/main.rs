@@ -10,6 +10,7 @@ mod install;
 mod replay;
 mod run;
 mod session;
+mod stored;
 mod terminal;
 mod text;
 
@@ -24,6 +25,8 @@ enum Turnwise {
     Run(Box<run::Args>),
     Session(Box<session::Args>),
     History(history::Args),
+    Worker(Box<stored::worker::Args>),
+    Sessions(stored::sessions::Args),
     Install(install::Args),
     Replay(replay::Args),
     /// Check each agent's binary, version and login, and name the cure for each problem
@@ -43,6 +46,8 @@ fn main() -> ExitCode {
         Turnwise::Run(args) => run::main(&args).into(),
         Turnwise::Session(args) => session::main(&args),
         Turnwise::History(args) => history::main(&args).into(),
+        Turnwise::Worker(args) => stored::worker::main(&args).into(),
+        Turnwise::Sessions(args) => stored::sessions::main(&args).into(),
         Turnwise::Install(args) => install::main(&args),
         Turnwise::Replay(args) => replay::main(&args),
         Turnwise::Doctor => doctor::main(),

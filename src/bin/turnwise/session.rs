@@ -6,21 +6,59 @@ use std::{
 };
 
 use clap::error::{ContextKind, ErrorKind};
+use futures::executor::block_on;
 use turnwise::{
     ErrorCode, Fault, ForSession, Request, RunError, ToolSpec,
     messages::{Handler, HostOptions},
-    stdio::{self, Front, SessionEnd},
+    stdio::{self, Attachment, Front, SessionEnd},
 };
 
-use crate::{exit::Exit, flags::Flags, text::Text};
+use crate::{exit::Exit, flags::Flags, stored::StoreFlag, text::Text};
 
 const EXIT_STATUSES: &str = "Exit status: 0 finished, 2 refused, 4 outage, 130 interrupted";
+
+/// Clap names each group of flags after its struct.
+const FLAGS_OF_A_SESSION: [&str; 8] = [
+    "AgentFlags",
+    "InputFlags",
+    "HistoryFlags",
+    "PermissionFlags",
+    "LimitFlags",
+    "OutputFlags",
+    "CredentialFlags",
+    "HostFlags",
+];
 
 /// Serve one session: commands as JSON lines on stdin, and events as JSON lines on stdout
 #[derive(clap::Args)]
 #[command(after_help = EXIT_STATUSES, args_override_self = true)]
 #[command(mut_arg("timeout", |flag| flag.help("Interrupt a turn after this long, not counting waits for an answer")))]
 pub struct Args {
+    #[command(flatten)]
+    session: SessionFlags,
+    #[command(flatten)]
+    stored: StoredFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Stored session")]
+struct StoredFlags {
+    #[command(flatten)]
+    store: StoreFlag,
+    /// Open the stored session with this key, or make it. It outlives this process
+    #[arg(long, allow_hyphen_values = true)]
+    key: Option<String>,
+    /// Replay its events from this `seq` on
+    #[arg(long, value_name = "SEQ", requires = "key", default_value = "1")]
+    from: u64,
+    /// Leave it to the workers of this profile, whose flags then hold. Without this, it is served here
+    #[arg(long, value_name = "NAME", requires = "key", conflicts_with_all = FLAGS_OF_A_SESSION)]
+    profile: Option<String>,
+}
+
+/// All that describes a session, which `turnwise worker` takes too.
+#[derive(clap::Args)]
+pub struct SessionFlags {
     #[command(flatten)]
     flags: Flags,
     #[command(flatten)]
@@ -87,16 +125,39 @@ impl Front for SessionFront {
 }
 
 pub fn main(args: &Args) -> ExitCode {
-    stdio::serve::<SessionFront>(request(args))
+    match (&args.stored.key, &args.stored.store.url) {
+        (Some(key), _) => stdio::serve_stored::<SessionFront>(attachment(key, args)),
+        (None, Some(_)) => stdio::serve::<SessionFront>(Err(Fault::new(ErrorCode::BadOptions, "--store needs --key"))),
+        (None, None) => stdio::serve::<SessionFront>(args.session.request()),
+    }
 }
 
-fn request(Args { flags, host }: &Args) -> Result<Request<ForSession>, Fault> {
-    let mut options = flags.options()?;
-    host.add_to(&mut options.host)?;
-    options.timeouts.turn = flags.limits.timeout;
-    let driver = flags.driver()?;
-    options.takes_input = flags.may_ask(&driver);
-    Ok(driver.session().options(options))
+fn attachment(key: &str, Args { session, stored }: &Args) -> Result<Attachment, Fault> {
+    let own_request = stored.profile.is_none().then(|| session.request()).transpose()?;
+    let store = stored.store.connect()?;
+    // A request that is refused leaves no session behind. For one that exists, flags such as `--resume` no longer apply.
+    if let Some(request) = &own_request
+        && block_on(store.info(key))?.is_none()
+    {
+        block_on(request.check())?;
+    }
+    let mut request = store.session(key);
+    if let Some(profile) = &stored.profile {
+        request = request.profile(profile);
+    }
+    Ok(Attachment { session: block_on(request.open())?, store, from: stored.from, own_request })
+}
+
+impl SessionFlags {
+    pub fn request(&self) -> Result<Request<ForSession>, Fault> {
+        let Self { flags, host } = self;
+        let mut options = flags.options()?;
+        host.add_to(&mut options.host)?;
+        options.timeouts.turn = flags.limits.timeout;
+        let driver = flags.driver()?;
+        options.takes_input = flags.may_ask(&driver);
+        Ok(driver.session().options(options))
+    }
 }
 
 /// The client is a program that reads stdout, so a wrong command line is an `error` there like any other refusal.

@@ -4,6 +4,7 @@ mod answer;
 mod api_error;
 mod command_output;
 mod content;
+mod conversation_files;
 mod headless;
 mod launch;
 mod mcp;

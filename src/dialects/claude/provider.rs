@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use super::{Claude, ClaudeTui, headless, rules, subagents::Subagents, tui};
+use super::{Claude, ClaudeTui, conversation_files, headless, rules, subagents::Subagents, tui};
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner};
 use crate::{
-    dialects::{HistoryReader, Options, Plan, PromptFilter, Provider, Site},
-    messages::{Fault, Feature, Features},
+    dialects::{ConversationFiles, HistoryReader, Options, Plan, PromptFilter, Provider, Site},
+    messages::{Configuration, Fault, Feature, Features},
 };
 
-const IN_BOTH_INTERFACES: [Feature; 24] = [
+const IN_BOTH_INTERFACES: [Feature; 25] = [
+    Feature::Store,
     Feature::Model,
     Feature::ModelAliases,
     Feature::Effort,
@@ -87,6 +88,14 @@ impl Provider for Claude {
         (missing == Feature::Sandbox).then_some("give it a permission mode or allowed tools")
     }
 
+    fn conversation_files(&self, id: &str, site: &Site<'_>) -> Result<ConversationFiles, Fault> {
+        conversation_files::locate(self, id, site)
+    }
+
+    fn widens(&self, options: &Options, change: &Configuration) -> bool {
+        conversation_files::widens(options, change)
+    }
+
     fn check_values(&self, options: &Options) -> Result<(), Fault> {
         rules::check_values(options, Subagents::InAFile)
     }
@@ -136,6 +145,14 @@ impl Provider for ClaudeTui {
             return Some("that is missing only in the TUI, so use headless Claude");
         }
         self.0.alternative_to(missing)
+    }
+
+    fn conversation_files(&self, id: &str, site: &Site<'_>) -> Result<ConversationFiles, Fault> {
+        self.0.conversation_files(id, site)
+    }
+
+    fn widens(&self, options: &Options, change: &Configuration) -> bool {
+        self.0.widens(options, change)
     }
 
     fn check_values(&self, options: &Options) -> Result<(), Fault> {

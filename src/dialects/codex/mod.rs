@@ -1,6 +1,7 @@
 //! Codex.
 
 mod app_server;
+mod conversation_files;
 mod enumerations;
 mod errors;
 mod exec;

@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use super::{
-    Codex, CodexExec, app_server, exec,
+    Codex, CodexExec, app_server, conversation_files, exec,
     profile::{ACCESS_TOKEN, API_KEY, HOME, Profile},
 };
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner};
 use crate::{
-    dialects::{ConcurrencyLimit, ConcurrencyLimiter, HistoryReader, Options, Plan, Provider, Sharer, Site},
-    messages::{ErrorCode, Fault, Feature, Features, Prompt},
+    dialects::{
+        ConcurrencyLimit, ConcurrencyLimiter, ConversationFiles, HistoryReader, Options, Plan, Provider, Sharer, Site,
+    },
+    messages::{Configuration, ErrorCode, Fault, Feature, Features, Prompt},
 };
 
 const IN_BOTH_INTERFACES: [Feature; 18] = [
@@ -36,7 +38,8 @@ const IN_BOTH_INTERFACES: [Feature; 18] = [
 
 /// `codex exec` would show settings and an added system prompt in its arguments, which other users can read.
 /// It takes one prompt and reads nothing more, so it can neither ask the host nor be told anything.
-const ONLY_APP_SERVER: [Feature; 12] = [
+const ONLY_APP_SERVER: [Feature; 13] = [
+    Feature::Store,
     Feature::AppendSystemPrompt,
     Feature::Deltas,
     Feature::ResumeLatest,
@@ -96,6 +99,14 @@ impl Provider for Codex {
     /// The skills that a literal prompt names are turned off when its thread opens.
     fn plans_for(&self, prompt: &Prompt) -> bool {
         prompt.text.contains('$')
+    }
+
+    fn conversation_files(&self, id: &str, site: &Site<'_>) -> Result<ConversationFiles, Fault> {
+        conversation_files::locate(self, id, site)
+    }
+
+    fn widens(&self, options: &Options, change: &Configuration) -> bool {
+        conversation_files::widens(self, options, change)
     }
 
     fn check_values(&self, options: &Options) -> Result<(), Fault> {

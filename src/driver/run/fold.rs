@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tokio::sync::oneshot;
+
 use super::scope::Scope;
 use crate::{
     driver::{RunError, RunErrorKind, Verdict},
+    journal::Watcher,
     messages::{
         ErrorCode, Event, EventKind, Failure, Fault, OrphanStatus, Outcome, Process, TaskId, TaskStart, TaskStatus,
         TurnEnd, TurnId, TurnKind, Usage,
@@ -28,7 +31,7 @@ use crate::{
 pub struct VerdictFold {
     /// Present if the verdict is of one prompt among others.
     scope: Option<Scope>,
-    pub(in crate::driver) session_id: Option<String>,
+    session_id: Option<String>,
     /// The running turn's last text, which stands for the answer of a turn that fails without one.
     last_text: String,
     usage: Usage,
@@ -55,6 +58,27 @@ impl VerdictFold {
         Self { scope: Some(Scope::of(turn)), ..Self::default() }
     }
 
+    /// A watcher of one turn, and the fold that it hands over once the verdict is final.
+    pub(crate) fn watcher() -> (Watcher, oneshot::Receiver<Self>) {
+        let (report, decided) = oneshot::channel();
+        let mut report = Some(report);
+        let mut fold = None;
+        let watcher = move |event: &Event| {
+            let current = fold.get_or_insert_with(|| Self::of_turn(event.turn.map_or(TurnId(0), |turn| turn.id)));
+            let is_final = current.note(event) || current.fatal_error.is_some();
+            if is_final && let Some((report, fold)) = report.take().zip(fold.take()) {
+                _ = report.send(fold);
+            }
+            is_final
+        };
+        (Box::new(watcher), decided)
+    }
+
+    /// Names the conversation, for a fold that has not seen `ready`.
+    pub(crate) fn of_conversation(self, session_id: Option<String>) -> Self {
+        Self { session_id, ..self }
+    }
+
     /// Takes the next event. Returns true at the one that decides the run. A later steer opens the run again.
     pub fn note(&mut self, event: &Event) -> bool {
         if self.scope.as_mut().is_some_and(|scope| !scope.admits(event)) {
@@ -68,7 +92,7 @@ impl VerdictFold {
             EventKind::Ack(ack) if ack.steer.is_some() && self.scope.is_none() => self.is_decided = false,
             kind if self.is_decided => self.note_closing(kind),
             EventKind::Text { text } if !text.trim().is_empty() => self.last_text.clone_from(text),
-            EventKind::Error(fault) if fault.fatal => self.fatal_error = Some(fault.clone()),
+            EventKind::Error(fault) if fault.fatal || fault.ends_work => self.fatal_error = Some(fault.clone()),
             EventKind::TurnEnd(end) => {
                 self.turn_ended(end, event.turn.is_some_and(|turn| turn.kind == TurnKind::Unowned));
                 return self.decide(event);

@@ -24,8 +24,10 @@ mod output;
 mod serve;
 mod signals;
 mod stdout;
+mod stored;
 pub(super) mod trace;
 
 pub use serve::{Front, SessionEnd, serve};
 pub use signals::Signals;
 pub use stdout::Stdout;
+pub use stored::{Attachment, serve_stored};

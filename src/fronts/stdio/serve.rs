@@ -77,12 +77,18 @@ fn relay(session: &Session, events: Events, reword: impl FnMut(Event) -> Event) 
     }
     let closed = block_on(session.close());
     let was_ready = block_on(session.ready()).is_ok();
-    match (closed, written) {
-        (Err(fault), _) if !was_ready => SessionEnd::NotStarted(fault),
-        (_, Err(error)) if !is_lost_reader(&error) => SessionEnd::Unwritable(error),
-        (Err(fault), _) => SessionEnd::Failed(fault),
-        (Ok(()), Ok(())) if !Signals::has_come() => SessionEnd::Finished,
-        (Ok(()), _) => SessionEnd::Interrupted,
+    SessionEnd::of(closed, was_ready, written)
+}
+
+impl SessionEnd {
+    pub(super) fn of(closed: Result<(), Fault>, was_ready: bool, written: io::Result<()>) -> Self {
+        match (closed, written) {
+            (Err(fault), _) if !was_ready => Self::NotStarted(fault),
+            (_, Err(error)) if !is_lost_reader(&error) => Self::Unwritable(error),
+            (Err(fault), _) => Self::Failed(fault),
+            (Ok(()), Ok(())) if !Signals::has_come() => Self::Finished,
+            (Ok(()), _) => Self::Interrupted,
+        }
     }
 }
 

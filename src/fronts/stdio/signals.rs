@@ -38,6 +38,11 @@ impl Signals {
         }
     }
 
+    /// Blocks until the next signal.
+    pub fn wait(&mut self) {
+        self.0.forever().next();
+    }
+
     pub(super) fn has_come() -> bool {
         HAS_COME.load(Ordering::SeqCst)
     }
@@ -47,7 +52,7 @@ impl Signals {
     /// If the reader of [`Stdout`] takes nothing for two seconds meanwhile, the process exits with `exit_code`.
     pub fn close_session(mut self, session: Session, exit_code: u8) {
         thread::spawn(move || {
-            self.0.forever().next();
+            self.wait();
             HAS_COME.store(true, Ordering::SeqCst);
             session.shutdown(Shutdown::Now("interrupted by signal".to_owned()));
             _ = block_on(session.close());

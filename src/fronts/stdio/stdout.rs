@@ -9,7 +9,7 @@ use std::{
 use rustix::stdio::stdout;
 
 use crate::{
-    actors::session::abandon::Abandon,
+    actors::session::abandon::abandon,
     driver::Session,
     sys::{blocking::Blocking, reader},
 };
@@ -36,16 +36,16 @@ impl Stdout {
     ///
     /// A lost client is like a lost host, so the session's orphans are stopped even if they were to be kept.
     pub fn end_with_reader(session: &Session) {
-        let tracker = session.tracker();
+        let inbox = session.inbox().clone();
         thread::spawn(move || {
             reader::wait_until_gone(stdout());
-            tracker.do_send(Abandon);
+            abandon(&inbox);
         });
     }
 
     /// Ends the session in the same way, now. It is for when a write has failed.
     pub fn give_up(session: &Session) {
-        session.tracker().do_send(Abandon);
+        abandon(session.inbox());
     }
 
     pub(super) fn has_lost_reader() -> bool {

@@ -47,7 +47,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     pub(crate) fn start(helper_program: &Path, command: AgentCommand, folder: Scratch) -> io::Result<Self> {
         let Stdio { agent, input, output, errors } = Stdio::pipes()?;
-        let (keeper, mut socket) = Keeper::start(helper_program, agent)?;
+        let (keeper, mut socket) = Keeper::start(helper_program, agent, None)?;
         socket.set_nonblocking(false)?;
         socket.set_read_timeout(Some(KEEPER_PATIENCE))?;
         socket.write_all(&Order::Start(Box::new(command)).line())?;

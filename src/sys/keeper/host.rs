@@ -17,7 +17,7 @@ use rustix::{
     process::{Pid, Signal},
 };
 
-use super::{Order, ROLE, detach::NO_SUBREAPER, marker::SESSIONS};
+use super::{Deadline, Order, ROLE, detach::NO_SUBREAPER, marker::SESSIONS};
 use crate::sys::entry::MARKER;
 
 /// What a dynamically linked host may need in order to start at all.
@@ -30,9 +30,13 @@ const KEEPER_VARIABLES: [&str; 2] = [SESSIONS, NO_SUBREAPER];
 pub(crate) struct Keeper(Option<Child>);
 
 impl Keeper {
-    /// Starts a keeper and hands it the agent's stdio. Write [`Order::Start`] to the socket next.
-    pub(crate) fn start(program: &Path, stdio: [OwnedFd; 3]) -> io::Result<(Self, UnixStream)> {
-        let (socket, keepers_end) = socket_pair(stdio)?;
+    /// Starts a keeper and hands it the agent's stdio, and any deadline. Write [`Order::Start`] to the socket next.
+    pub(crate) fn start(
+        program: &Path,
+        stdio: [OwnedFd; 3],
+        deadline: Option<&Deadline>,
+    ) -> io::Result<(Self, UnixStream)> {
+        let (socket, keepers_end) = socket_pair(stdio, deadline)?;
         let inherited = LOADER_VARIABLES.into_iter().chain(KEEPER_VARIABLES);
         let child = Command::new(program)
             .arg0("turnwise-keeper")
@@ -73,12 +77,12 @@ impl Drop for Keeper {
 }
 
 /// The host's end of a keeper's socket, and the end that is the keeper's stdin. The agent's stdio waits in it.
-pub(crate) fn socket_pair(stdio: [OwnedFd; 3]) -> io::Result<(UnixStream, OwnedFd)> {
+pub(crate) fn socket_pair(stdio: [OwnedFd; 3], deadline: Option<&Deadline>) -> io::Result<(UnixStream, OwnedFd)> {
     let (socket, keepers_end) = UnixStream::pair()?;
-    let stdio = stdio.each_ref().map(AsFd::as_fd);
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let descriptors = Vec::from_iter(stdio.iter().map(AsFd::as_fd).chain(deadline.map(|file| file.0.as_fd())));
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut rights = SendAncillaryBuffer::new(&mut space);
-    rights.push(SendAncillaryMessage::ScmRights(&stdio));
+    rights.push(SendAncillaryMessage::ScmRights(&descriptors));
     rustix::net::sendmsg(&socket, &[IoSlice::new(b"\n")], &mut rights, SendFlags::empty())?;
     socket.set_nonblocking(true)?;
     Ok((socket, keepers_end.into()))

@@ -6,6 +6,7 @@
 //! On Linux it is the subreaper of the agent's tree, so those processes become its children, and a reused pid cannot
 //! misdirect a kill. Elsewhere it finds them in the process table, as the host does if the keeper is killed.
 
+mod deadline;
 mod descendants;
 mod detach;
 mod exchange;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::process::main;
 pub(crate) use self::{
+    deadline::Deadline,
     descendants::Descendants,
     exchange::Exchange,
     host::{Keeper, socket_pair, wrapped_command},

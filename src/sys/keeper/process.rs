@@ -25,8 +25,8 @@ use serde::de::DeserializeOwned;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 
 use super::{
-    AgentCommand, Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, detach::detach, guest_folders::GuestFolders,
-    marker::SESSIONS, placeholders::Placeholders, tree::Tree,
+    AgentCommand, Deadline, Descendants, Order, Report, SHORT_GRACE, STOPPING_TICK, detach::detach,
+    guest_folders::GuestFolders, marker::SESSIONS, placeholders::Placeholders, tree::Tree,
 };
 use crate::sys::{entry, stdio::end_of_file, temporary_home::HomeInUse};
 
@@ -49,7 +49,7 @@ fn run() -> io::Result<()> {
     let is_subreaper = detach()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let signals = Signals::listen()?;
-    let stdio = receive_stdio(&socket)?;
+    let (stdio, deadline) = receive_descriptors(&socket)?;
     let mut orders = BufReader::new(&socket);
     let Order::Start(spawn) = read_line(&mut orders)? else {
         return io::Write::write_all(&mut &socket, &super::line(&Report::Finished { wait_status: 0 }));
@@ -66,7 +66,8 @@ fn run() -> io::Result<()> {
             let _scratch = File::open(&spawn.scratch).inspect(|folder| _ = folder.try_lock_shared());
             let mut placeholders = Placeholders::default();
             let mut guest_folders = GuestFolders::default();
-            let terms = serve(&mut tree, &mut placeholders, &mut guest_folders, &mut orders, &signals, slowest_tick);
+            let terms =
+                serve(&mut tree, &mut placeholders, &mut guest_folders, &mut orders, &signals, slowest_tick, deadline);
             stop(&mut tree, terms, &mut orders, &signals);
             placeholders.tidy_at_end();
             guest_folders.remove_all();
@@ -79,16 +80,17 @@ fn run() -> io::Result<()> {
     io::Write::write_all(&mut &socket, &super::line(&last_report))
 }
 
-fn receive_stdio(socket: &UnixStream) -> io::Result<[OwnedFd; 3]> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+fn receive_descriptors(socket: &UnixStream) -> io::Result<([OwnedFd; 3], Option<Deadline>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut rights = RecvAncillaryBuffer::new(&mut space);
     rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut rights, RecvFlags::empty())?;
-    let fds: Vec<_> = match rights.drain().next() {
+    let mut fds: Vec<_> = match rights.drain().next() {
         Some(RecvAncillaryMessage::ScmRights(fds)) => fds.collect(),
         _ => Vec::new(),
     };
     fds.iter().try_for_each(|fd| rustix::io::fcntl_setfd(fd, FdFlags::CLOEXEC))?;
-    fds.try_into().map_err(|_| io::Error::other("no stdio came"))
+    let deadline = (fds.len() > 3).then(|| Deadline(fds.remove(3).into()));
+    Ok((fds.try_into().map_err(|_| io::Error::other("no stdio came"))?, deadline))
 }
 
 fn read_line<T: DeserializeOwned>(orders: &mut impl BufRead) -> io::Result<T> {
@@ -159,10 +161,15 @@ fn serve(
     orders: &mut Orders,
     signals: &Signals,
     slowest_tick: Duration,
+    deadline: Option<Deadline>,
 ) -> Terms {
     let mut tick = FIRST_TICK;
     loop {
-        let has_order = wait_for_order(orders, signals, tick);
+        let time_left = deadline.as_ref().map_or(Duration::MAX, Deadline::time_left);
+        if time_left.is_zero() {
+            return Terms::new(Duration::ZERO, false);
+        }
+        let has_order = wait_for_order(orders, signals, tick.min(time_left));
         tick = if has_order { FIRST_TICK } else { (tick * 2).min(slowest_tick) };
         tree.scan();
         if tree.awaits_children && tree.agent_status() == Some(0) {

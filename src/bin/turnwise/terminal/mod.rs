@@ -1,6 +1,7 @@
 //! What a person sees and types. All of an agent's text passes through [`inert`] on its way to them.
 
 mod person;
+mod printer;
 mod progress;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
 };
 
 pub use person::Person;
+pub use printer::Printer;
 pub use progress::{ProgressDisplay, describe, one_line};
 
 /// Tells the person something, on stderr.

@@ -1,0 +1,40 @@
+//! The files that carry one of Claude's conversations to another machine, and what a stored session's client may change.
+
+use std::path::Path;
+
+use super::{
+    Claude,
+    profile::{Profile, is_session_id},
+};
+use crate::{
+    dialects::{ConversationFiles, Options, Site},
+    messages::{Configuration, ErrorCode, Fault},
+};
+
+/// The transcript, and the folder beside it with the subagents' transcripts and the large outputs of tools.
+pub(super) fn locate(claude: &Claude, id: &str, site: &Site<'_>) -> Result<ConversationFiles, Fault> {
+    if !is_session_id(id) {
+        return Err(Fault::new(ErrorCode::UnknownConversation, format!("{id:?} is not the id of a conversation")));
+    }
+    let mut env = site.env.clone();
+    if let Some(directory) = &claude.config_dir {
+        env.set("CLAUDE_CONFIG_DIR", std::path::absolute(directory).unwrap_or_else(|_| directory.clone()));
+    }
+    let profile = Profile::locate(&env, site.cwd);
+    let transcript = profile.existing_transcript(id).unwrap_or_else(|| profile.new_transcript(id));
+    let folder = transcript.parent().map(Path::to_owned).unwrap_or_default();
+    Ok(ConversationFiles::new(folder, vec![format!("{id}.jsonl").into(), id.into()]))
+}
+
+pub(super) fn widens(options: &Options, change: &Configuration) -> bool {
+    // A person can approve a plan, and so leave that mode. A mode that we do not know may allow anything.
+    let reach = |mode: &str| match mode {
+        "dontAsk" => 0,
+        "manual" | "default" | "plan" => 1,
+        "acceptEdits" => 2,
+        "auto" => 3,
+        _ => 4,
+    };
+    let given = options.permission_mode.as_deref().unwrap_or("manual");
+    !options.bypass_permissions && change.permission_mode.as_deref().is_some_and(|mode| reach(mode) > reach(given))
+}

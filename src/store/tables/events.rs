@@ -1,0 +1,148 @@
+//! The table of events: the journal in SQL. A row holds neighbouring events of one class.
+
+use sqlx::Row;
+
+use super::{deleted, json, number, page_of};
+use crate::{
+    messages::{Event, EventKind, Fault},
+    store::database::{Database, Result, Transaction},
+};
+
+/// A row takes no more events once it has this many bytes.
+const ROW_BYTES: usize = 256 << 10;
+
+/// How much an event matters to a reader who does not need them all. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::store) enum Class {
+    Delta = 0,
+    Content = 1,
+    /// It opens or closes something, so the state of a session is a fold of these alone.
+    State = 2,
+}
+
+impl Class {
+    pub(in crate::store) fn of(kind: &EventKind) -> Self {
+        match kind {
+            EventKind::TextDelta { .. } | EventKind::ThinkingDelta { .. } => Self::Delta,
+            EventKind::Text { .. }
+            | EventKind::Thinking { .. }
+            | EventKind::ToolUse(_)
+            | EventKind::ToolResult(_)
+            | EventKind::TaskEvent(_)
+            | EventKind::Plan { .. }
+            | EventKind::State(_)
+            | EventKind::Notice(_) => Self::Content,
+            _ => Self::State,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::store) struct StoredEvent {
+    pub(in crate::store) event: Event,
+    /// The number of the command that it is the direct reply to.
+    pub(in crate::store) command: Option<u64>,
+}
+
+/// Events that are yet to be written.
+#[derive(Default)]
+pub(in crate::store) struct NewRows(Vec<NewRow>);
+
+struct NewRow {
+    seq: u64,
+    class: Class,
+    command: Option<u64>,
+    lines: Vec<u8>,
+}
+
+impl NewRows {
+    pub(in crate::store) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(in crate::store) fn push(&mut self, event: &Event, command: Option<u64>) {
+        let class = Class::of(&event.kind);
+        let open_row = self.0.pop_if(|row| command.is_none() && row.class == class && row.lines.len() < ROW_BYTES);
+        let mut row = open_row.unwrap_or(NewRow { seq: 0, class, command, lines: Vec::new() });
+        row.seq = event.seq;
+        // Only a path that is not UTF-8 fails, and every path of an event came from JSON.
+        _ = serde_json::to_writer(&mut row.lines, event);
+        row.lines.push(b'\n');
+        self.0.push(row);
+    }
+
+    pub(in crate::store) async fn insert(&self, transaction: &mut Transaction, session: i64) -> Result<()> {
+        for row in &self.0 {
+            let insert = transaction.query("INSERT INTO turnwise_events VALUES ($1, $2, $3, $4, $5)");
+            let insert = insert.bind(session).bind(row.seq as i64).bind(row.class as i64);
+            transaction.fetch(insert.bind(row.command.unwrap_or(0) as i64).bind(row.lines.as_slice())).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(in crate::store) async fn drop_deltas(transaction: &mut Transaction, session: i64, before_seq: u64) -> Result<()> {
+    let delete = transaction.query("DELETE FROM turnwise_events WHERE session = $1 AND class = 0 AND seq < $2");
+    transaction.fetch(delete.bind(session).bind(before_seq as i64)).await.map(drop)
+}
+
+/// A reader's place in a session's events.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::store) struct Cursor {
+    pub(in crate::store) session: i64,
+    pub(in crate::store) next_seq: u64,
+    /// It skips the events of any class below this one.
+    pub(in crate::store) least: Class,
+    /// It skips the deltas before this `seq`, whose blocks were whole when it began to read.
+    pub(in crate::store) deltas_from: u64,
+}
+
+/// What a read has found.
+pub(in crate::store) struct Page {
+    pub(in crate::store) events: Vec<StoredEvent>,
+    /// The cursor for the next read.
+    pub(in crate::store) rest: Cursor,
+    /// Whether nothing more had been stored.
+    pub(in crate::store) is_last: bool,
+    pub(in crate::store) applied_command: u64,
+    pub(in crate::store) has_waiting_commands: bool,
+    pub(in crate::store) refusals: u64,
+    pub(in crate::store) refusal: Option<Fault>,
+}
+
+pub(in crate::store) async fn read(database: &Database, cursor: Cursor) -> Result<Page> {
+    let head = database.query(
+        "SELECT last_seq, last_command, applied_command, refusals, refusal FROM turnwise_sessions WHERE id = $1",
+    );
+    let heads = database.fetch(head.bind(cursor.session)).await?;
+    let head = heads.first().ok_or_else(deleted)?;
+    let last_seq = number(head, "last_seq")?;
+    let mut page = Page {
+        events: Vec::new(),
+        rest: cursor,
+        is_last: true,
+        applied_command: number(head, "applied_command")?,
+        has_waiting_commands: number(head, "last_command")? > number(head, "applied_command")?,
+        refusals: number(head, "refusals")?,
+        refusal: json(head, "refusal")?,
+    };
+    if cursor.next_seq > last_seq {
+        return Ok(page);
+    }
+    let condition = "seq BETWEEN $2 AND $3 AND class >= $4 AND (class > 0 OR seq >= $5)";
+    let query = database.query(&page_of("turnwise_events", "seq", condition)).bind(cursor.session);
+    let query = query.bind(cursor.next_seq as i64).bind(last_seq as i64).bind(cursor.least as i64);
+    let rows = database.fetch(query.bind(cursor.deltas_from as i64)).await?;
+    for row in &rows {
+        let mut command = Some(number(row, "command")?).filter(|command| *command > 0);
+        for event in serde_json::Deserializer::from_slice(row.try_get("body")?).into_iter::<Event>() {
+            let stored = StoredEvent { event: event?, command: command.take() };
+            if stored.event.seq >= cursor.next_seq {
+                page.events.push(stored);
+            }
+        }
+    }
+    page.rest.next_seq = page.events.last().map_or(last_seq, |stored| stored.event.seq) + 1;
+    page.is_last = page.rest.next_seq > last_seq;
+    Ok(page)
+}

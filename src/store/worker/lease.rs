@@ -1,0 +1,69 @@
+//! A worker's lease, and the deadline by which its keepers enforce it.
+//!
+//! The deadline is counted from before a renewal is sent, and the database counts from when it arrives, and adds a margin.
+//! So the agents are gone before another worker can claim their sessions, whatever the machines' clocks show.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    store::{
+        database::{Database, Result},
+        tables::{ownership, random_id},
+    },
+    sys::keeper::Deadline,
+};
+
+const RENEWAL_INTERVAL: Duration = Duration::from_millis(400);
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// An outage can begin just before a renewal, and the first one after it takes a moment.
+const RENEWAL_MARGIN: Duration = Duration::from_millis(700);
+/// For the keepers to kill the agents.
+const KILL_MARGIN: Duration = Duration::from_millis(300);
+/// A renewal on a connection that is cut must leave time for another.
+const SHORTEST_STATEMENT_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Lease {
+    /// The worker's id for as long as this lease lasts.
+    pub(super) worker: i64,
+    pub(super) deadline: Arc<Deadline>,
+    length: Duration,
+    database: Database,
+}
+
+impl Lease {
+    pub(super) async fn take(database: &Database, length: Duration) -> Result<Self> {
+        let database = database.apart((length / 4).max(SHORTEST_STATEMENT_PATIENCE));
+        let length = length + RENEWAL_MARGIN;
+        let deadline = Deadline::new(Deadline::now() + length).map_err(sqlx::Error::Io)?;
+        let worker = random_id();
+        ownership::take_lease(&database, worker, length + KILL_MARGIN).await?;
+        Ok(Self { worker, deadline: Arc::new(deadline), length, database })
+    }
+
+    /// Renews it again and again. It returns when the lease is lost, which is for good.
+    pub(super) async fn keep(&self) {
+        let mut pause = RENEWAL_INTERVAL;
+        loop {
+            tokio::time::sleep(pause).await;
+            let asked_at = Deadline::now();
+            let renewal = ownership::renew_lease(&self.database, self.worker, self.length + KILL_MARGIN);
+            let renewed = tokio::time::timeout(self.deadline.time_left(), renewal).await;
+            pause = match renewed {
+                _ if self.deadline.time_left().is_zero() => return,
+                Ok(Ok(true)) if self.deadline.move_to(asked_at + self.length).is_ok() => RENEWAL_INTERVAL,
+                Ok(Err(error)) => {
+                    if pause == RENEWAL_INTERVAL {
+                        tracing::warn!(%error, store = self.database.name(), "the lease cannot be renewed");
+                    }
+                    RETRY_PAUSE
+                }
+                _ => return,
+            };
+        }
+    }
+
+    /// Call it only once the agents are gone. If it fails, the lease runs out by itself.
+    pub(super) async fn give_up(&self) {
+        _ = ownership::give_up_lease(&self.database, self.worker).await;
+    }
+}

@@ -1,0 +1,110 @@
+//! What a worker needs in order to go on with a session: its state, its queued prompts, its request and its conversation.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::{Instant, SystemTime},
+};
+
+use super::Worker;
+use crate::{
+    dialects,
+    driver::{ForSession, Parts},
+    host,
+    messages::{Command, Configuration, ErrorCode, Event, EventKind, Fault, Prompt, SteerId, TurnId, TurnState},
+    store::{
+        database::{Database, Result},
+        tables::{
+            commands,
+            events::{self, Class, Cursor, StoredEvent},
+            sessions::SessionRow,
+        },
+    },
+    tracker::{Config, Snapshot, Succession, Tracker},
+};
+
+/// Folds the stored events, and fetches the prompts that no agent can have been given.
+pub(super) async fn succession(database: &Database, row: &SessionRow) -> Result<Succession> {
+    let mut snapshot = Snapshot::default();
+    let mut origins = Origins::default();
+    let mut cursor = Cursor { session: row.info.id, next_seq: 1, least: Class::State, deltas_from: 0 };
+    while cursor.next_seq <= row.info.last_seq {
+        let page = events::read(database, cursor).await?;
+        for stored in &page.events {
+            snapshot.note(&stored.event);
+            origins.note(stored);
+        }
+        cursor = page.rest;
+    }
+    snapshot.skip_to(row.info.last_seq);
+
+    let mut prompts = BTreeMap::new();
+    for open in snapshot.state().turns {
+        let may_have_started = open.state == TurnState::Running || open.turn.id.0 == row.delivered_turn;
+        let Some(number) = origins.turns.get(&open.turn.id).filter(|_| !may_have_started) else {
+            continue;
+        };
+        match commands::get(database, row.info.id, *number).await?.command {
+            Ok(Command::Submit(prompt)) => prompts.insert(open.turn.id, prompt),
+            Ok(Command::Steer { text, .. }) => prompts.insert(open.turn.id, Prompt::from(text)),
+            _ => None,
+        };
+    }
+    Ok(Succession { snapshot, prompts, memo: row.summary.memo.clone() })
+}
+
+/// The number of the command that each open turn and steer came from.
+#[derive(Default)]
+struct Origins {
+    turns: HashMap<TurnId, u64>,
+    steers: HashMap<SteerId, u64>,
+}
+
+impl Origins {
+    fn note(&mut self, StoredEvent { event, command }: &StoredEvent) {
+        let turn = event.turn.map(|turn| turn.id);
+        match &event.kind {
+            EventKind::Ack(ack) if ack.steer.is_some() => self.steers.extend(ack.steer.zip(*command)),
+            EventKind::Ack(ack) if ack.prompt.is_some() => self.turns.extend(turn.zip(*command)),
+            EventKind::Steered(steered) => self.turns.extend(steered.as_turn.zip(self.steers.remove(&steered.steer))),
+            EventKind::TurnEnd(_) => _ = turn.and_then(|turn| self.turns.remove(&turn)),
+            _ => {}
+        }
+    }
+}
+
+/// Asks the session's profile for its request.
+pub(super) async fn request(worker: &Worker, row: &SessionRow) -> std::result::Result<Parts, Fault> {
+    let named = row.info.profile.as_ref().and_then(|name| worker.profiles.get(name));
+    let profile = worker.only.as_ref().map(|(_, profile)| profile).or(named).cloned();
+    let profile = profile.ok_or_else(|| Fault::new(ErrorCode::Internal, "the worker has no such profile"))?;
+    let info = row.info.clone();
+    let request = host::run(async move { profile(info).await }).await;
+    let (parts, ForSession) =
+        request.ok_or_else(|| Fault::new(ErrorCode::Internal, "the profile panicked"))??.into_parts()?;
+    dialects::require(parts.driver.provider(), crate::messages::Feature::Store)?;
+    Ok(parts)
+}
+
+/// Fits what was stored to this worker's request, which may be stricter than the last one's.
+pub(super) fn adapt(succession: &mut Succession, parts: &Parts, may_widen: bool) {
+    let provider = parts.driver.provider();
+    for prompt in succession.prompts.values_mut() {
+        if let Ok(prepared) = dialects::prepare(provider, prompt.clone()) {
+            *prompt = prepared;
+        }
+    }
+    if !may_widen {
+        succession.memo.forget_permissions_if(|change: &Configuration| provider.widens(&parts.options, change));
+    }
+}
+
+/// The events that end all of a session's open work, when no agent can be had for it.
+pub(super) fn closing_events(succession: &Succession, mut reason: Fault) -> Vec<Event> {
+    reason.fatal = false;
+    reason.ends_work = true;
+    let counts = succession.snapshot.counts();
+    let mut config = Config::default();
+    config.takes_input = counts.input.is_some();
+    config.sees_orphans = counts.orphan.is_some();
+    Tracker::resume(config, &succession.snapshot, reason, Instant::now(), SystemTime::now()).take_events()
+}
