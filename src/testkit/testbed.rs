@@ -19,7 +19,7 @@ use crate::{dialects::Provider, driver::Driver, env::Environment, install::Insta
 /// test's own environment. It confines nothing: a scripted tool call really runs. Dropping it removes its folders.
 #[derive(Debug)]
 pub struct Testbed {
-    model: ScriptedModel,
+    model: Arc<ScriptedModel>,
     root: PathBuf,
     _folders: TempDir,
 }
@@ -27,8 +27,17 @@ pub struct Testbed {
 impl Testbed {
     /// Makes the folders and starts the model. No agent is on the `PATH` until [`with_cli`](Self::with_cli).
     pub fn new() -> io::Result<Self> {
+        Self::around(Arc::new(ScriptedModel::start()?))
+    }
+
+    /// Another testbed, as on another machine: it has folders and a `PATH` of its own, and shares only the model.
+    pub fn sibling(&self) -> io::Result<Self> {
+        Self::around(self.model.clone())
+    }
+
+    fn around(model: Arc<ScriptedModel>) -> io::Result<Self> {
         let folders = tempfile::Builder::new().prefix("testbed-").tempdir()?;
-        let testbed = Self { model: ScriptedModel::start()?, root: folders.path().canonicalize()?, _folders: folders };
+        let testbed = Self { model, root: folders.path().canonicalize()?, _folders: folders };
         let codex_home = testbed.home().join(".codex");
         for folder in [&codex_home, &testbed.tmp(), &testbed.project(), &testbed.bin()] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;

@@ -39,7 +39,8 @@ pub fn check(stream: &[Value]) -> Result<(), Breach> {
 #[derive(Debug, Default)]
 pub struct Checker {
     position: u64,
-    numbering_base: u64,
+    last_seq: u64,
+    is_stored: bool,
     vocabulary: Vocabulary,
     stage: Stage,
     counts: Counts,
@@ -63,6 +64,8 @@ enum Stage {
     Open,
     /// A fatal `error` has come.
     Closing,
+    /// An `error` with `ends_work` has come, and something that was running has not ended yet.
+    EndingWork,
 }
 
 /// Something that begins and ends within a stream.
@@ -90,6 +93,12 @@ impl Subject {
 }
 
 impl Checker {
+    /// A checker for a stored session's stream, from its first event on. Such a stream may lack deltas, and has no
+    /// fatal `error`.
+    pub fn stored() -> Self {
+        Self { is_stored: true, ..Self::default() }
+    }
+
     /// Takes the next message.
     pub fn push(&mut self, message: &Value) -> Result<(), Breach> {
         self.position += 1;
@@ -116,10 +125,10 @@ impl Checker {
 
     fn take(&mut self, message: &Value) -> Checked {
         if self.position == 1 {
-            self.numbering_base = message["seq"].as_u64().filter(|seq| *seq > CLOCK_NUMBERS).map_or(0, |seq| seq - 1);
+            self.last_seq = message["seq"].as_u64().filter(|seq| *seq > CLOCK_NUMBERS).map_or(0, |seq| seq - 1);
             self.vocabulary = Vocabulary::of(message);
         }
-        ensure(message["seq"] == self.numbering_base.saturating_add(self.position), || Violation::Sequence)?;
+        self.take_seq(message)?;
         let kind = text(message, "/type")?;
         self.take_stage(kind, message)?;
         self.take_counts(message)?;
@@ -132,8 +141,25 @@ impl Checker {
         self.vocabulary.check(kind, message)
     }
 
+    fn take_seq(&mut self, message: &Value) -> Checked {
+        let seq = message["seq"].as_u64().filter(|seq| *seq > self.last_seq).ok_or(Violation::Sequence)?;
+        // Deltas come only while a turn runs, so no gap at another time can be theirs.
+        let may_lack_deltas = self.is_stored && self.running.is_some();
+        ensure(seq - 1 == self.last_seq || may_lack_deltas, || Violation::Sequence)?;
+        self.last_seq = seq;
+        Ok(())
+    }
+
+    fn has_running_work(&self) -> bool {
+        self.running.is_some() || self.open.keys().any(|subject| matches!(subject, Subject::Task(_)))
+    }
+
     fn take_stage(&mut self, kind: &str, message: &Value) -> Checked {
         let is_fatal = kind == "error" && message["fatal"] == true;
+        let ends_work = kind == "error" && message["ends_work"] == true;
+        if matches!(self.stage, Stage::EndingWork) && !self.has_running_work() {
+            self.stage = Stage::Open;
+        }
         self.stage = match (self.stage, kind) {
             (Stage::Unopened, "ready") => Stage::Open,
             (Stage::Unopened, "error") => {
@@ -142,7 +168,10 @@ impl Checker {
             }
             (Stage::Unopened | Stage::FailedToStart, _) | (_, "ready") => return Err(Violation::Opening),
             (Stage::Closing, _) if !CLOSING_TYPES.contains(&kind) => return Err(Violation::AfterFatal(kind.into())),
+            (Stage::EndingWork, _) if !CLOSING_TYPES.contains(&kind) => return Err(Violation::WorkGoesOn(kind.into())),
+            (Stage::Open, _) if is_fatal && self.is_stored => return Err(Violation::Field("/fatal")),
             (Stage::Open, _) if is_fatal => Stage::Closing,
+            (Stage::Open, _) if ends_work => Stage::EndingWork,
             (stage, _) => stage,
         };
         Ok(())

@@ -5,7 +5,7 @@
 #[error("at message {position}: {violation}")]
 #[non_exhaustive]
 pub struct Breach {
-    /// The number of messages read, which is the `seq` that the last of them should have.
+    /// The number of messages read. But for a stored stream, that is the `seq` that the last of them should have.
     pub position: u64,
     /// What is wrong.
     pub violation: Violation,
@@ -52,6 +52,8 @@ pub enum Violation {
     RelativePath(String),
     #[error("`{0}` follows a fatal `error`, and is no closing event")]
     AfterFatal(String),
+    #[error("`{0}` follows an `error` with `ends_work`, before all that was running has ended")]
+    WorkGoesOn(String),
     #[error("steer {0} has joined a turn that is not running")]
     JoinedNoTurn(String),
     #[error("a steer was dropped, though its turn was not cancelled and the session goes on")]

@@ -21,7 +21,10 @@ pub struct Proxy {
     child: Child,
     lines: Receiver<String>,
     stderr: NamedTempFile,
-    checker: Checker,
+    /// Absent if the stream is read from its middle.
+    checker: Option<Checker>,
+    /// A stored session goes on after its client, so its stream may end anywhere.
+    is_stored: bool,
     last_ref: u32,
 }
 
@@ -40,7 +43,17 @@ impl Proxy {
         let (sender, lines) = sync_channel(0);
         thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
         let process = Process::open(child.id()).unwrap();
-        Self { process, stream: Stream::default(), child, lines, stderr, checker: Checker::default(), last_ref: 0 }
+        let checker = Some(Checker::default());
+        Self { process, stream: Stream::default(), child, lines, stderr, checker, is_stored: false, last_ref: 0 }
+    }
+
+    /// Spawns a client of a stored session. The invariants are checked unless it has `--from`.
+    #[allow(dead_code, reason = "the store's tests use it")]
+    pub fn spawn_stored(command: &mut Command) -> Self {
+        let mut client = Self::spawn(command);
+        client.is_stored = true;
+        client.checker = command.get_args().all(|argument| argument != "--from").then(Checker::stored);
+        client
     }
 
     /// Spawns the proxy and waits for `ready`.
@@ -95,7 +108,7 @@ impl Proxy {
     #[track_caller]
     pub fn ask(&mut self, mut command: Value) -> Value {
         self.last_ref += 1;
-        let token = format!("ref-{}", self.last_ref);
+        let token = format!("ref-{}-{}", self.process.pid, self.last_ref);
         command["ref"] = token.as_str().into();
         self.send(command);
         self.wait_for(json!({"ref": token}))
@@ -171,7 +184,9 @@ impl Proxy {
     #[track_caller]
     pub fn wait_for_exit(mut self) -> Ended {
         let code = self.drain();
-        mem::take(&mut self.checker).finish().unwrap();
+        if let Some(checker) = self.checker.take().filter(|_| !self.is_stored) {
+            checker.finish().unwrap();
+        }
         Ended { code, stream: mem::take(&mut self.stream) }
     }
 
@@ -218,7 +233,9 @@ impl Proxy {
         let line = self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now()))?;
         let message = serde_json::from_str(&line).unwrap_or_else(|error| panic!("{error} in {line:?}"));
         assert!(EVENT_SCHEMA.is_valid(&message), "the schema does not allow {message}");
-        let verdict = self.checker.push(&message);
+        let is_outside_the_stream = self.is_stored && message["seq"] == 0;
+        let checker = self.checker.as_mut().filter(|_| !is_outside_the_stream);
+        let verdict = checker.map_or(Ok(()), |checker| checker.push(&message));
         self.stream.0.push(message);
         verdict.unwrap();
         Ok(())

@@ -1,0 +1,3 @@
+//! What holds on either engine.
+
+mod moves;
