@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
 };
 
 use tokio::{
@@ -35,6 +36,8 @@ use crate::{
 
 const MOST_COMMANDS_IN_A_WRITE: usize = 256;
 const LARGEST_COMMAND: usize = 128 << 20;
+/// For the commands that were sent before a close to be stored.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
     store: Store,
@@ -67,6 +70,29 @@ pub(super) async fn append(store: &Store, session: i64, bodies: &[Vec<u8>]) -> R
     store
         .retry(|| commands::append(&store.database, session, token, bodies, has_tried.swap(true, Ordering::Relaxed)))
         .await
+}
+
+/// Passes the handle's messages on. It returns soon after a close, which so need not wait for the end of an outage.
+async fn forward_until_closed(
+    mut relayed: mpsc::UnboundedReceiver<Relayed>,
+    forward: mpsc::UnboundedSender<Relayed>,
+) -> Fault {
+    loop {
+        let Some(message) = relayed.recv().await else {
+            // Nobody waits for a handle that was dropped, so its last commands may take their time.
+            drop(forward);
+            return std::future::pending().await;
+        };
+        let reason = match &message {
+            Relayed::Shutdown(Shutdown::Now(reason)) => Some(reason.clone()),
+            _ => None,
+        };
+        _ = forward.send(message);
+        if let Some(reason) = reason {
+            tokio::time::sleep(CLOSING_PATIENCE).await;
+            return Fault::new(ErrorCode::Closed, reason);
+        }
+    }
 }
 
 impl Client {
@@ -102,7 +128,11 @@ impl Client {
             is_finishing: false,
         };
         tokio::spawn(async move {
-            let result = client.serve(relayed).await;
+            let (forward, forwarded) = mpsc::unbounded_channel();
+            let result = tokio::select! {
+                result = client.serve(forwarded) => result,
+                fault = forward_until_closed(relayed, forward) => Err(fault),
+            };
             client.milestones.send_modify(|milestones| milestones.closed = Some(result));
             report_last_seq.send_replace(Some(client.cursor.next_seq - 1));
         });

@@ -92,6 +92,18 @@ impl Recorder {
         free
     }
 
+    /// Whether the agent has yet to be given something that the tracker takes for sent.
+    pub(super) fn is_holding(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// The actions were for an agent that has gone, and their turns have ended. Their gates will still be opened.
+    pub(super) fn forget_held(&mut self) {
+        for actions in &mut self.held {
+            actions.clear();
+        }
+    }
+
     pub(super) fn record(
         &mut self,
         events: &[Event],
@@ -123,6 +135,9 @@ impl Handler<GateOpened> for TrackerActor {
 
     fn handle(&mut self, _: GateOpened, _: &mut Context<Self>) {
         let actions = self.recorder.as_mut().and_then(|recorder| recorder.held.pop_front());
+        // The wait for the agent's reply begins only now.
+        let now = self.now();
+        self.tracker.excuse_silence(now);
         if let (Some(actions), Some(agent)) = (actions, self.agent.as_ref().filter(|agent| !agent.is_stopping)) {
             agent.dialect.do_send(Actions(actions));
         }

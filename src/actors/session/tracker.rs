@@ -156,6 +156,9 @@ impl TrackerActor {
 
     fn direct_agent(&mut self, ctx: &Context<Self>) {
         if let Some(start) = self.tracker.take_launch() {
+            if let Some(recorder) = &mut self.recorder {
+                recorder.forget_held();
+            }
             self.launch(start, ctx);
         }
         if self.is_preparing {
@@ -286,6 +289,10 @@ impl Handler<Ring> for TrackerActor {
             self.tracker.excuse_silence(until);
         }
         let now = self.now();
+        // Otherwise a turn could end as undelivered, and its prompt reach the agent afterwards.
+        if self.recorder.as_ref().is_some_and(Recorder::is_holding) {
+            self.tracker.excuse_silence(now);
+        }
         self.tracker.handle_timeout(now);
         self.flush(None, ctx);
     }

@@ -10,10 +10,14 @@ use std::{
 };
 
 use dashmap::DashMap;
-use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::{
+    AssertSqlSafe, Executor,
+    postgres::{PgConnectOptions, PgListener, PgPoolOptions},
+};
 use tokio::{
     sync::{Notify, watch},
     task::AbortHandle,
+    time::timeout,
 };
 
 use super::engine::{Engine, Kind};
@@ -22,6 +26,7 @@ use crate::sys::watch::Watch;
 pub(super) const CHANNEL: &str = "turnwise";
 /// A hint is lost in a reconnect, and none passes a pooler that works by transaction.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const QUIET_BEFORE_A_CHECK: Duration = Duration::from_secs(5);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 const LARGEST_BELL_FILE: u64 = 1 << 20;
 
@@ -62,7 +67,7 @@ pub(in crate::store) struct Listener {
 
 impl Listener {
     pub(in crate::store) async fn wait(&mut self) {
-        _ = tokio::time::timeout(LONGEST_WAIT, self.rung.changed()).await;
+        _ = timeout(LONGEST_WAIT, self.rung.changed()).await;
     }
 }
 
@@ -139,12 +144,24 @@ async fn hear_notifications(options: &PgConnectOptions, bell: &Weak<Bell>) -> sq
     let pool =
         PgPoolOptions::new().max_connections(1).acquire_timeout(LONGEST_WAIT * 2).connect_lazy_with(options.clone());
     let mut listener = PgListener::connect_with(&pool).await?;
-    listener.listen(CHANNEL).await?;
+    // This loop connects again, since it knows to listen again too.
+    listener.eager_reconnect(false);
+    listen(&mut listener).await?;
     ring_all(bell);
-    while let Some(notification) = listener.try_recv().await? {
-        ring(bell, notification.payload());
+    loop {
+        match timeout(QUIET_BEFORE_A_CHECK, listener.try_recv()).await {
+            Ok(Ok(Some(notification))) => ring(bell, notification.payload()),
+            Ok(broken) => return broken.map(drop),
+            // A connection that is cut can stay silent for ever, so it is asked for a sign of life.
+            Err(_) => listen(&mut listener).await?,
+        }
     }
-    Ok(())
+}
+
+/// Repeating it changes nothing. The listener's own `listen` would remember the channel once more each time.
+async fn listen(listener: &mut PgListener) -> sqlx::Result<()> {
+    let listened = timeout(LONGEST_WAIT * 2, listener.execute(AssertSqlSafe(format!("LISTEN {CHANNEL}")))).await;
+    listened.map_err(|silence| sqlx::Error::Io(silence.into()))?.map(drop)
 }
 
 async fn hear_file(path: &Path, bell: &Weak<Bell>) -> sqlx::Result<()> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sqlx::{Row, any::AnyRow};
 
-use super::{deleted, number, page_of};
+use super::{deleted, has_body, number, page_of, sessions::SessionRow};
 use crate::{
     messages::{Command, Envelope, Fault},
     store::database::{Database, Result, Topic, Transaction},
@@ -71,10 +71,29 @@ pub(in crate::store) async fn append(
     Ok(first.unsigned_abs())
 }
 
-/// The next page of commands, with their numbers.
-pub(in crate::store) async fn after(database: &Database, session: i64, last: u64) -> Result<Vec<(u64, Envelope)>> {
-    let query = database.query(&page_of("turnwise_commands", "number", "number > $2"));
-    database.fetch(query.bind(session).bind(last as i64)).await?.iter().map(decode).collect()
+/// Some of the commands that an owner has yet to apply.
+pub(in crate::store) struct Page {
+    /// With their numbers.
+    pub(in crate::store) commands: Vec<(u64, Envelope)>,
+    /// Whether nothing more had been stored.
+    pub(in crate::store) is_last: bool,
+}
+
+/// The next page of commands. Gives nothing if the session has been claimed again, or deleted.
+pub(in crate::store) async fn after(database: &Database, session: &SessionRow, last: u64) -> Result<Option<Page>> {
+    let query = database.query(&format!(
+        "SELECT last_command, number, body FROM turnwise_sessions LEFT JOIN ({}) AS page ON true
+        WHERE id = $1 AND epoch = $3 ORDER BY number",
+        page_of("turnwise_commands", "number", "number > $2")
+    ));
+    let rows = database.fetch(query.bind(session.info.id).bind(last as i64).bind(session.epoch)).await?;
+    let Some(head) = rows.first() else {
+        return Ok(None);
+    };
+    let commands: Vec<_> = rows.iter().filter(|row| has_body(row)).map(decode).collect::<Result<_>>()?;
+    let last_stored = number(head, "last_command")?;
+    let is_last = commands.last().is_none_or(|(number, _)| *number >= last_stored);
+    Ok(Some(Page { commands, is_last }))
 }
 
 pub(in crate::store) async fn get(database: &Database, session: i64, number: u64) -> Result<Envelope> {

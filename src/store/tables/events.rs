@@ -2,7 +2,7 @@
 
 use sqlx::Row;
 
-use super::{deleted, json, number, page_of};
+use super::{deleted, has_body, json, number, page_of};
 use crate::{
     messages::{Event, EventKind, Fault},
     store::database::{Database, Result, Transaction},
@@ -10,6 +10,8 @@ use crate::{
 
 /// A row takes no more events once it has this many bytes.
 const ROW_BYTES: usize = 256 << 10;
+/// Each number of rows is a statement of its own, which a connection keeps prepared.
+const MOST_ROWS_IN_A_STATEMENT: usize = 8;
 
 /// How much an event matters to a reader who does not need them all. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,10 +74,18 @@ impl NewRows {
     }
 
     pub(in crate::store) async fn insert(&self, transaction: &mut Transaction, session: i64) -> Result<()> {
-        for row in &self.0 {
-            let insert = transaction.query("INSERT INTO turnwise_events VALUES ($1, $2, $3, $4, $5)");
-            let insert = insert.bind(session).bind(row.seq as i64).bind(row.class as i64);
-            transaction.fetch(insert.bind(row.command.unwrap_or(0) as i64).bind(row.lines.as_slice())).await?;
+        for rows in self.0.chunks(MOST_ROWS_IN_A_STATEMENT) {
+            let values = (0..rows.len()).map(|index| {
+                let first = 2 + 4 * index;
+                format!("($1, ${first}, ${}, ${}, ${})", first + 1, first + 2, first + 3)
+            });
+            let sql = format!("INSERT INTO turnwise_events VALUES {}", Vec::from_iter(values).join(", "));
+            let mut insert = transaction.query(&sql).bind(session);
+            for row in rows {
+                insert = insert.bind(row.seq as i64).bind(row.class as i64);
+                insert = insert.bind(row.command.unwrap_or(0) as i64).bind(row.lines.as_slice());
+            }
+            transaction.fetch(insert).await?;
         }
         Ok(())
     }
@@ -111,11 +121,14 @@ pub(in crate::store) struct Page {
 }
 
 pub(in crate::store) async fn read(database: &Database, cursor: Cursor) -> Result<Page> {
-    let head = database.query(
-        "SELECT last_seq, last_command, applied_command, refusals, refusal FROM turnwise_sessions WHERE id = $1",
-    );
-    let heads = database.fetch(head.bind(cursor.session)).await?;
-    let head = heads.first().ok_or_else(deleted)?;
+    let query = database.query(&format!(
+        "SELECT last_seq, last_command, applied_command, refusals, refusal, command, body
+        FROM turnwise_sessions LEFT JOIN ({}) AS page ON true WHERE id = $1 ORDER BY seq",
+        page_of("turnwise_events", "seq", "seq >= $2 AND class >= $3 AND (class > 0 OR seq >= $4)")
+    ));
+    let query = query.bind(cursor.session).bind(i64::try_from(cursor.next_seq).unwrap_or(i64::MAX));
+    let rows = database.fetch(query.bind(cursor.least as i64).bind(cursor.deltas_from as i64)).await?;
+    let head = rows.first().ok_or_else(deleted)?;
     let last_seq = number(head, "last_seq")?;
     let mut page = Page {
         events: Vec::new(),
@@ -129,11 +142,7 @@ pub(in crate::store) async fn read(database: &Database, cursor: Cursor) -> Resul
     if cursor.next_seq > last_seq {
         return Ok(page);
     }
-    let condition = "seq BETWEEN $2 AND $3 AND class >= $4 AND (class > 0 OR seq >= $5)";
-    let query = database.query(&page_of("turnwise_events", "seq", condition)).bind(cursor.session);
-    let query = query.bind(cursor.next_seq as i64).bind(last_seq as i64).bind(cursor.least as i64);
-    let rows = database.fetch(query.bind(cursor.deltas_from as i64)).await?;
-    for row in &rows {
+    for row in rows.iter().filter(|row| has_body(row)) {
         let mut command = Some(number(row, "command")?).filter(|command| *command > 0);
         for event in serde_json::Deserializer::from_slice(row.try_get("body")?).into_iter::<Event>() {
             let stored = StoredEvent { event: event?, command: command.take() };

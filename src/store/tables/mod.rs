@@ -8,7 +8,7 @@ pub(super) mod files;
 pub(super) mod ownership;
 pub(super) mod sessions;
 
-use sqlx::{Row, any::AnyRow};
+use sqlx::{Row, ValueRef, any::AnyRow};
 
 use super::database::Result;
 use crate::messages::{ErrorCode, Fault};
@@ -27,7 +27,7 @@ pub(super) fn deleted() -> Fault {
     Fault::new(ErrorCode::NotOpen, "the session has been deleted from the store")
 }
 
-/// Selects the next rows of a table in the order of a column, up to the size of a page. The session is `$1`.
+/// Selects the rows of a table that are next by a column, up to the size of a page. The session is `$1`.
 fn page_of(table: &str, order: &str, condition: &str) -> String {
     format!(
         "SELECT * FROM {table} WHERE session = $1 AND {order} IN (
@@ -37,8 +37,13 @@ fn page_of(table: &str, order: &str, condition: &str) -> String {
                     WHERE session = $1 AND {condition} ORDER BY {order} LIMIT {PAGE_ROWS}
                 ) AS next_rows
             ) AS sized WHERE earlier < {PAGE_BYTES}
-        ) ORDER BY {order}"
+        )"
     )
+}
+
+/// A session that is joined with an empty page gives one row, without a body.
+fn has_body(row: &AnyRow) -> bool {
+    row.try_get_raw("body").is_ok_and(|body| !body.is_null())
 }
 
 fn number(row: &AnyRow, column: &str) -> Result<u64> {

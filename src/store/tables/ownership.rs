@@ -13,6 +13,10 @@ use crate::{
 };
 
 const HAS_LIVE_OWNER: &str = "EXISTS (SELECT 1 FROM turnwise_workers WHERE turnwise_workers.id = turnwise_sessions.owner AND lease_until > {now})";
+/// When PostgreSQL locks a row that has changed since the statement began, it checks that row again, but against the
+/// workers that it had joined before. A session that another worker has just claimed would so pass for one without an owner.
+const IS_UNCLAIMED_SINCE: &str =
+    "epoch = (SELECT seen.epoch FROM turnwise_sessions AS seen WHERE seen.id = turnwise_sessions.id)";
 /// For this many milliseconds a session is left to the worker that had it last.
 pub(in crate::store) const HEAD_START_MS: u64 = 250;
 
@@ -48,7 +52,7 @@ pub(in crate::store) enum Served<'a> {
     Session(i64),
 }
 
-/// Claims up to `room` sessions that need a worker, the longest waiting first.
+/// Claims up to `room` sessions that need a worker, the longest waiting first. Without a lease it claims none.
 pub(in crate::store) async fn claim(
     database: &Database,
     worker: i64,
@@ -67,6 +71,7 @@ pub(in crate::store) async fn claim(
     };
     let claimable = format!(
         "SELECT id FROM turnwise_sessions WHERE wanted_at IS NOT NULL AND {is_served} AND NOT {HAS_LIVE_OWNER}
+        AND {IS_UNCLAIMED_SINCE} AND EXISTS (SELECT 1 FROM turnwise_workers WHERE id = $1 AND lease_until > {{now}})
         ORDER BY wanted_at LIMIT $3"
     );
     let with_values = |sql: &str| {
@@ -103,11 +108,6 @@ pub(in crate::store) async fn release_all_but(database: &Database, worker: i64, 
     let mut transaction = database.begin().await?;
     transaction.fetch(database.query(&release).bind(worker).persistent(false)).await?;
     transaction.commit().await
-}
-
-pub(in crate::store) async fn is_owner(database: &Database, row: &SessionRow) -> Result<bool> {
-    let query = database.query("SELECT id FROM turnwise_sessions WHERE id = $1 AND epoch = $2");
-    Ok(!database.fetch(query.bind(row.info.id).bind(row.epoch)).await?.is_empty())
 }
 
 /// How an owner's transaction has begun.

@@ -87,7 +87,8 @@ struct Claimer<'a> {
     worker: &'a Arc<Worker>,
     lease: &'a Lease,
     stopping: Stopping,
-    owners: JoinSet<()>,
+    /// Each says whether it has released its session.
+    owners: JoinSet<bool>,
     owned: HashMap<task::Id, i64>,
     /// How many of the sessions have or want an agent that is at work. The pool parks the others when it needs their room.
     busy: watch::Sender<usize>,
@@ -117,8 +118,8 @@ impl<'a> Claimer<'a> {
                 _ = room_freed.changed() => {}
                 _ = stopping.changed() => {}
                 Some(ended) = self.owners.join_next_with_id() => {
-                    self.may_own_more |= ended.is_err();
-                    self.owned.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                    self.may_own_more |= !matches!(ended, Ok((_, true)));
+                    self.owned.remove(&ended.map_or_else(|error| error.id(), |(id, _)| id));
                 }
             }
         }

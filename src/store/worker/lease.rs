@@ -42,6 +42,12 @@ impl Lease {
 
     /// Renews it again and again. It returns when the lease is lost, which is for good.
     pub(super) async fn keep(&self) {
+        self.renew_until_lost().await;
+        // The database can end a lease early, if its clock jumps.
+        _ = self.deadline.move_to(Duration::ZERO);
+    }
+
+    async fn renew_until_lost(&self) {
         let mut pause = RENEWAL_INTERVAL;
         loop {
             tokio::time::sleep(pause).await;

@@ -23,7 +23,7 @@ use crate::{
     messages::{Command, Envelope, ErrorCode, Fault},
     store::{
         database::{self, Listener, Topic},
-        tables::{commands, files, ownership, sessions::SessionRow},
+        tables::{commands, files, sessions::SessionRow},
     },
     sys::keeper::Deadline,
     tracker::{PoolOrder, SessionStatus, Shutdown, Succession},
@@ -63,8 +63,13 @@ impl Owner {
         Self { worker, writer, deadline, occupied: Some(Occupied::one_of(&busy)), busy, stopping }
     }
 
-    /// Returns when the session has been released or lost. Its agent is gone by then.
-    pub(super) async fn serve(mut self) {
+    /// Returns when the session has been released or lost, and says whether it was released. Its agent is gone by then.
+    pub(super) async fn serve(mut self) -> bool {
+        self.take_and_relay().await;
+        self.writer.has_released
+    }
+
+    async fn take_and_relay(&mut self) {
         let database = self.worker.store.database.clone();
         let listener = database.listen(Topic::Commands(self.writer.row.info.id));
         let mut succession = match persist(|| takeover::succession(&database, &self.writer.row)).await {
@@ -165,17 +170,13 @@ impl Owner {
         let database = &self.worker.store.database;
         let row = &self.writer.row;
         let last_given = live.last_given;
-        let commands = persist(|| commands::after(database, row.info.id, last_given)).await.map_err(|_| Lost)?;
-        if commands.is_empty() && matches!(ownership::is_owner(database, row).await, Ok(false)) {
-            return Err(Lost);
-        }
-        let may_be_more = !commands.is_empty();
-        for (number, Envelope { command, reference }) in commands {
+        let page = persist(|| commands::after(database, row, last_given)).await.ok().flatten().ok_or(Lost)?;
+        for (number, Envelope { command, reference }) in page.commands {
             let command = command.and_then(|command| self.check_rights(live, command));
             drop(live.session.send(Envelope { command, reference: Some(numbered_reference(number, reference)) }));
             live.last_given = number;
         }
-        Ok(may_be_more)
+        Ok(!page.is_last)
     }
 
     fn check_rights(&self, live: &Live, command: Command) -> Result<Command, Fault> {

@@ -63,6 +63,7 @@ pub(super) struct Writer {
     /// As it will be after the next write.
     pub(super) row: SessionRow,
     pub(super) has_open_work: bool,
+    pub(super) has_released: bool,
     last_delta_seq: u64,
     lingering: Option<LingeringDeltas>,
 }
@@ -76,7 +77,7 @@ struct LingeringDeltas {
 
 impl Writer {
     pub(super) fn new(database: Database, row: SessionRow) -> Self {
-        Self { database, row, has_open_work: false, last_delta_seq: 0, lingering: None }
+        Self { database, row, has_open_work: false, has_released: false, last_delta_seq: 0, lingering: None }
     }
 
     /// When a write is due even if nothing has happened.
@@ -128,6 +129,7 @@ impl Writer {
             }
         }
         self.row.writes += 1;
+        self.has_released = batch.releases;
         if sweep_before.is_some_and(|seq| seq > self.last_delta_seq) {
             self.last_delta_seq = 0;
         }

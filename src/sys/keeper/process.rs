@@ -66,9 +66,10 @@ fn run() -> io::Result<()> {
             let _scratch = File::open(&spawn.scratch).inspect(|folder| _ = folder.try_lock_shared());
             let mut placeholders = Placeholders::default();
             let mut guest_folders = GuestFolders::default();
+            let deadline = deadline.as_ref();
             let terms =
                 serve(&mut tree, &mut placeholders, &mut guest_folders, &mut orders, &signals, slowest_tick, deadline);
-            stop(&mut tree, terms, &mut orders, &signals);
+            stop(&mut tree, terms, &mut orders, &signals, deadline);
             placeholders.tidy_at_end();
             guest_folders.remove_all();
             Report::Finished { wait_status: tree.agent_status().unwrap_or_default() }
@@ -161,11 +162,11 @@ fn serve(
     orders: &mut Orders,
     signals: &Signals,
     slowest_tick: Duration,
-    deadline: Option<Deadline>,
+    deadline: Option<&Deadline>,
 ) -> Terms {
     let mut tick = FIRST_TICK;
     loop {
-        let time_left = deadline.as_ref().map_or(Duration::MAX, Deadline::time_left);
+        let time_left = deadline.map_or(Duration::MAX, Deadline::time_left);
         if time_left.is_zero() {
             return Terms::new(Duration::ZERO, false);
         }
@@ -203,10 +204,14 @@ fn serve(
 }
 
 /// The keeper still reads the host's orders, since the host or its client may die before the agent has stopped.
-fn stop(tree: &mut Tree, mut terms: Terms, orders: &mut Orders, signals: &Signals) {
+fn stop(tree: &mut Tree, mut terms: Terms, orders: &mut Orders, signals: &Signals, deadline: Option<&Deadline>) {
     let mut host_is_alive = true;
     let mut kill_rounds = 0;
     while kill_rounds < LEAST_KILL_ROUNDS || terms.kill_at.elapsed() < KILL_PATIENCE {
+        // No grace outlasts the deadline, after which another host may start an agent for the same session.
+        if deadline.is_some_and(|deadline| deadline.time_left().is_zero()) {
+            terms.tighten(&Terms::new(Duration::ZERO, false));
+        }
         let grace_left = terms.kill_at.saturating_duration_since(Instant::now());
         kill_rounds += u32::from(grace_left.is_zero());
         if !tree.signal_children(grace_left, terms.keep_orphans) {
