@@ -2,12 +2,17 @@
 //! Linux only. docs/performance.md holds the figures.
 
 mod bare;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/store/rig/cluster.rs"]
+mod cluster;
+mod databases;
 mod fake;
 mod figures;
 mod hosts;
 mod peers;
 mod pool;
 mod procfs;
+mod store;
 mod wide;
 
 use hosts::Rig;
@@ -21,7 +26,7 @@ fn main() {
         Some((role, rest)) if role == pool::ROLE => return pool::hold_sessions(rest),
         _ => {}
     }
-    let scenarios = [peers::SCENARIOS, pool::SCENARIOS, wide::SCENARIOS].concat();
+    let scenarios = [peers::SCENARIOS, pool::SCENARIOS, store::SCENARIOS, wide::SCENARIOS].concat();
     let names = Vec::from_iter(scenarios.iter().map(|(name, _)| *name));
     assert!(args.iter().all(|arg| names.contains(&arg.as_str())), "the scenarios are {names:?}");
     let rig = Rig::new();

@@ -34,6 +34,10 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    pub fn is_installed() -> bool {
+        find_program("initdb").is_some()
+    }
+
     /// Makes a cluster and starts it.
     pub fn new() -> Arc<Self> {
         // The unprivileged user may be unable to reach `TMPDIR`.
@@ -121,11 +125,15 @@ impl Drop for Cluster {
     }
 }
 
-/// Debian keeps the server's programs off the `PATH`.
 fn program(name: &str) -> PathBuf {
+    find_program(name).expect("these tests need PostgreSQL: apt-get install postgresql")
+}
+
+/// Debian keeps the server's programs off the `PATH`.
+fn find_program(name: &str) -> Option<PathBuf> {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let newest = versions.map(|version| version.path().join("bin").join(name)).filter(|path| path.exists()).max();
-    newest.or_else(|| which::which(name).ok()).expect("these tests need PostgreSQL: apt-get install postgresql")
+    newest.or_else(|| which::which(name).ok())
 }
 
 fn as_server(program: impl AsRef<Path>) -> Command {
