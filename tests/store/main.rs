@@ -6,5 +6,6 @@ mod either;
 mod harness;
 #[allow(dead_code, unused_imports, reason = "the tests on PostgreSQL use the rest")]
 mod rig;
+mod sqlite_files;
 
 const ENGINE: rig::Engine = rig::Engine::Sqlite;

@@ -1,3 +1,11 @@
 //! What holds on either engine.
 
+mod claims;
+mod data;
+mod endings;
+mod handles;
 mod moves;
+mod profiles;
+mod schema;
+pub mod support;
+mod upkeep;

@@ -1,1 +1,3 @@
 //! What only a database server has.
+
+mod connecting;
