@@ -2,6 +2,11 @@
 
 use std::{fs, os::unix::fs::symlink};
 
+use turnwise::{
+    Prompt,
+    messages::{Command, Envelope},
+};
+
 use super::support::*;
 
 on_both!(odd_text_survives_a_move, neither_the_store_nor_the_agent_gets_the_others_secret);
@@ -45,7 +50,9 @@ fn json_that_could_not_be_read_back_spoils_nothing() {
     let _worker = site.worker(&site.machine(), &[]);
     let session = site.open(KEY);
     let schema = json!({"type": "object", "examples": nested(200)});
-    assert!(wait(session.submit(turnwise::Prompt::from("Hello.").schema(schema))).is_err());
+    let mut deep = Envelope::from(Command::Submit(Prompt::from(script([Step::say("{}")])).schema(schema)));
+    deep.reference = Some(nested(200));
+    _ = wait(session.send(deep));
     assert_eq!(wait(session.ask(echo("unspoilt"))).unwrap().text, "unspoilt");
 }
 

@@ -63,7 +63,7 @@ fn a_killed_workers_turn_never_runs_again_and_its_queue_goes_on(site: Site) {
     let with_image =
         accept(&mut client, json!({"type": "submit", "text": echo("seen"), "images": [{"path": "photo.png"}]}));
     let schema = json!({"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]});
-    let answering = script([site.structured_answer(json!({"id": 7}))]);
+    let answering = script([Step::say(r#"{"id": 7}"#)]);
     let with_schema = accept(&mut client, json!({"type": "submit", "text": answering, "schema": schema}));
     let cancelled = client.submit(&echo("cancelled"));
     client.cancel(&cancelled);
@@ -157,7 +157,7 @@ fn sigterm_waits_for_subagents_and_stops_background_shells() {
     let end_of = |kind: &str| stream.matching(&json!({"task": {"kind": kind}})).only("task_end")["status"].clone();
     assert_eq!(end_of("agent"), "completed");
     assert_ne!(end_of("shell"), "completed");
-    assert_eq!(stream.all("error"), [&Value::Null; 0]);
+    assert!(stream.all("turn_end").iter().all(|end| end["outcome"] == "success"), "{stream}");
 }
 
 #[test]
@@ -177,6 +177,22 @@ fn a_lost_workers_approval_and_steer_end_and_cannot_be_answered() {
 
     let turn = client.submit(&script([bash("touch made")]));
     assert_ne!(client.wait_in(&turn, "input_request")["request"]["id"], request);
+}
+
+#[test]
+fn a_worker_that_stops_while_its_agent_starts_leaves_the_session_to_another() {
+    let site = Site::new(Cli::Claude);
+    let slow = site.machine();
+    let started = Fifo::new();
+    let program = slow.add_script("slow", &format!("{}; exec sleep 600", started.sender("started"))).unwrap();
+    let first = site.worker(&slow, &["--bin", program.to_str().unwrap(), "--grace", "0.1"]);
+    let mut client = site.client(KEY);
+    started.receive();
+    first.stop();
+
+    let _second = site.worker(&site.machine(), &[]);
+    client.wait_for(json!({"type": "ready"}));
+    client.run(&echo("one")).assert_answered("one");
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn any_handle_steers_cancels_and_awaits_a_turn(site: Site) {
     wait(other.cancel(cancelled)).unwrap();
     assert_eq!(wait(site.open(KEY).turn_end(cancelled)).unwrap().outcome, Outcome::Cancelled);
 
-    let asked = wait(other.ask(script([site.structured_answer(json!({"id": 7}))])).typed::<Order>().submit()).unwrap();
+    let asked = wait(other.ask(script([Step::say(r#"{"id": 7}"#)])).typed::<Order>().submit()).unwrap();
     let turn = asked.id();
     assert_eq!(wait(asked).unwrap().structured.unwrap().id, 7);
     let verdict = wait(site.open(KEY).verdict(turn)).unwrap();
@@ -106,6 +106,7 @@ fn a_prompt_with_a_repeated_key_runs_once_even_after_a_move() {
 #[test]
 fn commands_wait_for_a_worker_and_are_applied_in_order() {
     let site = Site::new(Cli::Codex);
+    site.store();
     let mut client = site.client(KEY);
     for line in ["one", "two", "three"].map(|answer| json!({"type": "submit", "text": echo(answer)})) {
         client.send(line);

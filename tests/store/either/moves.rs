@@ -132,15 +132,19 @@ fn a_conversation_that_was_cleared_moves_under_its_new_id() {
     let site = Site::new(Cli::Claude);
     let first = site.worker(&site.machine(), &["--interpret"]);
     let mut client = site.client(KEY);
-    for prompt in [&echo("forgotten"), "/clear", &echo("kept")] {
+    for prompt in [&echo("forgotten"), "/clear"] {
         client.run(prompt).assert_end(json!({"outcome": "success"}));
     }
     first.stop();
 
+    visit(&site, &site.machine(), &mut client, "kept", &[]);
     visit(&site, &site.machine(), &mut client, "moved", &[]);
     assert_remembers(&site, "moved", &["kept"]);
     assert!(!site.conversation_at(&echo("moved")).contains("forgotten"));
-    assert_eq!(wait(site.open(KEY).ready()).unwrap().session_id, client.stream.only("session")["session_id"]);
+    assert_eq!(
+        wait(site.open(KEY).ready()).unwrap().session_id,
+        client.stream.all("session").last().unwrap()["session_id"]
+    );
 }
 
 #[test]

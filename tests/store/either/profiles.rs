@@ -20,9 +20,10 @@ on_both!(
 );
 
 fn a_profiles_tools_and_policy_stay_on_the_worker(site: Site) {
-    let _worker = site.library_worker(|session, request| {
+    let model = site.other_model();
+    let _worker = site.library_worker(move |session, request| {
         let answer = format!("The tenant of {} is {}.", session.key, text(&session.parameters["tenant"]));
-        Ok(request.tool("tenant", "Names the tenant.", move |()| ready(answer.clone())).policy(|call| {
+        Ok(request.model(model).tool("tenant", "Names the tenant.", move |()| ready(answer.clone())).policy(|call| {
             ready(match call.action {
                 ToolAction::Run { .. } => PolicyDecision::deny("No shell today."),
                 _ => PolicyDecision::Allow,
@@ -32,8 +33,10 @@ fn a_profiles_tools_and_policy_stay_on_the_worker(site: Site) {
     let store = site.store();
     let session = wait(store.session(KEY).profile(PROFILE).parameters(json!({"tenant": "acme"})).open()).unwrap();
     wait(session.ask(script([site.host_tool("tenant"), site.shell("touch made")]))).unwrap();
-    assert!(model_saw(&site.bed, "The tenant of ticket-7 is acme.") && model_saw(&site.bed, "No shell today."));
-    site.finished_stream(KEY);
+    let stream = site.finished_stream(KEY);
+    for text in ["The tenant of ticket-7 is acme.", "No shell today."] {
+        assert!(model_saw(&site.bed, text), "{text} in\n{stream}");
+    }
 
     for other in [store.session(KEY).profile("admin"), store.session(KEY).parameters(json!({"tenant": "other"}))] {
         assert_eq!(wait(other.open()).unwrap_err().code, ErrorCode::BadOptions);

@@ -67,10 +67,6 @@ impl Site {
         Step::tool(if self.is_claude() { format!("mcp__host__{name}") } else { name.to_owned() }, json!({}))
     }
 
-    pub fn structured_answer(&self, answer: Value) -> Step {
-        if self.is_claude() { Step::tool("mcp__turnwise__answer", answer) } else { Step::say(answer.to_string()) }
-    }
-
     pub fn other_model(&self) -> &'static str {
         if self.is_claude() { "claude-sonnet-4-6" } else { "gpt-5.5" }
     }

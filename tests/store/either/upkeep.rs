@@ -66,7 +66,7 @@ fn deleting_stops_the_agent_and_leaves_nothing() {
     }
     agent.wait_until_gone();
     assert!(wait(queued).is_err());
-    assert_has(&client.wait_for(json!({"seq": 0})), json!({"type": "error", "code": "closed"}));
+    assert_has(&client.wait_for(json!({"seq": 0})), json!({"type": "error", "code": "not_open"}));
     assert_eq!(client.wait_for_exit().code, Some(4));
     assert_eq!(TABLES_OF_SESSIONS.map(|table| site.rows(table)), [0; 5]);
 
