@@ -63,7 +63,11 @@ impl StoredRequest {
         if let Some(profile) = &self.wanted.profile {
             check_name("profile", profile)?;
         }
-        if self.wanted.parameters.to_string().len() > LARGEST_PARAMETERS {
+        let parameters = self.wanted.parameters.to_string();
+        if serde_json::from_str::<Value>(&parameters).is_err() {
+            return Err(Fault::new(ErrorCode::TooLarge, "a stored session's parameters are nested too deeply"));
+        }
+        if parameters.len() > LARGEST_PARAMETERS {
             let message = format!("a stored session's parameters hold at most {} KiB", LARGEST_PARAMETERS >> 10);
             return Err(Fault::new(ErrorCode::TooLarge, message));
         }

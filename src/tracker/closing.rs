@@ -132,7 +132,10 @@ impl Tracker {
         self.requests = Default::default();
         self.calls = Default::default();
         self.orphans = Default::default();
-        self.out.open_with_only(EventKind::Error(fault.into_fatal()), self.unix_time());
+        // A stored stream stays empty, so that a later agent can still open it.
+        if !self.config.is_stored {
+            self.out.open_with_only(EventKind::Error(fault.into_fatal()), self.unix_time());
+        }
     }
 
     fn close(&mut self, fault: Option<Fault>, orphan_ends: Vec<OrphanEnd>, has_failed: bool) {

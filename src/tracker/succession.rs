@@ -15,7 +15,7 @@ use crate::messages::{Configuration, ErrorCode, Fault, Prompt, TaskKind, TurnId}
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Memo {
-    is_saved: bool,
+    pub(crate) is_saved: bool,
     permission_mode: Option<String>,
     changes_made: Configuration,
     changes_wanted: Configuration,

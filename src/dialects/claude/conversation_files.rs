@@ -27,13 +27,14 @@ pub(super) fn locate(claude: &Claude, id: &str, site: &Site<'_>) -> Result<Conve
 }
 
 pub(super) fn widens(options: &Options, change: &Configuration) -> bool {
-    // A person can approve a plan, and so leave that mode. A mode that we do not know may allow anything.
+    // A client that takes requests can approve a plan, and so leave that mode. An unknown mode may allow anything.
     let reach = |mode: &str| match mode {
-        "dontAsk" => 0,
-        "manual" | "default" | "plan" => 1,
-        "acceptEdits" => 2,
-        "auto" => 3,
-        _ => 4,
+        "plan" if !options.takes_input => 0,
+        "dontAsk" => 1,
+        "manual" | "default" | "plan" => 2,
+        "acceptEdits" => 3,
+        "auto" => 4,
+        _ => 5,
     };
     let given = options.permission_mode.as_deref().unwrap_or("manual");
     !options.bypass_permissions && change.permission_mode.as_deref().is_some_and(|mode| reach(mode) > reach(given))

@@ -15,6 +15,20 @@ use crate::messages::{ErrorCode, Fault};
 /// In WAL mode only `FULL` makes a commit durable. Without `secure_delete` a deleted prompt stays in the file.
 const SQLITE_SETTINGS: &str =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON";
+const POSTGRES_OPTIONS: [&str; 12] = [
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "application_name",
+    "options",
+];
 
 pub(super) struct Engine {
     options: AnyConnectOptions,
@@ -73,6 +87,10 @@ impl Engine {
             || parts.query_pairs().any(|(name, _)| name.contains('@'))
         {
             return Err(malformed(sqlx::Error::PoolClosed));
+        }
+        // sqlx would log such an option with its value, and then connect without it.
+        if parts.query_pairs().any(|(name, _)| !POSTGRES_OPTIONS.contains(&&*name)) {
+            return Err(bad_url(format!("has an option that is none of {}", POSTGRES_OPTIONS.join(", "))));
         }
         let native = PgConnectOptions::from_url(parts).map_err(malformed)?.disable_statement_logging();
         let name = format!("PostgreSQL at {}:{}", native.get_host(), native.get_port());

@@ -6,7 +6,7 @@ use sqlx::{Row, any::AnyRow};
 
 use super::{deleted, has_body, number, page_of, sessions::SessionRow};
 use crate::{
-    messages::{Command, Envelope, Fault},
+    messages::{Command, Envelope, Fault, json},
     store::database::{Database, Result, Topic, Transaction},
 };
 
@@ -29,7 +29,7 @@ pub(in crate::store) fn encode(envelope: &Envelope) -> Vec<u8> {
 
 /// A command of a later version becomes the refusal that the wire would give.
 fn decode(row: &AnyRow) -> Result<(u64, Envelope)> {
-    let body: Body<Map<String, Value>> = serde_json::from_slice(row.try_get("body")?)?;
+    let body: Body<Map<String, Value>> = json::parse(row.try_get("body")?)?;
     let command = match body.refusal {
         Some(refusal) => Err(refusal),
         // It may hold images, which are decoded.

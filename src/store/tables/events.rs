@@ -4,8 +4,9 @@ use sqlx::Row;
 
 use super::{deleted, has_body, json, number, page_of};
 use crate::{
-    messages::{Event, EventKind, Fault},
+    messages::{self, Event, EventKind, Fault},
     store::database::{Database, Result, Transaction},
+    sys::lines,
 };
 
 /// A row takes no more events once it has this many bytes.
@@ -144,8 +145,8 @@ pub(in crate::store) async fn read(database: &Database, cursor: Cursor) -> Resul
     }
     for row in rows.iter().filter(|row| has_body(row)) {
         let mut command = Some(number(row, "command")?).filter(|command| *command > 0);
-        for event in serde_json::Deserializer::from_slice(row.try_get("body")?).into_iter::<Event>() {
-            let stored = StoredEvent { event: event?, command: command.take() };
+        for line in lines::split(row.try_get("body")?).filter(|line| !line.is_empty()) {
+            let stored = StoredEvent { event: messages::json::parse(line)?, command: command.take() };
             if stored.event.seq >= cursor.next_seq {
                 page.events.push(stored);
             }

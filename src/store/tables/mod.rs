@@ -11,7 +11,7 @@ pub(super) mod sessions;
 use sqlx::{Row, ValueRef, any::AnyRow};
 
 use super::database::Result;
-use crate::messages::{ErrorCode, Fault};
+use crate::messages::{ErrorCode, Fault, json};
 
 /// A read gives about this many bytes, and at least one row.
 const PAGE_BYTES: i64 = 4 << 20;
@@ -56,5 +56,5 @@ fn text(row: &AnyRow, column: &str) -> Result<String> {
 
 /// A column that is null gives nothing.
 fn json<T: serde::de::DeserializeOwned>(row: &AnyRow, column: &str) -> Result<Option<T>> {
-    Ok(row.try_get::<Option<&[u8]>, _>(column)?.map(serde_json::from_slice).transpose()?)
+    Ok(row.try_get::<Option<&[u8]>, _>(column)?.map(json::parse).transpose()?)
 }

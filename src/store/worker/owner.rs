@@ -117,10 +117,18 @@ impl Owner {
     async fn refuse(&mut self, succession: &Succession, fault: Fault) {
         tracing::warn!(%fault, key = self.writer.row.info.key, "a stored session cannot be served");
         let mut batch = Batch::default();
-        for event in takeover::closing_events(succession, fault.clone()) {
-            self.writer.add(&mut batch, event);
+        if succession.snapshot.seq() == 0 {
+            // No event can come before `ready`, so the session's row holds the reason.
+            batch.refusal = Some(fault);
+        } else {
+            let Ok(page) = self.commands_after(self.writer.row.applied_command).await else {
+                return;
+            };
+            let references = page.commands.into_iter().map(|(number, it)| numbered_reference(number, it.reference));
+            for event in takeover::refusing_events(succession, fault, references) {
+                self.writer.add(&mut batch, event);
+            }
         }
-        batch.refusal = Some(fault);
         batch.releases = true;
         _ = self.writer.write(batch).await;
     }
@@ -167,16 +175,18 @@ impl Owner {
 
     /// Says whether there may be more.
     async fn give_commands(&self, live: &mut Live) -> Result<bool, Lost> {
-        let database = &self.worker.store.database;
-        let row = &self.writer.row;
-        let last_given = live.last_given;
-        let page = persist(|| commands::after(database, row, last_given)).await.ok().flatten().ok_or(Lost)?;
+        let page = self.commands_after(live.last_given).await?;
         for (number, Envelope { command, reference }) in page.commands {
             let command = command.and_then(|command| self.check_rights(live, command));
             drop(live.session.send(Envelope { command, reference: Some(numbered_reference(number, reference)) }));
             live.last_given = number;
         }
         Ok(!page.is_last)
+    }
+
+    async fn commands_after(&self, number: u64) -> Result<commands::Page, Lost> {
+        let database = &self.worker.store.database;
+        persist(|| commands::after(database, &self.writer.row, number)).await.ok().flatten().ok_or(Lost)
     }
 
     fn check_rights(&self, live: &Live, command: Command) -> Result<Command, Fault> {
@@ -218,6 +228,12 @@ impl Owner {
         batch.releases = live.has_ended;
         if let Some(id) = self.writer.row.summary.session_id.as_ref().filter(|_| batch.has_turn_end || live.has_ended) {
             batch.files = block_in_place(|| live.parts.conversation_files(id)).ok();
+        }
+        // A successor can resume the conversation only once its files are stored.
+        self.writer.row.summary.memo.is_saved &= before.is_saved || batch.files.is_some();
+        // Its clients are still waiting for `ready`, if this worker was stopped first.
+        if self.writer.row.info.last_seq == 0 {
+            self.writer.has_open_work = batch.refusal.is_none();
         }
         if batch.has_events() || has_gate || live.has_ended || before != self.writer.row.summary.memo {
             self.writer.write(batch).await?;

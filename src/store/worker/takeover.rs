@@ -5,12 +5,16 @@ use std::{
     time::{Instant, SystemTime},
 };
 
+use serde_json::Value;
+
 use super::Worker;
 use crate::{
     dialects,
     driver::{ForSession, Parts},
     host,
-    messages::{Command, Configuration, ErrorCode, Event, EventKind, Fault, Prompt, SteerId, TurnId, TurnState},
+    messages::{
+        Command, Configuration, Envelope, ErrorCode, Event, EventKind, Fault, Prompt, SteerId, TurnId, TurnState,
+    },
     store::{
         database::{Database, Result},
         tables::{
@@ -98,13 +102,23 @@ pub(super) fn adapt(succession: &mut Succession, parts: &Parts, may_widen: bool)
     }
 }
 
-/// The events that end all of a session's open work, when no agent can be had for it.
-pub(super) fn closing_events(succession: &Succession, mut reason: Fault) -> Vec<Event> {
+/// The events that end all of a session's open work and refuse the commands with these references, when no agent can
+/// be had for it.
+pub(super) fn refusing_events(
+    succession: &Succession,
+    mut reason: Fault,
+    references: impl Iterator<Item = Value>,
+) -> Vec<Event> {
     reason.fatal = false;
-    reason.ends_work = true;
     let counts = succession.snapshot.counts();
     let mut config = Config::default();
     config.takes_input = counts.input.is_some();
     config.sees_orphans = counts.orphan.is_some();
-    Tracker::resume(config, &succession.snapshot, reason, Instant::now(), SystemTime::now()).take_events()
+    let ending = Fault { ends_work: true, ..reason.clone() };
+    let mut tracker = Tracker::resume(config, &succession.snapshot, ending, Instant::now(), SystemTime::now());
+    for reference in references {
+        let refused = Envelope { command: Err(reason.clone()), reference: Some(reference) };
+        _ = tracker.handle_command(refused, Instant::now());
+    }
+    tracker.take_events()
 }
