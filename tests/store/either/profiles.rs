@@ -34,7 +34,7 @@ fn a_profiles_tools_and_policy_stay_on_the_worker(site: Site) {
     let session = wait(store.session(KEY).profile(PROFILE).parameters(json!({"tenant": "acme"})).open()).unwrap();
     wait(session.ask(script([site.host_tool("tenant"), site.shell("touch made")]))).unwrap();
     let stream = site.finished_stream(KEY);
-    for text in ["The tenant of ticket-7 is acme.", "No shell today."] {
+    for text in ["The tenant of ticket-7 is acme.", "No shell today"] {
         assert!(model_saw(&site.bed, text), "{text} in\n{stream}");
     }
 
