@@ -1,6 +1,7 @@
 //! The vocabulary. Commands and events are the client's side, and the wire; observations and actions are the
 //! dialect's side. This module knows nothing else in the crate.
 
+mod ack;
 mod command;
 mod configuration;
 mod content;
@@ -13,9 +14,12 @@ mod image;
 mod input;
 pub(crate) mod json;
 mod json_schema;
+mod notice;
 mod observation;
 mod prompt;
+mod ready;
 mod reply;
+mod state;
 mod steer;
 mod task;
 mod timeouts;
@@ -25,15 +29,14 @@ mod wire_schema;
 
 pub use self::image::Image;
 pub(crate) use self::image::ImageSource;
+pub use ack::{Ack, CommandKind};
 pub use command::{Command, Envelope};
 pub use configuration::{Configuration, Sandbox};
 pub use content::{Content, PlanItem, PlanStatus, TaskContent, TaskEvent};
 pub(crate) use error::Source;
 pub use error::{ErrorCode, Fault};
 pub(crate) use event::unix_milliseconds;
-pub use event::{
-    Ack, Capabilities, CommandKind, Counts, Event, EventKind, Notice, NoticeKind, Permissions, Ready, State,
-};
+pub use event::{Event, EventKind};
 pub use feature::{Feature, Features};
 pub use host::{
     Clearance, FinishedCall, Handler, Hook, HookCall, HostAnswer, HostCall, HostOptions, HostReply, HostRequest,
@@ -43,9 +46,12 @@ pub use ids::{HostCallId, RequestId, SteerId, TaskId, TurnId};
 pub use input::{Approval, Choice, InputRequest, OpenRequest, Question, RequestKind, RequestState, Resolution};
 pub use json_schema::Schema;
 pub(crate) use json_schema::SchemaForm;
+pub use notice::{Notice, NoticeKind};
 pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};
 pub use prompt::Prompt;
+pub use ready::{Capabilities, Permissions, Ready};
 pub use reply::{Answer, Reply};
+pub use state::{Counts, State};
 pub use steer::{SteerState, Steered};
 pub use task::{OpenTask, OrphanEnd, OrphanStatus, Process, TaskEnd, TaskKind, TaskRef, TaskStart, TaskStatus};
 pub use timeouts::Timeouts;

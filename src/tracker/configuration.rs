@@ -28,9 +28,11 @@ pub(super) struct SentChange {
 }
 
 impl Changes {
-    /// All that has been asked for, and that no agent has made yet.
+    /// All that has been asked for, and that no agent has made yet. A successor asks for what was refused again, since
+    /// it must not run a prompt on the old settings either.
     pub(super) fn unconfirmed(&self) -> Configuration {
-        let mut unconfirmed = self.sent.as_ref().map(|sent| sent.change.clone()).unwrap_or_default();
+        let mut unconfirmed = self.refusal.as_ref().map(|refusal| refusal.change.clone()).unwrap_or_default();
+        unconfirmed.update(self.sent.as_ref().map(|sent| sent.change.clone()).unwrap_or_default());
         unconfirmed.update(self.wanted.clone());
         unconfirmed
     }

@@ -18,6 +18,7 @@ mod questions;
 mod queue;
 mod requests;
 mod resume;
+mod running;
 mod snapshot;
 mod steers;
 mod structured;

@@ -1,8 +1,9 @@
 //! Hosts any dialect. Every source feeds this one mailbox, which is what puts an agent's output and its exit in order.
 
+mod effects;
+
 use std::{
     collections::VecDeque,
-    path::PathBuf,
     process::ExitStatus,
     time::{Duration, Instant},
 };
@@ -10,11 +11,8 @@ use std::{
 use actix::prelude::*;
 use tracing::Level;
 
-use super::{
-    calls::Reply,
-    tailer::{Follow, Seek, Tailer, Unfollow},
-    writer::Write,
-};
+use self::effects::ExtraTailer;
+use super::{calls::Reply, tailer::Tailer, writer::Write};
 use crate::{
     actors::{
         group::ActorGroup,
@@ -25,12 +23,12 @@ use crate::{
             tracker::{Observed, TrackerActor},
         },
     },
-    dialects::{Call, CallId, Effect, Exit, Input, Translator},
+    dialects::{Call, CallId, Exit, Input, Translator},
     env::Redactor,
     journal::credits::{Credit, Credits},
     messages::{Action, Content, ErrorCode, Fault, Observation, TaskOutput},
     sys::{
-        keeper::{Marker, Order},
+        keeper::Order,
         lines::{self, Frame},
         stdio,
     },
@@ -40,8 +38,6 @@ use crate::{
 const STDERR_BYTES: usize = 2 << 10;
 /// Enough for the 256 characters that a `task_end` carries.
 const TASK_OUTPUT_BYTES: u64 = 2 << 10;
-/// What [`Effect::ReadEnd`] gives.
-const FILE_END_BYTES: u64 = 4 << 20;
 /// How long a stop waits for an interrupted turn's ending. With the default grace, the agent is gone in half a second.
 const ENDING_PATIENCE: Duration = Duration::from_millis(150);
 
@@ -115,12 +111,6 @@ struct HeldBatch {
     awaits_scan: bool,
 }
 
-/// The tailer of a file from [`Effect::FollowAlso`]. A group's actors end together, so an idle one is used again.
-struct ExtraTailer {
-    file: Option<PathBuf>,
-    tailer: Addr<Tailer>,
-}
-
 pub(crate) struct DialectActor {
     translator: Translator,
     wiring: Wiring,
@@ -136,7 +126,7 @@ pub(crate) struct DialectActor {
     held: VecDeque<HeldBatch>,
     alarm: Alarm,
     pauses: Pauses,
-    /// Set from [`Effect::AwaitEnding`] until that ending.
+    /// Set from [`Effect::AwaitEnding`](crate::dialects::Effect::AwaitEnding) until that ending.
     awaits_ending: bool,
     /// The order to stop, while it waits for that ending.
     delayed_stop: Option<Order>,
@@ -364,64 +354,6 @@ impl DialectActor {
         };
         if let Some(prose) = prose {
             *prose = self.redactor.redact(prose);
-        }
-    }
-
-    fn perform(&mut self, effect: Effect, ctx: &mut Context<Self>) {
-        let Wiring { group, credits, link, .. } = &self.wiring;
-        match effect {
-            Effect::Write(bytes) => link.write(Write::Bytes(bytes)),
-            Effect::Conceal(secret) => self.redactor.conceal(secret),
-            Effect::AwaitEnding => self.awaits_ending = true,
-            Effect::Mark { name, value } => link.order(Order::Mark(Marker { name, value })),
-            Effect::AwaitChildren => link.order(Order::AwaitChildren),
-            Effect::RemovePlaceholders { registry, paths } => {
-                let paths = paths.into_iter().map(|(name, path)| (name.into(), path.into())).collect();
-                link.order(Order::RemovePlaceholders { registry: registry.into(), paths });
-            }
-            Effect::CloseInput => link.write(Write::Close),
-            Effect::Follow(path, from) => {
-                let start = || group.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
-                self.transcript.get_or_insert_with(start).do_send(Follow(path, from));
-            }
-            Effect::FollowAlso(path) => {
-                let tailer = match self.extra_tailers.iter().position(|extra| extra.file.is_none()) {
-                    Some(idle) => self.extra_tailers.swap_remove(idle).tailer,
-                    None => group.start("tailer", Tailer::lines(credits.clone(), ctx.address())),
-                };
-                tailer.do_send(Follow(path.clone(), 0));
-                self.extra_tailers.push(ExtraTailer { file: Some(path), tailer });
-            }
-            Effect::Unfollow(path) => {
-                if let Some(extra) = self.extra_tailers.iter_mut().find(|extra| extra.file.as_ref() == Some(&path)) {
-                    extra.file = None;
-                    extra.tailer.do_send(Unfollow);
-                }
-            }
-            Effect::Watch(path) => {
-                let start = || group.start("tailer", Tailer::snapshots(ctx.address()));
-                self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
-            }
-            Effect::WatchHolding(text) => {
-                if let Some(tailer) = &self.status_file {
-                    tailer.do_send(Seek(text));
-                }
-            }
-            Effect::ReadEnd(path) => {
-                let address = ctx.address();
-                tokio::task::spawn_blocking(move || {
-                    let end = stdio::end_of_file(&path, FILE_END_BYTES).unwrap_or_default();
-                    address.do_send(FromAgent::Snapshot(end.into_bytes()));
-                });
-            }
-            Effect::ReadFirstLine(path) => {
-                let address = ctx.address();
-                tokio::task::spawn_blocking(move || {
-                    let line = stdio::first_line(&path, lines::MAX_AGENT_LINE as u64).unwrap_or_default();
-                    address.do_send(FromAgent::Snapshot(line));
-                });
-            }
-            Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
         }
     }
 }

@@ -1,0 +1,88 @@
+//! Does what a dialect has asked for, since a dialect does no I/O of its own.
+
+use std::path::PathBuf;
+
+use actix::prelude::*;
+
+use super::{DialectActor, FromAgent, Wiring};
+use crate::{
+    actors::agent::{
+        calls::Reply,
+        tailer::{Follow, Seek, Tailer, Unfollow},
+        writer::Write,
+    },
+    dialects::Effect,
+    sys::{
+        keeper::{Marker, Order},
+        lines, stdio,
+    },
+};
+
+/// What [`Effect::ReadEnd`] gives.
+const FILE_END_BYTES: u64 = 4 << 20;
+
+/// The tailer of a file from [`Effect::FollowAlso`]. A group's actors end together, so an idle one is used again.
+pub(super) struct ExtraTailer {
+    file: Option<PathBuf>,
+    pub(super) tailer: Addr<Tailer>,
+}
+
+impl DialectActor {
+    pub(super) fn perform(&mut self, effect: Effect, ctx: &mut Context<Self>) {
+        let Wiring { group, credits, link, .. } = &self.wiring;
+        match effect {
+            Effect::Write(bytes) => link.write(Write::Bytes(bytes)),
+            Effect::Conceal(secret) => self.redactor.conceal(secret),
+            Effect::AwaitEnding => self.awaits_ending = true,
+            Effect::Mark { name, value } => link.order(Order::Mark(Marker { name, value })),
+            Effect::AwaitChildren => link.order(Order::AwaitChildren),
+            Effect::RemovePlaceholders { registry, paths } => {
+                let paths = paths.into_iter().map(|(name, path)| (name.into(), path.into())).collect();
+                link.order(Order::RemovePlaceholders { registry: registry.into(), paths });
+            }
+            Effect::CloseInput => link.write(Write::Close),
+            Effect::Follow(path, from) => {
+                let start = || group.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
+                self.transcript.get_or_insert_with(start).do_send(Follow(path, from));
+            }
+            Effect::FollowAlso(path) => {
+                let tailer = match self.extra_tailers.iter().position(|extra| extra.file.is_none()) {
+                    Some(idle) => self.extra_tailers.swap_remove(idle).tailer,
+                    None => group.start("tailer", Tailer::lines(credits.clone(), ctx.address())),
+                };
+                tailer.do_send(Follow(path.clone(), 0));
+                self.extra_tailers.push(ExtraTailer { file: Some(path), tailer });
+            }
+            Effect::Unfollow(path) => {
+                if let Some(extra) = self.extra_tailers.iter_mut().find(|extra| extra.file.as_ref() == Some(&path)) {
+                    extra.file = None;
+                    extra.tailer.do_send(Unfollow);
+                }
+            }
+            Effect::Watch(path) => {
+                let start = || group.start("tailer", Tailer::snapshots(ctx.address()));
+                self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
+            }
+            Effect::WatchHolding(text) => {
+                if let Some(tailer) = &self.status_file {
+                    tailer.do_send(Seek(text));
+                }
+            }
+            Effect::ReadEnd(path) => {
+                let address = ctx.address();
+                tokio::task::spawn_blocking(move || {
+                    let end = stdio::end_of_file(&path, FILE_END_BYTES).unwrap_or_default();
+                    address.do_send(FromAgent::Snapshot(end.into_bytes()));
+                });
+            }
+            Effect::ReadFirstLine(path) => {
+                let address = ctx.address();
+                tokio::task::spawn_blocking(move || {
+                    let line = stdio::first_line(&path, lines::MAX_AGENT_LINE as u64).unwrap_or_default();
+                    address.do_send(FromAgent::Snapshot(line));
+                });
+            }
+            Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
+        }
+    }
+}
