@@ -3,6 +3,7 @@
 mod claims;
 mod data;
 mod endings;
+mod fixture;
 mod handles;
 mod moves;
 mod profiles;
