@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the store and its commands use some of the core"))]
 
 mod actors;
 pub mod dialects;

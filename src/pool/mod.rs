@@ -64,7 +64,6 @@ struct Shared {
     actor: Addr<PoolActor>,
     registry: Arc<Registry>,
     hosting: Hosting,
-    #[cfg_attr(not(feature = "store"), allow(dead_code))]
     max_agents: usize,
 }
 

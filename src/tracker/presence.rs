@@ -92,10 +92,8 @@ pub(crate) enum PoolOrder {
     Evict,
     Expire,
     /// A stored session lets its running turn finish, and then ends with its queue intact.
-    #[cfg_attr(not(feature = "store"), allow(dead_code))]
     HandOver,
     /// A stored session's only client will send nothing more, so whatever waits for it is declined.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     ClientGone,
     /// A spare has been given to a caller, whose time limit begins now.
     Adopt(Option<Duration>),

@@ -1,5 +1,4 @@
 //! A stored session passes from tracker to tracker. Its queued prompts go with it, and whatever was running ends.
-#![cfg_attr(not(feature = "store"), allow(dead_code))]
 
 use std::{
     collections::BTreeMap,

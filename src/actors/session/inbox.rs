@@ -16,11 +16,9 @@ pub(crate) enum Inbox {
     /// The session runs in this process.
     Tracker(Addr<TrackerActor>),
     /// The session runs elsewhere, and whoever reads this channel passes the commands on.
-    #[cfg_attr(not(feature = "store"), allow(dead_code))]
     Relay(mpsc::UnboundedSender<Relayed>),
 }
 
-#[cfg_attr(not(feature = "store"), allow(dead_code))]
 pub(crate) enum Relayed {
     Command(Box<ClientCommand>),
     Shutdown(Shutdown),

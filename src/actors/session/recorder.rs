@@ -1,7 +1,6 @@
 //! A stored session's line to its owner. No prompt or steer reaches the agent before the owner has committed its cause.
 //!
 //! So whoever takes over after a crash knows which turn may have started, and runs only the others.
-#![cfg_attr(not(feature = "store"), allow(dead_code))]
 
 use std::{collections::VecDeque, sync::Arc};
 

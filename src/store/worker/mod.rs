@@ -137,7 +137,6 @@ impl fmt::Debug for Worker {
 pub struct RunningWorker {
     /// Holds the grace, once it is to stop.
     stop: watch::Sender<Option<Duration>>,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     is_client_gone: watch::Sender<bool>,
     ended: JoinHandle<()>,
 }
