@@ -64,6 +64,11 @@ impl Database {
         run_sql(&self.url(), statements).unwrap()
     }
 
+    /// Whether a process is in the middle of a write to SQLite, which blocks all others.
+    pub fn is_locked(&self) -> bool {
+        matches!(self, Self::Sqlite(_)) && run_sql(&self.url(), "PRAGMA busy_timeout = 0; BEGIN IMMEDIATE").is_err()
+    }
+
     /// The one number that a query gives.
     #[track_caller]
     pub fn number(&self, query: &str) -> i64 {

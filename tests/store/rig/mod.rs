@@ -2,6 +2,8 @@
 
 mod cluster;
 mod database;
+mod relay;
+mod stranding;
 mod worker;
 
 use std::{
@@ -21,6 +23,8 @@ use turnwise::{
 pub use self::{
     cluster::{Cluster, PASSWORD},
     database::{Database, Engine},
+    relay::{COMMIT_OF_A_COMMAND, COMMIT_OF_EVENTS, Cut, Relay, Trap},
+    stranding::{Stranding, shell_step},
     worker::WorkerProcess,
 };
 use crate::harness::{INSTANT, PATIENCE, Proxy, Stream, testbed};

@@ -58,6 +58,16 @@ impl WorkerProcess {
         agent
     }
 
+    /// SIGSTOP. It returns once every thread has stopped.
+    pub fn pause(&self) {
+        self.process.signal(Signal::STOP);
+        let is_stopped = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("stat")).ok().is_none_or(|stat| stat.contains(") T "))
+        };
+        let threads = || fs::read_dir(format!("/proc/{}/task", self.process.pid)).unwrap().flatten();
+        eventually("the worker has stopped", || threads().all(is_stopped));
+    }
+
     /// SIGTERM. It returns once the worker has stopped claiming.
     #[track_caller]
     pub fn terminate(&self) {
