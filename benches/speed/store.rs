@@ -2,13 +2,18 @@
 
 use std::{
     process::{Child, Command, Stdio},
-    thread::{self, sleep},
+    thread::sleep,
     time::Duration,
 };
 
+use futures::{executor::block_on, future::join_all};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use turnwise::testkit::Testbed;
+use turnwise::{
+    Outcome,
+    store::{Store, StoredSession},
+    testkit::Testbed,
+};
 
 use crate::{
     Scenario,
@@ -65,11 +70,7 @@ impl Drop for Worker {
 
 /// A client of a new session that has had its first turn.
 fn client(bed: &Testbed, database: &Database, key: &str) -> Peer {
-    client_of(bed, database, PROFILE, key)
-}
-
-fn client_of(bed: &Testbed, database: &Database, profile: &str, key: &str) -> Peer {
-    let mut client = Peer::start(turnwise(bed, database, "session").args(["--profile", profile, "--key", key]));
+    let mut client = Peer::start(turnwise(bed, database, "session").args(["--profile", PROFILE, "--key", key]));
     client.turn(PROMPT);
     client
 }
@@ -184,6 +185,7 @@ fn long_conversation(rig: &Rig) {
     });
 }
 
+/// The sessions' client is this process, as a service would be.
 fn workers(rig: &Rig) {
     const SESSIONS: usize = 16;
     const TURNS: usize = 20;
@@ -191,24 +193,25 @@ fn workers(rig: &Rig) {
     on_each_engine(|engine| {
         compare(1, &[1, 2, 4], |count: usize| {
             let database = engine.database();
-            let mut workers = Vec::new();
-            let mut clients = Vec::new();
-            for number in 0..count {
-                // Any worker with room may take a session, so a profile for each worker spreads them evenly.
-                let profile = number.to_string();
-                workers.push(Worker::start(&bed, &database, &["--profile", &profile]));
-                for session in 0..SESSIONS / count {
-                    clients.push(client_of(&bed, &database, &profile, &format!("{number}-{session}")));
-                }
-            }
-            let ms = timed(|| {
-                thread::scope(|scope| {
-                    for client in &mut clients {
-                        scope.spawn(|| (0..TURNS).for_each(|_| client.turn(PROMPT)));
-                    }
-                })
-            });
+            // Any worker with room may take a session, so a profile for each worker spreads them evenly.
+            let profiles = Vec::from_iter((0..count).map(|number| number.to_string()));
+            let _workers =
+                Vec::from_iter(profiles.iter().map(|name| Worker::start(&bed, &database, &["--profile", name])));
+            let store = block_on(Store::connect(&database.url)).unwrap();
+            let sessions = block_on(join_all((0..SESSIONS).map(async |number| {
+                let session =
+                    store.session(number.to_string()).profile(&profiles[number % count]).open().await.unwrap();
+                take_turns(&session, 1).await;
+                session
+            })));
+            let ms = timed(|| _ = block_on(join_all(sessions.iter().map(|session| take_turns(session, TURNS)))));
             vec![("turns a second, by workers", (SESSIONS * TURNS) as f64 / ms * 1e3)]
         })
     });
+}
+
+async fn take_turns(session: &StoredSession, count: usize) {
+    for _ in 0..count {
+        assert_eq!(session.submit(PROMPT).await.unwrap().await.unwrap().outcome, Outcome::Success);
+    }
 }

@@ -146,8 +146,10 @@ impl Engine {
         match self.kind {
             Kind::Sqlite { .. } => "COMMIT".to_owned(),
             Kind::Postgres(_) => {
-                let notifications = topics.iter().map(|topic| format!("NOTIFY {CHANNEL}, '{topic}'; "));
-                notifications.chain(["COMMIT".to_owned()]).collect()
+                // A transaction that notifies holds one lock of the whole server until it is on the disk. After the
+                // commit a notification has nothing to write, so the sessions' commits can share a flush.
+                let notifications = topics.iter().map(|topic| format!("; NOTIFY {CHANNEL}, '{topic}'"));
+                format!("COMMIT{}", String::from_iter(notifications))
             }
         }
     }

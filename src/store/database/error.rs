@@ -6,7 +6,8 @@ use crate::messages::{ErrorCode, Fault};
 
 /// PostgreSQL's classes for a broken connection, a rolled back transaction and a server that is stopping or starting.
 const PASSING_CLASSES: [&str; 4] = ["08", "25", "40", "57"];
-const TOO_MANY_CONNECTIONS: &str = "53300";
+/// Too many connections, and too many unread notifications. The latter comes after a commit, which a repeat will find.
+const PASSING_CODES: [&str; 2] = ["53300", "54000"];
 /// SQLite's primary codes for a database that is busy or locked.
 const PASSING_SQLITE_CODES: [u32; 2] = [5, 6];
 
@@ -33,7 +34,9 @@ impl Error {
                 let code = error.code().unwrap_or_default();
                 match error.try_downcast_ref::<sqlx::sqlite::SqliteError>() {
                     Some(_) => code.parse().is_ok_and(|code: u32| PASSING_SQLITE_CODES.contains(&(code & 0xff))),
-                    None => code == TOO_MANY_CONNECTIONS || PASSING_CLASSES.iter().any(|class| code.starts_with(class)),
+                    None => {
+                        PASSING_CODES.contains(&&*code) || PASSING_CLASSES.iter().any(|class| code.starts_with(class))
+                    }
                 }
             }
             _ => false,

@@ -94,12 +94,23 @@ struct Claimer<'a> {
     busy: watch::Sender<usize>,
     /// Whether the database may name this worker as the owner of a session that it does not serve.
     may_own_more: bool,
+    /// Whether the last look may have left sessions behind for lack of room.
+    is_full: bool,
 }
 
 impl<'a> Claimer<'a> {
     fn new(worker: &'a Arc<Worker>, lease: &'a Lease, stopping: Stopping) -> Self {
         let busy = watch::Sender::new(0);
-        Self { worker, lease, stopping, owners: JoinSet::new(), owned: HashMap::new(), busy, may_own_more: false }
+        Self {
+            worker,
+            lease,
+            stopping,
+            owners: JoinSet::new(),
+            owned: HashMap::new(),
+            busy,
+            may_own_more: false,
+            is_full: false,
+        }
     }
 
     /// Returns once the worker has been told to stop, and every session has been handed over.
@@ -115,7 +126,7 @@ impl<'a> Claimer<'a> {
             tokio::select! {
                 () = work.wait() => {}
                 () = sleep(LOOK_INTERVAL) => {}
-                _ = room_freed.changed() => {}
+                _ = room_freed.changed(), if self.is_full => {}
                 _ = stopping.changed() => {}
                 Some(ended) = self.owners.join_next_with_id() => {
                     self.may_own_more |= !matches!(ended, Ok((_, true)));
@@ -134,12 +145,15 @@ impl<'a> Claimer<'a> {
             self.may_own_more = false;
         }
         let room = pool.max_agents().saturating_sub(*self.busy.borrow());
-        if room == 0 {
+        self.is_full = room == 0;
+        if self.is_full {
             return Ok(());
         }
         let names = Vec::from_iter(profiles.keys().cloned());
         let served = only.as_ref().map_or(Served::Profiles(&names), |(id, _)| Served::Session(*id));
-        for row in ownership::claim(&store.database, self.lease.worker, name, served, room).await? {
+        let rows = ownership::claim(&store.database, self.lease.worker, name, served, room).await?;
+        self.is_full = rows.len() == room;
+        for row in rows {
             let id = row.info.id;
             let owner = Owner::new(
                 self.worker.clone(),

@@ -20,6 +20,8 @@ use crate::{
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// A full disk takes a person to mend, and each attempt costs the database a connection.
+const SLOW_RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Deltas stay this long after their block, so that a reader who is live gets them all.
 const DELTAS_LINGER: Duration = Duration::from_secs(2);
 
@@ -124,7 +126,7 @@ impl Writer {
                     if !std::mem::replace(&mut has_warned, true) {
                         tracing::warn!(%error, store = self.database.name(), "a session waits, since it cannot be written");
                     }
-                    tokio::time::sleep(RETRY_PAUSE).await;
+                    tokio::time::sleep(if error.may_pass() { RETRY_PAUSE } else { SLOW_RETRY_PAUSE }).await;
                 }
             }
         }

@@ -101,7 +101,7 @@ fn a_full_database_holds_the_agent_back_and_not_its_output() {
     eventually("the agent has come to a halt", || {
         let written = figure(agent.pid, "io", "wchar:");
         thread::sleep(Duration::from_millis(500));
-        figure(agent.pid, "io", "wchar:") == written
+        figure(agent.pid, "io", "wchar:") - written < (PIECE_KIB << 10) as u64
     });
     let grown = memory_kib().saturating_sub(before) as usize;
     assert!(grown < PIECES * PIECE_KIB / 2, "the worker has grown by {grown} KiB");

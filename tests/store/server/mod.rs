@@ -1,3 +1,5 @@
 //! What only a database server has.
 
 mod connecting;
+mod cuts;
+mod outages;
