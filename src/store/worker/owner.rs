@@ -8,7 +8,7 @@ use std::{
 use tokio::{
     sync::{mpsc, watch},
     task::block_in_place,
-    time::{sleep, sleep_until},
+    time::{sleep, sleep_until, timeout},
 };
 
 use super::{
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     actors::session::recorder::{Record, Recording},
     driver::{Parts, Session},
-    messages::{Command, Envelope, ErrorCode, Fault},
+    messages::{Command, Envelope, ErrorCode, EventKind, Fault},
     store::{
         database::{self, Listener, Topic},
         tables::{commands, files, sessions::SessionRow},
@@ -30,6 +30,7 @@ use crate::{
 };
 
 const MOST_RECORDS_IN_A_WRITE: usize = 4096;
+const WAIT_AFTER_A_TEXT: Duration = Duration::from_millis(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Owner {
@@ -157,6 +158,7 @@ impl Owner {
                 count = records.recv_many(&mut received, MOST_RECORDS_IN_A_WRITE) => {
                     // If the session's actors are lost, the next owner writes the closing events.
                     live.has_ended = count == 0;
+                    wait_for_turn_end(&mut records, &mut received).await;
                     self.store(live, std::mem::take(&mut received)).await?;
                 }
                 _ = is_client_gone.changed() => {
@@ -252,12 +254,19 @@ impl Owner {
     }
 }
 
+/// A turn's end mostly follows its last text at once. It would wait for that text's commit, and then need its own.
+async fn wait_for_turn_end(records: &mut mpsc::UnboundedReceiver<Record>, received: &mut Vec<Record>) {
+    let last_event = received.last().and_then(|record| record.events.last());
+    if last_event.is_some_and(|event| matches!(event.kind, EventKind::Text { .. })) {
+        _ = timeout(WAIT_AFTER_A_TEXT, records.recv_many(received, MOST_RECORDS_IN_A_WRITE)).await;
+    }
+}
+
 /// Hands the session over when the worker stops, and ends it when the grace has passed.
 async fn stop_when_told(session: Session, mut stopping: Stopping) {
     let grace = stopping.wait_for(Option::is_some).await.ok().and_then(|grace| *grace).unwrap_or_default();
     session.inbox().tell(PoolOrder::HandOver);
-    _ = tokio::time::timeout(grace, async { drop(stopping.wait_for(|grace| *grace == Some(Duration::ZERO)).await) })
-        .await;
+    _ = timeout(grace, async { drop(stopping.wait_for(|grace| *grace == Some(Duration::ZERO)).await) }).await;
     session.shutdown(Shutdown::Now("the worker was stopped".to_owned()));
 }
 

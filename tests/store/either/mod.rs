@@ -1,5 +1,6 @@
 //! What holds on either engine.
 
+mod chaos;
 mod claims;
 mod data;
 mod endings;
@@ -8,5 +9,6 @@ mod handles;
 mod moves;
 mod profiles;
 mod schema;
+mod stalls;
 pub mod support;
 mod upkeep;
