@@ -161,6 +161,34 @@ fn sigterm_waits_for_subagents_and_stops_background_shells() {
 }
 
 #[test]
+fn a_stopping_worker_hands_an_idle_session_over_while_another_still_runs() {
+    let site = Site::new(Cli::Codex);
+    let first = site.worker(&site.machine(), &[]);
+    let mut idle = site.client("idle");
+    idle.run(&echo("one"));
+    let mut busy = site.client("busy");
+    busy.submit(&script([Step::say("never").held(FOREVER)]));
+    site.request_with(FOREVER);
+    first.terminate();
+
+    let _second = site.worker(&site.machine(), &[]);
+    idle.run(&echo("two")).assert_answered("two");
+    assert!(first.process.is_alive());
+}
+
+#[test]
+fn an_agent_that_is_killed_at_rest_fails_no_turn() {
+    let site = Site::new(Cli::Claude);
+    let worker = site.worker(&site.machine(), &[]);
+    let mut client = site.client(KEY);
+    client.run(&echo("one"));
+    worker.agent().signal(Signal::KILL);
+    eventually("the worker has noticed", || !site.info(KEY).is_served);
+    client.run(&echo("two")).assert_answered("two");
+    assert!(site.conversation_at(&echo("two")).contains(&echo("one")));
+}
+
+#[test]
 fn a_lost_workers_approval_and_steer_end_and_cannot_be_answered() {
     let site = Site::new(Cli::Claude);
     let first = site.worker(&site.machine(), &[]);

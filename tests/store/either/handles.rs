@@ -157,28 +157,27 @@ fn two_processes_that_serve_one_session_take_turns() {
 }
 
 #[test]
-fn a_run_is_queued_and_awaited_by_its_key() {
+fn any_client_replies_to_a_tool_call_and_an_interrupted_one_leaves_the_turn_alone() {
     let site = Site::new(Cli::Claude);
-    let store = site.store();
-    let helper = json!({"description": "help", "prompt": echo("helped"), "run_in_background": true});
-    let prompt = script([Step::tool("Agent", helper), Step::say("launched")]);
-    for _ in 0..2 {
-        wait(store.session("report").profile(PROFILE).run(prompt.as_str())).unwrap();
-    }
-    let worker = site.worker(&site.machine(), &[]);
-    let verdict = wait(store.verdict("report")).unwrap();
-    assert_eq!(verdict.failure, None);
-    eventually("the run's agent is gone", || worker.agents().is_empty() && !site.info("report").is_served);
-    worker.stop();
+    let machine = site.machine();
+    let tools = json!([{"name": "order", "description": "Finds it.", "input_schema": {"type": "object"}}]);
+    fs::write(machine.project().join("tools.json"), tools.to_string()).unwrap();
+    let _worker = site.worker(&machine, &["--tools", "tools.json"]);
+    let mut first = site.client(KEY);
+    let turn = first.submit(&script([site.host_tool("order")]));
+    let call = first.wait_in(&turn, "tool_call")["call"]["id"].clone();
+    first.process.signal(rustix::process::Signal::INT);
+    assert_eq!(first.wait_for_exit().code, Some(130));
 
-    assert_eq!(wait(site.store().verdict("report")).unwrap().text, verdict.text);
-    let stream = site.finished_stream("report");
-    stream.matching(&json!({"turn": {"kind": "user"}})).only("turn_start");
-    assert_eq!(stream.only("task_end")["status"], "completed");
-    assert_eq!(stream.said().last(), Some(&verdict.text.as_str()));
+    let mut second = site.client(KEY);
+    accept(&mut second, json!({"type": "tool_reply", "call": call, "text": "It has shipped."}));
+    second.turn(&turn).assert_answered("OK");
+    assert!(model_saw(&site.bed, "It has shipped."));
+}
 
-    site.open(KEY);
-    assert_eq!(wait(store.verdict(KEY)).unwrap_err().code, ErrorCode::BadOptions);
-    assert_eq!(wait(store.verdict("unknown")).unwrap_err().code, ErrorCode::NotOpen);
-    assert_eq!(wait(store.session(KEY).run("Hello.")).unwrap_err().code, ErrorCode::BadOptions);
+#[test]
+fn a_client_that_is_ahead_of_the_stream_still_ends() {
+    let site = Site::new(Cli::Codex);
+    let ended = site.self_serving(&site.bed, &["--from", &u64::MAX.to_string()]).finish();
+    assert!(ended.code == Some(0) && ended.stream.0.is_empty());
 }

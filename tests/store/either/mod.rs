@@ -8,6 +8,7 @@ mod fixture;
 mod handles;
 mod moves;
 mod profiles;
+mod runs;
 mod schema;
 mod stalls;
 pub mod support;

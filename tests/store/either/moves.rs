@@ -1,6 +1,8 @@
 //! A session passes from worker to worker, and the model has the conversation.
 
-use std::{fs, io::Write};
+use std::{fs, io::Write, os::unix::fs::PermissionsExt};
+
+use turnwise::Isolated;
 
 use super::support::*;
 
@@ -10,6 +12,8 @@ on_both!(
     a_copy_that_has_diverged_is_replaced,
     a_fork_moves_without_its_source,
     half_a_line_that_a_killed_agent_left_spoils_nothing,
+    a_conversation_moves_between_temporary_homes_without_its_credential,
+    a_session_whose_turns_were_cancelled_or_failed_moves,
 );
 
 /// Runs one turn on a worker that then stops.
@@ -106,8 +110,36 @@ fn half_a_line_that_a_killed_agent_left_spoils_nothing(site: Site) {
     let elsewhere = site.machine();
     visit(&site, &elsewhere, &mut client, "three", &[]);
     assert_remembers(&site, "three", &["one", "two"]);
-    let moved = fs::read_to_string(transcript(&elsewhere, &client.session_id())).unwrap();
+    let restored = transcript(&elsewhere, &client.session_id());
+    assert_eq!(restored.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let moved = fs::read_to_string(restored).unwrap();
     assert!(!moved.contains(r#"half{"#), "a line was appended to the half");
+}
+
+fn a_conversation_moves_between_temporary_homes_without_its_credential(site: Site) {
+    const API_KEY: &str = "sk-made-up-for-this-test";
+    let session = site.open(KEY);
+    for answer in ["one", "two"] {
+        let driver = site.driver().isolated(Isolated::api_key(API_KEY)).unwrap();
+        let _worker = site.library_worker(move |_, _| Ok(driver.session()));
+        assert_eq!(wait(session.ask(echo(answer))).unwrap().text, answer);
+    }
+    assert_remembers(&site, "two", &["one"]);
+    assert!(!site.holds(API_KEY));
+}
+
+fn a_session_whose_turns_were_cancelled_or_failed_moves(site: Site) {
+    let first = site.worker(&site.machine(), &[]);
+    let mut client = site.client(KEY);
+    let cancelled = client.submit(&script([Step::say("never").held(FOREVER)]));
+    site.request_with(FOREVER);
+    client.cancel(&cancelled);
+    client.run(&script([Step::http_error(400, "invalid_request_error", "no")])).assert_end(json!({"outcome": "error"}));
+    site.lose(first);
+
+    visit(&site, &site.machine(), &mut client, "one", &[]);
+    visit(&site, &site.machine(), &mut client, "two", &[]);
+    assert_remembers(&site, "two", &["one"]);
 }
 
 #[test]

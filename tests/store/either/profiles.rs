@@ -145,6 +145,37 @@ fn a_handle_outlives_a_refusal() {
 }
 
 #[test]
+fn a_profiles_error_ends_the_queue_that_it_takes_over() {
+    let site = Site::new(Cli::Codex);
+    let first = site.worker(&site.machine(), &[]);
+    let mut client = site.client(KEY);
+    client.submit(&script([Step::say("never").held(FOREVER)]));
+    let queued = client.submit(&echo("queued"));
+    site.lose(first);
+
+    let _failing = site.library_worker(|_, _| Err(Fault::new(ErrorCode::Startup, "The disk is full.")));
+    client.turn(&queued).assert_end(json!({"outcome": "error", "error": "The disk is full."}));
+    let refusal = client.ask(json!({"type": "submit", "text": echo("refused")}));
+    assert_has(&refusal, json!({"type": "error", "code": "startup", "ends_work": null}));
+    assert_eq!(client.finish().code, Some(0));
+    site.finished_stream(KEY);
+}
+
+#[test]
+fn a_budget_counts_what_earlier_workers_have_spent() {
+    let site = Site::new(Cli::Claude);
+    let mut client = site.client(KEY);
+    let expensive = script([Step::say("done").input_tokens(120_000)]);
+    let failures = [(); 3].map(|()| {
+        let worker = site.worker(&site.machine(), &["--max-budget-usd", "1"]);
+        let turn = client.run(&expensive);
+        worker.stop();
+        turn.only("turn_end")["failure"].clone()
+    });
+    assert_eq!([&failures[0], &failures[2]], [&Value::Null, &json!("budget_limit")]);
+}
+
+#[test]
 fn an_agent_that_cannot_start_fails_the_prompts_with_its_reason() {
     let site = Site::new(Cli::Claude);
     let broken = site.machine();
