@@ -5,6 +5,7 @@ use std::{
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     str::FromStr,
+    time::Duration,
 };
 
 use sqlx::{AnyConnection, ConnectOptions, Connection, Executor, any::AnyConnectOptions, postgres::PgConnectOptions};
@@ -29,6 +30,7 @@ const POSTGRES_OPTIONS: [&str; 12] = [
     "application_name",
     "options",
 ];
+const LONGEST_SILENCE_IN_A_TRANSACTION: Duration = Duration::from_secs(2);
 
 pub(super) struct Engine {
     options: AnyConnectOptions,
@@ -132,14 +134,16 @@ impl Engine {
         words.into_iter().fold(sql.to_owned(), |sql, (word, spelling)| sql.replace(word, spelling))
     }
 
-    pub(super) fn begin(&self) -> &'static str {
+    pub(super) fn begin(&self) -> String {
         match self.kind {
-            Kind::Sqlite { .. } => "BEGIN IMMEDIATE",
-            // A process that is paused or cut off in mid-transaction would otherwise keep its rows locked.
-            Kind::Postgres(_) => {
-                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 2000"
-            }
+            Kind::Sqlite { .. } => "BEGIN IMMEDIATE".to_owned(),
+            Kind::Postgres(_) => format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", limit_silence(Duration::ZERO)),
         }
+    }
+
+    /// Gives the transaction's further statements this much longer to arrive.
+    pub(super) fn allow_longer(&self, extra: Duration) -> Option<String> {
+        matches!(self.kind, Kind::Postgres(_)).then(|| limit_silence(extra))
     }
 
     pub(super) fn commit(&self, topics: &[Topic]) -> String {
@@ -157,6 +161,14 @@ impl Engine {
     pub(super) fn scrub(&self) -> Option<&'static str> {
         self.has_one_writer().then_some("PRAGMA wal_checkpoint(TRUNCATE)")
     }
+}
+
+/// A process that is paused or cut off in mid-transaction would otherwise keep its rows locked.
+fn limit_silence(extra: Duration) -> String {
+    format!(
+        "SET LOCAL idle_in_transaction_session_timeout = {}",
+        (LONGEST_SILENCE_IN_A_TRANSACTION + extra).as_millis()
+    )
 }
 
 /// SQLite gives its other files the mode of this one. A file that exists is not opened, since closing it would release

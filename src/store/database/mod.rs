@@ -28,6 +28,8 @@ const MOST_CONNECTIONS: usize = 8;
 const STATEMENT_PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// A large statement is given time for a network that carries only this many bytes a second.
+const SLOWEST_NETWORK: usize = 2 << 20;
 
 type Query = sqlx::query::Query<'static, Any, AnyArguments>;
 
@@ -82,7 +84,7 @@ impl Database {
     pub(super) async fn begin(&self) -> Result<Transaction> {
         let writer = if self.engine.has_one_writer() { Some(self.writer.clone().lock_owned().await) } else { None };
         let mut connection = self.connection().await?;
-        connection.run(self.engine.begin().to_owned()).await?;
+        connection.run(self.engine.begin()).await?;
         Ok(Transaction { connection, topics: Vec::new(), _writer: writer })
     }
 
@@ -177,6 +179,20 @@ impl Transaction {
 
     pub(super) async fn fetch(&mut self, query: Query) -> Result<Vec<AnyRow>> {
         self.connection.fetch(query).await
+    }
+
+    /// Call it before a statement that may be large. The time that it takes to arrive would otherwise pass for silence.
+    pub(super) async fn allow_for(&mut self, bytes: usize) -> Result<()> {
+        let extra = Duration::from_secs((bytes / SLOWEST_NETWORK) as u64);
+        if extra.is_zero() {
+            return Ok(());
+        }
+        // The connection has a copy of the database's settings, which ends with this transaction.
+        self.connection.database.statement_patience = STATEMENT_PATIENCE + extra;
+        match self.connection.database.engine.allow_longer(extra) {
+            Some(statement) => self.connection.run(statement).await,
+            None => Ok(()),
+        }
     }
 
     /// Wakes the topic's listeners, in every process, once the transaction is committed.

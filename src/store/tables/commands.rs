@@ -62,6 +62,7 @@ pub(in crate::store) async fn append(
     }
     let first = row.try_get::<i64, _>("last_command")? - count + 1;
     for (number, body) in (first..).zip(bodies) {
+        transaction.allow_for(body.len()).await?;
         let insert = database.query("INSERT INTO turnwise_commands VALUES ($1, $2, $3, $4)");
         transaction.fetch(insert.bind(session).bind(number).bind(token).bind(body.as_slice())).await?;
     }

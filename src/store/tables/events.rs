@@ -86,6 +86,7 @@ impl NewRows {
                 insert = insert.bind(row.seq as i64).bind(row.class as i64);
                 insert = insert.bind(row.command.unwrap_or(0) as i64).bind(row.lines.as_slice());
             }
+            transaction.allow_for(rows.iter().map(|row| row.lines.len()).sum()).await?;
             transaction.fetch(insert).await?;
         }
         Ok(())

@@ -57,16 +57,20 @@ fn run() -> io::Result<()> {
 
     let home = spawn.env.iter().flatten().find(|(name, _)| name == "HOME");
     let home = home.and_then(|(_, home)| HomeInUse::hold(home.as_ref()));
-    let last_report = match start_agent(&spawn, stdio, is_subreaper) {
+    let deadline = deadline.as_ref();
+    let started = match deadline {
+        Some(deadline) if deadline.time_left().is_zero() => Err(io::Error::other("its worker's lease has run out")),
+        _ => start_agent(&spawn, stdio, is_subreaper),
+    };
+    let last_report = match started {
         Ok(pid) => {
             let descendants = (!is_subreaper).then(|| Descendants::marked_by(spawn.marker.clone()));
             let slowest_tick = if is_subreaper { SLOWEST_TICK } else { SLOWEST_TICK_WITHOUT_SUBREAPER };
-            let mut tree = Tree::new(pid, descendants, &socket);
+            let mut tree = Tree::new(pid, descendants, &socket, deadline);
             // systemd's cleaner of old temporary files spares a folder that is locked.
             let _scratch = File::open(&spawn.scratch).inspect(|folder| _ = folder.try_lock_shared());
             let mut placeholders = Placeholders::default();
             let mut guest_folders = GuestFolders::default();
-            let deadline = deadline.as_ref();
             let terms =
                 serve(&mut tree, &mut placeholders, &mut guest_folders, &mut orders, &signals, slowest_tick, deadline);
             stop(&mut tree, terms, &mut orders, &signals, deadline);

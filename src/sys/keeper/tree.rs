@@ -2,9 +2,12 @@
 
 use std::{collections::HashMap, io::Write, os::unix::net::UnixStream, time::Duration};
 
-use rustix::process::{Signal, WaitOptions};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Signal, WaitOptions},
+};
 
-use super::{Descendants, Marker, Report, SHORT_GRACE};
+use super::{Deadline, Descendants, Marker, Report, SHORT_GRACE};
 use crate::{
     messages::{OrphanEnd, OrphanStatus, Process},
     sys::process_table,
@@ -24,10 +27,16 @@ pub(super) struct Tree<'a> {
     /// Whether the children that the agent leaves as it ends get time to finish.
     pub(super) awaits_children: bool,
     host: &'a UnixStream,
+    deadline: Option<&'a Deadline>,
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn new(agent: u32, descendants: Option<Descendants>, host: &'a UnixStream) -> Self {
+    pub(super) fn new(
+        agent: u32,
+        descendants: Option<Descendants>,
+        host: &'a UnixStream,
+        deadline: Option<&'a Deadline>,
+    ) -> Self {
         let mut tree = Self {
             agent,
             agent_status: None,
@@ -36,6 +45,7 @@ impl<'a> Tree<'a> {
             descendants,
             awaits_children: false,
             host,
+            deadline,
         };
         tree.report(&Report::Started { pid: agent });
         tree.identify(agent);
@@ -53,8 +63,24 @@ impl<'a> Tree<'a> {
     }
 
     pub(super) fn report(&self, report: &Report) {
-        // A dead host is noticed by its EOF.
-        _ = { self.host }.write_all(&super::line(report));
+        if self.deadline.is_none_or(|deadline| self.host_has_room_before(deadline)) {
+            // A dead host is noticed by its EOF.
+            _ = { self.host }.write_all(&super::line(report));
+        }
+    }
+
+    /// A paused host reads nothing, and a write that blocks would keep the keeper from enforcing the deadline.
+    fn host_has_room_before(&self, deadline: &Deadline) -> bool {
+        loop {
+            let time_left = deadline.time_left();
+            let mut host = [PollFd::new(self.host, PollFlags::OUT)];
+            if poll(&mut host, Timespec::try_from(time_left).ok().as_ref()) == Ok(1) {
+                return true;
+            }
+            if time_left.is_zero() {
+                return false;
+            }
+        }
     }
 
     /// Reports the orphans that have come and gone. Those that a dead agent leaves behind are not reported.

@@ -21,6 +21,7 @@ fn a_paused_worker_loses_its_agent_and_writes_nothing(cli: Cli) {
         eventually("the write is done", || !site.database.is_locked());
         stranding.first.pause();
     }
+    stranding.orphans.release();
     stranding.assert_taken_over();
     stranding.first.process.signal(Signal::CONT);
     stranding.assert_first_recovers();

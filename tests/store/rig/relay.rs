@@ -5,6 +5,7 @@ use std::{
     net::{Shutdown, TcpListener, TcpStream},
     sync::{Arc, Condvar, Mutex, MutexGuard},
     thread,
+    time::Duration,
 };
 
 use super::{Database, eventually};
@@ -27,6 +28,8 @@ pub enum Cut {
 pub enum Trap {
     /// It waits until the relay is restored.
     Hold,
+    /// It reaches the server this much later, as on a slow network.
+    Delay(Duration),
     /// It reaches the server, and the connection is cut in place of the reply.
     LoseReply(Cut),
 }
@@ -170,6 +173,10 @@ impl Shared {
         state.trapped += 1;
         match trap {
             Trap::LoseReply(cut) => *link.cut_at_reply.lock().unwrap() = Some(cut),
+            Trap::Delay(delay) => {
+                drop(state);
+                thread::sleep(delay);
+            }
             Trap::Hold => {
                 state.is_holding = true;
                 drop(self.restored.wait_while(state, |state| state.is_holding));

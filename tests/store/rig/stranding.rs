@@ -10,6 +10,7 @@ use crate::harness::{FOREVER, Fifo, Process, Proxy, bash, echo, exec_command, re
 
 pub const LEASE_SECONDS: &str = "3";
 const KEY: &str = "key";
+const ORPHANS: &str = "for _ in $(seq 500); do (true &); done";
 
 /// A call of the CLI's own shell tool.
 pub fn shell_step(cli: Cli, command: &str) -> Step {
@@ -20,6 +21,8 @@ pub struct Stranding<'a> {
     site: &'a Site,
     pub client: Proxy,
     pub first: WorkerProcess,
+    /// Once it is released, the tool leaves more orphans than a keeper can report to a worker that does not read.
+    pub orphans: Fifo,
     successor: WorkerProcess,
     running_turn: String,
     queued_turn: String,
@@ -36,7 +39,9 @@ impl<'a> Stranding<'a> {
         let mut client = site.client(KEY);
         client.run(&echo("earlier")).assert_answered("earlier");
         let started = Fifo::new();
-        let stubborn_tool = format!("trap '' TERM; {}; sleep 600", started.sender("$$"));
+        let orphans = Fifo::new();
+        let stubborn_tool =
+            format!("trap '' TERM; {}; {}; {ORPHANS}; sleep 600", started.sender("$$"), orphans.waiter());
         let running_turn =
             client.submit(&script([shell_step(site.cli, &stubborn_tool), Step::say("late").held(FOREVER)]));
         let tool = started.receive();
@@ -57,7 +62,7 @@ impl<'a> Stranding<'a> {
         let successor = site.worker(&machine, &["--bypass-permissions"]);
         // The worker's own check of its flags may have run the script.
         _ = fs::remove_file(&survivors);
-        Self { site, client, first, successor, running_turn, queued_turn, survivors }
+        Self { site, client, first, orphans, successor, running_turn, queued_turn, survivors }
     }
 
     /// Call it as soon as the first worker is stranded.

@@ -1,5 +1,7 @@
 //! Connections that are cut, at the worst moments.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 use serde_json::json;
 use turnwise::testkit::Cli;
@@ -79,6 +81,18 @@ fn a_commit_that_is_followed_by_a_reset_is_made_once() {
 #[test]
 fn a_commit_that_is_followed_by_silence_is_made_once() {
     commits_whose_replies_are_lost_are_made_once(Cut::Silence, 1);
+}
+
+#[test]
+fn a_large_command_that_arrives_slowly_is_not_taken_for_silence() {
+    let site = Site::new(Cli::Claude);
+    let relay = Relay::to(&site.database);
+    let mut client = client_behind(&site, &relay);
+    relay.trap("slowly", Trap::Delay(Duration::from_secs(3)), usize::MAX);
+    client.send(json!({"type": "submit", "text": format!("slowly {}", "x".repeat(12 << 20))}));
+    eventually("it is stored", || {
+        relay.trapped() > 0 && site.database.number("SELECT count(*) FROM turnwise_commands") == 1
+    });
 }
 
 #[test]
