@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     store::{
-        database::{Database, Result},
+        database::{Database, Error, Result},
         tables::{ownership, random_id},
     },
     sys::keeper::Deadline,
@@ -19,7 +19,6 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const RENEWAL_MARGIN: Duration = Duration::from_millis(700);
 /// For the keepers to kill the agents.
 const KILL_MARGIN: Duration = Duration::from_millis(300);
-/// A renewal on a connection that is cut must leave time for another.
 const SHORTEST_STATEMENT_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Lease {
@@ -30,9 +29,14 @@ pub(super) struct Lease {
     database: Database,
 }
 
+/// A renewal on a connection that is cut must leave time for others.
+fn statement_patience(time_left: Duration) -> Duration {
+    (time_left / 4).max(SHORTEST_STATEMENT_PATIENCE)
+}
+
 impl Lease {
     pub(super) async fn take(database: &Database, length: Duration) -> Result<Self> {
-        let database = database.apart((length / 4).max(SHORTEST_STATEMENT_PATIENCE));
+        let database = database.apart(statement_patience(length));
         let length = length + RENEWAL_MARGIN;
         let deadline = Deadline::new(Deadline::now() + length).map_err(sqlx::Error::Io)?;
         let worker = random_id();
@@ -53,11 +57,13 @@ impl Lease {
             tokio::time::sleep(pause).await;
             let asked_at = Deadline::now();
             let renewal = ownership::renew_lease(&self.database, self.worker, self.length + KILL_MARGIN);
-            let renewed = tokio::time::timeout(self.deadline.time_left(), renewal).await;
+            let time_left = self.deadline.time_left();
+            let patience = statement_patience(time_left).min(time_left);
+            let renewed = tokio::time::timeout(patience, renewal).await.unwrap_or(Err(Error::Silent(patience)));
             pause = match renewed {
                 _ if self.deadline.time_left().is_zero() => return,
-                Ok(Ok(true)) if self.deadline.move_to(asked_at + self.length).is_ok() => RENEWAL_INTERVAL,
-                Ok(Err(error)) => {
+                Ok(true) if self.deadline.move_to(asked_at + self.length).is_ok() => RENEWAL_INTERVAL,
+                Err(error) => {
                     if pause == RENEWAL_INTERVAL {
                         tracing::warn!(%error, store = self.database.name(), "the lease cannot be renewed");
                     }

@@ -131,7 +131,13 @@ impl Owner {
             }
         }
         batch.releases = true;
-        _ = self.writer.write(batch).await;
+        let patience = self.worker.lease;
+        let stopping = &mut self.stopping;
+        tokio::select! {
+            _ = self.writer.write(batch) => {}
+            // A database that takes no write must not keep a worker from stopping.
+            () = async { drop(stopping.wait_for(Option::is_some).await); sleep(patience).await } => {}
+        }
     }
 
     async fn relay(
