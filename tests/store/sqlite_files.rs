@@ -8,12 +8,18 @@ use crate::either::support::*;
 
 #[test]
 fn every_file_is_private() {
-    let site = Site::new(Cli::Codex);
-    let _session = site.open(KEY);
-    let files = files_in(site.database.file().parent().unwrap());
-    assert_eq!(files.len(), 4, "{files:?}");
-    for file in files {
-        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
+    for was_touched in [false, true] {
+        let site = Site::new(Cli::Codex);
+        if was_touched {
+            fs::write(site.database.file(), "").unwrap();
+            fs::set_permissions(site.database.file(), fs::Permissions::from_mode(0o644)).unwrap();
+        }
+        let _session = site.open(KEY);
+        let files = files_in(site.database.file().parent().unwrap());
+        assert_eq!(files.len(), 4, "{files:?}");
+        for file in files {
+            assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
+        }
     }
 }
 

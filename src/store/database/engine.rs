@@ -1,8 +1,8 @@
 //! The two engines: how each is reached, and the few words in which their SQL differs.
 
 use std::{
-    fs::{File, OpenOptions},
-    os::unix::fs::OpenOptionsExt,
+    fs::{File, OpenOptions, Permissions},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     str::FromStr,
     time::Duration,
@@ -176,6 +176,10 @@ fn limit_silence(extra: Duration) -> String {
 fn create_private(path: &Path) -> std::io::Result<()> {
     match OpenOptions::new().write(true).create_new(true).mode(0o600).open(path) {
         Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
+        // An empty file, as `touch` makes it, is a new store too.
+        Err(_) if path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) => {
+            std::fs::set_permissions(path, Permissions::from_mode(0o600))
+        }
         _ => Ok(()),
     }
 }

@@ -76,3 +76,18 @@ fn a_run_that_was_refused_can_be_queued_again() {
     wait(request().run(echo("mended"))).unwrap();
     assert_eq!(wait(store.verdict(KEY)).unwrap().text, "mended");
 }
+
+#[test]
+fn a_run_that_loses_its_subagent_is_no_success() {
+    let site = Site::new(Cli::Claude);
+    let first = site.worker(&site.machine(), &[]);
+    let store = site.store();
+    let work = script([Step::say("never").held(FOREVER)]);
+    let helper = json!({"description": "help", "prompt": work, "run_in_background": true});
+    wait(store.session(KEY).profile(PROFILE).run(script([Step::tool("Agent", helper)]))).unwrap();
+    site.client(KEY).turn("t-1").assert_answered("OK");
+    site.lose(first);
+
+    let _second = site.worker(&site.machine(), &[]);
+    assert_eq!(wait(store.verdict(KEY)).unwrap_err().code, ErrorCode::AgentExited);
+}
