@@ -3,7 +3,6 @@
 
 #[cfg(feature = "store")]
 pub(crate) mod beneath;
-#[cfg(feature = "cli")]
 pub(crate) mod blocking;
 pub(crate) mod entry;
 pub(crate) mod helper;

@@ -111,9 +111,8 @@ pub(super) fn refusing_events(
 ) -> Vec<Event> {
     reason.fatal = false;
     let counts = succession.snapshot.counts();
-    let mut config = Config::default();
-    config.takes_input = counts.input.is_some();
-    config.sees_orphans = counts.orphan.is_some();
+    let config =
+        Config { takes_input: counts.input.is_some(), sees_orphans: counts.orphan.is_some(), ..Config::default() };
     let ending = Fault { ends_work: true, ..reason.clone() };
     let mut tracker = Tracker::resume(config, &succession.snapshot, ending, Instant::now(), SystemTime::now());
     for reference in references {
