@@ -279,14 +279,17 @@ fn each_rule_for_steers_and_calls_can_be_broken() {
 #[test]
 fn a_stored_stream_lacks_only_deltas_and_goes_on_after_its_work_has_ended() {
     let turn = json!({"id": "t-1", "kind": "user"});
+    let end = json!({
+        "type": "turn_end", "turn": turn, "basis": "error", "outcome": "error", "error": "lost", "failure": "session",
+        "usage": {}
+    });
     let stream = numbered([
         ("", json!({"type": "ready"})),
         ("user", json!({"type": "ack", "turn": turn})),
         ("user", json!({"type": "turn_start", "turn": turn})),
         ("user", json!({"type": "text_delta", "turn": turn})),
-        ("user", json!({"type": "error", "ends_work": true})),
-        ("user", json!({"type": "orphan_start", "process": {"pid": 7}})),
-        ("", json!({"type": "turn_end", "turn": turn, "basis": "marker:x", "outcome": "error", "usage": {}})),
+        ("user", json!({"type": "error", "error": "lost", "ends_work": true})),
+        ("", end),
         ("", json!({"type": "notice"})),
         ("", json!({"type": "notice"})),
     ]);
@@ -295,9 +298,9 @@ fn a_stored_stream_lacks_only_deltas_and_goes_on_after_its_work_has_ended() {
         let mut kept = stream.iter().filter(|message| !seqs.iter().any(|seq| message["seq"] == *seq));
         kept.try_for_each(|message| checker.push(message)).err().map(|breach| breach.violation)
     };
-    assert_eq!(violation_without(&[4, 6], &stream), None);
-    assert_eq!(violation_without(&[6, 8], &stream), Some(Sequence));
-    assert_eq!(violation_without(&[6, 7], &stream), Some(WorkGoesOn("notice".into())));
+    assert_eq!(violation_without(&[4], &stream), None);
+    assert_eq!(violation_without(&[7], &stream), Some(Sequence));
+    assert_eq!(violation_without(&[6], &stream), Some(WorkGoesOn("notice".into())));
     let mut fatal = stream.clone();
     fatal[4]["fatal"] = true.into();
     assert_eq!(violation_without(&[], &fatal), Some(Field("/fatal")));
