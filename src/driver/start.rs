@@ -173,6 +173,14 @@ impl Driver {
         features
     }
 
+    /// Keeps one of the host's own variables from the agent. Another value that the agent was given for it stays.
+    #[cfg(feature = "store")]
+    pub(crate) fn withhold_own_variable(&mut self, name: &str) {
+        if self.env.get(name) == std::env::var_os(name).as_deref() {
+            self.env.remove(name);
+        }
+    }
+
     pub(crate) fn environment(&self) -> &Environment {
         &self.env
     }

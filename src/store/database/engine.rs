@@ -111,6 +111,13 @@ impl Engine {
         Ok(connection)
     }
 
+    /// The variable from which the driver takes the password, if the URL has none.
+    pub(super) fn password_variable(&self) -> Option<&'static str> {
+        let url = &self.options.database_url;
+        let has_password = url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
+        (matches!(self.kind, Kind::Postgres(_)) && !has_password).then_some("PGPASSWORD")
+    }
+
     pub(super) fn has_one_writer(&self) -> bool {
         matches!(self.kind, Kind::Sqlite { .. })
     }

@@ -121,6 +121,11 @@ impl Database {
         self.engine.name()
     }
 
+    /// The variable of this process that holds the database's password, if any may.
+    pub(super) fn password_variable(&self) -> Option<&'static str> {
+        self.engine.password_variable()
+    }
+
     async fn connection(&self) -> Result<Connection> {
         let permit = self.room.clone().acquire_owned().await.map_err(|_| sqlx::Error::PoolClosed)?;
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();

@@ -13,7 +13,8 @@ use crate::{
     driver::{ForSession, Parts},
     host,
     messages::{
-        Command, Configuration, Envelope, ErrorCode, Event, EventKind, Fault, Prompt, SteerId, TurnId, TurnState,
+        Command, Configuration, Envelope, ErrorCode, Event, EventKind, Fault, Feature, Prompt, SteerId, TurnId,
+        TurnState,
     },
     store::{
         database::{Database, Result},
@@ -83,9 +84,12 @@ pub(super) async fn request(worker: &Worker, row: &SessionRow) -> std::result::R
     let profile = profile.ok_or_else(|| Fault::new(ErrorCode::Internal, "the worker has no such profile"))?;
     let info = row.info.clone();
     let request = host::run(async move { profile(info).await }).await;
-    let (parts, ForSession) =
+    let (mut parts, ForSession) =
         request.ok_or_else(|| Fault::new(ErrorCode::Internal, "the profile panicked"))??.into_parts()?;
-    dialects::require(parts.driver.provider(), crate::messages::Feature::Store)?;
+    dialects::require(parts.driver.provider(), Feature::Store)?;
+    if let Some(name) = worker.store.database.password_variable() {
+        parts.driver.withhold_own_variable(name);
+    }
     Ok(parts)
 }
 

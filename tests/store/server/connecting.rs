@@ -83,3 +83,16 @@ fn the_password_is_in_nothing_that_is_printed() {
         }
     }
 }
+
+#[test]
+fn a_password_from_the_environment_reaches_no_agent() {
+    let site = Site::new(Cli::Claude);
+    let machine = site.machine();
+    let url_without_password = site.database.url().replace(&format!(":{PASSWORD}"), "");
+    let mut command = site.worker_command(&machine, &["--bypass-permissions"]);
+    command.env("TURNWISE_STORE", url_without_password).env("PGPASSWORD", PASSWORD);
+    let _worker = WorkerProcess::start(&machine, &mut command);
+    site.client(KEY).run(&script([site.shell("env > environment")])).assert_answered("OK");
+    let environment = fs::read_to_string(machine.project().join("environment")).unwrap();
+    assert!(environment.contains("HOME=") && !environment.contains(PASSWORD));
+}
