@@ -10,6 +10,7 @@
 //! | `turns` | Opens a session, idles for 1 s, and runs COUNT turns | `turn_ms`, `cpu_ms` |
 //! | `tools` | The same with the host tool `echo`, which returns its `text` | The same, and `calls` of the tool |
 //! | `policy` | The same with a policy that allows every call | The same, and `calls` of the policy |
+//! | `trusted-policy` | The same with the folder's own settings loaded, as the TypeScript SDK does by default | The same |
 //! | `sessions` | Opens COUNT sessions with a turn each, then waits for the end of stdin | `open` |
 
 use std::{
@@ -21,7 +22,7 @@ use std::{
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
-use turnwise::{Claude, Codex, Driver, EventKind, ForRun, Outcome, PolicyDecision, Progress, Request, Session};
+use turnwise::{Claude, Codex, Driver, EventKind, ForRun, Outcome, PolicyDecision, Progress, Request, Session, Trust};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -109,10 +110,11 @@ async fn main() -> Result<()> {
             run(one_run).await?;
             tokio::time::sleep(Duration::from_secs(60)).await;
         }
-        "turns" | "tools" | "policy" => {
+        "turns" | "tools" | "policy" | "trusted-policy" => {
             let request = match mode.as_str() {
                 "tools" => a_session.tool("echo", "Returns its text.", |echo: Echo| counted(echo.text)),
                 "policy" => a_session.policy(|_| counted(PolicyDecision::Allow)),
+                "trusted-policy" => a_session.trust(Trust::Yes).policy(|_| counted(PolicyDecision::Allow)),
                 _ => a_session,
             };
             let (session, _) = request.open().await?;

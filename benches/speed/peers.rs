@@ -172,7 +172,8 @@ fn host_calls(rig: &Rig) {
     let read = Step::tool("Read", json!({"file_path": file}));
     for (mode, step, cpu_name, time_name) in [
         ("tools", echo, "tool call, host CPU µs", "tool call, ms"),
-        ("policy", read, "decision, host CPU µs", "decision, ms"),
+        ("policy", read.clone(), "decision, host CPU µs", "decision, ms"),
+        ("trusted-policy", read, "if trusted, host CPU µs", "if trusted, ms"),
     ] {
         let prompt = script(vec![step; CALLS_IN_A_TURN]);
         beside(rig, 7, &[Ours, TypeScript], |host| {

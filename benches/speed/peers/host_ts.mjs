@@ -90,6 +90,8 @@ await {
     options.hooks = { PreToolUse: [{ hooks: [allow], onFailure: "block" }] };
     await turns();
   },
+  // By default the SDK loads the folder's settings without asking.
+  "trusted-policy"() { return this.policy(); },
   async sessions() {
     const all = [];
     while (all.length < count) { const session = await open(); all.push(session); await session.turn(); }
