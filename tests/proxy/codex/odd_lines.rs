@@ -151,7 +151,9 @@ fn every_request_gets_a_reply_and_no_wider_grant_is_relayed() {
     proxy
         .run("hi")
         .assert_end(json!({"outcome": "success", "denied": ["fileChange", "mcpToolCall", "dynamicToolCall"]}));
-    assert_eq!(proxy.stream.all("error").len(), 3);
+    // The two wider grants are errors. The question and the tool call that cannot be read are notices.
+    assert_eq!(proxy.stream.all("error").len(), 2);
+    assert_eq!(proxy.stream.all("notice").len(), 2);
 
     let written = agent.stdin().unwrap();
     let written = Stream(serde_json::Deserializer::from_slice(&written).into_iter().map(Result::unwrap).collect());
