@@ -23,7 +23,7 @@ mod setup;
 mod spans;
 mod vocabulary;
 
-use turnwise::{Event, Events, Progress, RunError, RunStream, Verdict, testkit};
+use turnwise::{Event, EventKind, Events, Progress, RunError, RunStream, ToolResult, ToolUse, Verdict, testkit};
 
 /// Reads a stream to its end, and holds it to the invariants.
 async fn finished(mut seen: Vec<Event>, mut events: Events) -> Vec<Event> {
@@ -53,6 +53,22 @@ fn checked(events: Vec<Event>) -> Vec<Event> {
 
 fn kinds(events: &[Event]) -> Vec<&'static str> {
     events.iter().map(|event| (&event.kind).into()).collect()
+}
+
+fn calls(events: &[Event]) -> Vec<&ToolUse> {
+    let calls = events.iter().filter_map(|event| match &event.kind {
+        EventKind::ToolUse(call) => Some(&**call),
+        _ => None,
+    });
+    calls.collect()
+}
+
+fn results(events: &[Event]) -> Vec<&ToolResult> {
+    let results = events.iter().filter_map(|event| match &event.kind {
+        EventKind::ToolResult(result) => Some(&**result),
+        _ => None,
+    });
+    results.collect()
 }
 
 fn is_alive(pid: u32) -> bool {

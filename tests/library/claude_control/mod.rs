@@ -12,9 +12,11 @@ use std::fs;
 
 use serde_json::{Value, json};
 use turnwise::{
-    Claude, Event, EventKind, Events, ForSession, InputRequest, Request, Session, ToolResult, ToolUse, TurnEnd,
+    Claude, Event, EventKind, Events, ForSession, InputRequest, Request, Session, TurnEnd,
     testkit::{Cli, Step, Testbed},
 };
+
+use crate::{calls, results};
 
 fn bed() -> Testbed {
     Testbed::new().unwrap().with_cli(Cli::Claude).unwrap()
@@ -98,20 +100,4 @@ impl Chat {
         self.session.close().await.unwrap();
         crate::finished(self.seen, self.events).await
     }
-}
-
-fn calls(events: &[Event]) -> Vec<&ToolUse> {
-    let calls = events.iter().filter_map(|event| match &event.kind {
-        EventKind::ToolUse(call) => Some(&**call),
-        _ => None,
-    });
-    calls.collect()
-}
-
-fn results(events: &[Event]) -> Vec<&ToolResult> {
-    let results = events.iter().filter_map(|event| match &event.kind {
-        EventKind::ToolResult(result) => Some(&**result),
-        _ => None,
-    });
-    results.collect()
 }

@@ -2,10 +2,11 @@
 
 use turnwise::{
     Approval, ErrorCode, McpServer, Reply, ToolAction, ToolStatus, TurnEnd,
-    messages::{FileChange, PlanStatus, TaskContent, ToolResult, ToolUse},
+    messages::{FileChange, PlanStatus, TaskContent},
 };
 
 use super::*;
+use crate::{calls, results};
 
 on_both!(
     a_command_is_what_the_model_wrote,
@@ -30,22 +31,6 @@ const PATCH: &str = "*** Begin Patch
 +new
 *** End Patch
 ";
-
-fn calls(events: &[Event]) -> Vec<&ToolUse> {
-    let calls = events.iter().filter_map(|event| match &event.kind {
-        EventKind::ToolUse(call) => Some(&**call),
-        _ => None,
-    });
-    calls.collect()
-}
-
-fn results(events: &[Event]) -> Vec<&ToolResult> {
-    let results = events.iter().filter_map(|event| match &event.kind {
-        EventKind::ToolResult(result) => Some(&**result),
-        _ => None,
-    });
-    results.collect()
-}
 
 fn turn_end(events: &[Event]) -> &TurnEnd {
     let end = events.iter().find_map(|event| match &event.kind {
