@@ -189,7 +189,7 @@ fn a_refusal_is_told_from_a_cancel() {
         let denied = json!({"status": "denied", "exit_code": null, "diffs": null});
         assert_each(&turn.all("tool_result"), json!([denied, denied, denied]));
 
-        fs::write(bed.project().join("slow.sh"), format!("{}; sleep 600", gate.sender("running"))).unwrap();
+        fs::write(bed.project().join("slow.sh"), format!("{}; exec sleep 600", gate.sender("running"))).unwrap();
         let turn = proxy.submit(&script([bash("sh slow.sh")]));
         gate.receive();
         proxy.cancel(&turn);
