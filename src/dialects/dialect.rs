@@ -1,6 +1,6 @@
 //! The dialect trait: input or action in, observations and effects out.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, process::ExitStatus, time::Instant};
+use std::{collections::BTreeMap, fmt, path::PathBuf, process::ExitStatus, sync::Arc, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,8 @@ pub enum Input<'a> {
     /// The new contents of the file given to [`Effect::Watch`], or the part of a file that was asked for.
     /// It may be half written.
     Snapshot(&'a [u8]),
+    /// What a [`Lookup`] has returned.
+    Found(&'a [u8]),
     /// It ran one of the [`Helpers`](super::Helpers), which now waits for [`Effect::Reply`].
     Call(CallId, &'a Call),
     /// That helper is gone.
@@ -94,6 +96,8 @@ pub enum Effect {
     ReadEnd(PathBuf),
     /// Give the first line of this file once, in the same way.
     ReadFirstLine(PathBuf),
+    /// Run this on a thread where it may block, and give what it returns as [`Input::Found`].
+    LookUp(Lookup),
     /// Answer a call, or refuse it with `None`.
     Reply(CallId, Option<String>),
     /// From now on, take this secret out of errors, notices and traces.
@@ -127,6 +131,25 @@ impl fmt::Debug for Effect {
         f.write_str(self.into())
     }
 }
+
+/// A look at files that no other [`Effect`] can express. It only reads.
+#[derive(Clone)]
+pub struct Lookup(pub(crate) Arc<dyn Fn() -> Vec<u8> + Send + Sync>);
+
+impl Lookup {
+    /// The lookup that this function does.
+    pub fn new(look: impl Fn() -> Vec<u8> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(look))
+    }
+}
+
+impl PartialEq for Lookup {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Lookup {}
 
 /// Where a dialect puts its results.
 #[derive(Debug, Default)]

@@ -7,11 +7,11 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use futures::FutureExt;
-use tokio::{
-    runtime::{Builder, Runtime},
-    task::AbortHandle,
+use futures::{
+    FutureExt,
+    future::{AbortHandle, abortable},
 };
+use tokio::runtime::{Builder, Runtime};
 use tracing::{Instrument, Span};
 
 use super::Closures;
@@ -73,7 +73,15 @@ impl Runner {
                 Err(_) => HostAnswer::Failed("panicked".to_owned()),
             });
         };
-        self.running.insert(id, threads.spawn(call.instrument(span)).abort_handle());
+        let (call, abort) = abortable(call.instrument(span));
+        self.running.insert(id, abort);
+        // Most closures never wait. Their one poll wakes one thread here, where a task would wake two workers.
+        let mut call = Box::pin(call);
+        threads.spawn_blocking(move || {
+            if call.as_mut().now_or_never().is_none() {
+                tokio::spawn(call);
+            }
+        });
     }
 
     /// Drops the call's future, if it has not finished.

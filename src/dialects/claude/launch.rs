@@ -35,6 +35,8 @@ pub(super) struct CommonLaunch {
     pub(super) layers: Layers,
     pub(super) left_out: LeftOut,
     pub(super) conversation: Conversation,
+    /// Present if Claude will not read the instructions of subfolders itself. Each interface gives them in its own way.
+    pub(super) subfolder_scope: Option<untrusted::Scope>,
 }
 
 /// The conversation that a launch will have.
@@ -87,7 +89,8 @@ impl CommonLaunch {
             disable_git_programs(&sources.folder, &mut launch.env, &mut left_out)?;
         }
         let layers = Layers::read(&profile, &settings, &sources.files(&profile));
-        let mut common = Self { launch, settings, profile, sources, layers, left_out, conversation };
+        let mut common =
+            Self { launch, settings, profile, sources, layers, left_out, conversation, subfolder_scope: None };
         common.restore_users_mcp_servers(site);
         common.sign_in(site)?;
         common.permissions(options, site)?;

@@ -11,7 +11,7 @@ use crate::{
         tailer::{Follow, Seek, Tailer, Unfollow},
         writer::Write,
     },
-    dialects::Effect,
+    dialects::{Effect, Lookup},
     sys::{
         keeper::{Marker, Order},
         lines, stdio,
@@ -81,6 +81,10 @@ impl DialectActor {
                     let line = stdio::first_line(&path, lines::MAX_AGENT_LINE as u64).unwrap_or_default();
                     address.do_send(FromAgent::Snapshot(line));
                 });
+            }
+            Effect::LookUp(Lookup(look)) => {
+                let address = ctx.address();
+                tokio::task::spawn_blocking(move || address.do_send(FromAgent::Found(look())));
             }
             Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
         }

@@ -1,6 +1,7 @@
 //! Hosts any dialect. Every source feeds this one mailbox, which is what puts an agent's output and its exit in order.
 
 mod effects;
+mod scans;
 
 use std::{
     collections::VecDeque,
@@ -11,7 +12,7 @@ use std::{
 use actix::prelude::*;
 use tracing::Level;
 
-use self::effects::ExtraTailer;
+use self::{effects::ExtraTailer, scans::Scans};
 use super::{calls::Reply, tailer::Tailer, writer::Write};
 use crate::{
     actors::{
@@ -26,7 +27,7 @@ use crate::{
     dialects::{Call, CallId, Exit, Input, Translator},
     env::Redactor,
     journal::credits::{Credit, Credits},
-    messages::{Action, Content, ErrorCode, Fault, Observation, TaskOutput},
+    messages::{Action, ErrorCode, Fault, Observation, TaskOutput},
     sys::{
         keeper::Order,
         lines::{self, Frame},
@@ -53,6 +54,7 @@ pub(crate) enum FromAgent {
     Terminal(Vec<u8>),
     Stderr(Vec<u8>),
     Snapshot(Vec<u8>),
+    Found(Vec<u8>),
     Call(CallId, Call),
     CallEnded {
         id: CallId,
@@ -124,6 +126,7 @@ pub(crate) struct DialectActor {
     /// What the tracker wanted before then.
     early_actions: Vec<Action>,
     held: VecDeque<HeldBatch>,
+    scans: Scans,
     alarm: Alarm,
     pauses: Pauses,
     /// Set from [`Effect::AwaitEnding`](crate::dialects::Effect::AwaitEnding) until that ending.
@@ -148,6 +151,7 @@ impl DialectActor {
             early: Some(Vec::new()),
             early_actions: Vec::new(),
             held: VecDeque::new(),
+            scans: Scans::default(),
             alarm: Alarm::default(),
             pauses: Pauses::default(),
             awaits_ending: false,
@@ -205,6 +209,7 @@ impl DialectActor {
                 self.stderr.drain(..self.stderr.len().saturating_sub(2 * STDERR_BYTES));
             }
             FromAgent::Snapshot(bytes) => self.input(Input::Snapshot(&bytes)),
+            FromAgent::Found(bytes) => self.input(Input::Found(&bytes)),
             FromAgent::Call(id, call) => self.input(Input::Call(id, &call)),
             FromAgent::CallEnded { id, delivered } => self.input(Input::CallEnded { id, delivered }),
             FromAgent::Fact(fact @ (Observation::OrphanStarted(_) | Observation::OrphanEnded(_))) => {
@@ -287,7 +292,7 @@ impl DialectActor {
         if !observations.facts.is_empty() {
             let mut awaits_scan = false;
             for fact in &mut observations.facts {
-                awaits_scan |= may_leave_orphans(fact);
+                awaits_scan |= self.scans.is_due_after(fact);
                 self.awaits_ending &= !matches!(fact, Observation::TurnEnded(_));
                 self.complete(fact);
             }
@@ -356,16 +361,6 @@ impl DialectActor {
             *prose = self.redactor.redact(prose);
         }
     }
-}
-
-fn may_leave_orphans(fact: &Observation) -> bool {
-    matches!(
-        fact,
-        Observation::TurnEnded(_)
-            | Observation::TaskEnded { .. }
-            | Observation::Content(Content::ToolResult(_))
-            | Observation::TaskContent { content: Content::ToolResult(_), .. }
-    )
 }
 
 impl Actor for DialectActor {

@@ -7,12 +7,16 @@ use super::{
     control::reply,
     control_lines::{HookInput, RequestHead},
     handshake::LONGEST_WAIT_SECONDS,
+    subfolders,
     values::CallbackEvent,
 };
 use crate::{
     dialects::{
         Effects,
-        claude::tools::{error_text, response_text},
+        claude::{
+            tools::{error_text, response_text},
+            untrusted::FILE_TOOLS,
+        },
     },
     messages::{FinishedCall, Hook, HostCall, HostRequest, Observation, PendingCall, Stopping, TaskId, ToolUse, json},
 };
@@ -53,6 +57,12 @@ impl Headless {
         if self.has_stop_hook {
             declare(Stop, patient);
         }
+        if self.subfolders.is_some()
+            && let Value::Array(after_tool) = hooks.entry(PostToolUse.as_ref()).or_insert(json!([]))
+        {
+            after_tool
+                .push(json!({ "matcher": format!("{FILE_TOOLS}|Bash"), "hookCallbackIds": [subfolders::CALLBACK] }));
+        }
         hooks
     }
 
@@ -62,7 +72,11 @@ impl Headless {
         head: &RequestHead<'_>,
         effects: &mut Effects,
     ) -> serde_json::Result<()> {
-        let hook: HookInput<'_> = serde_json::from_str(head.input.map_or("{}", RawValue::get))?;
+        let input = head.input.map_or("{}", RawValue::get);
+        if let Some(subfolders) = self.subfolders.as_ref().filter(|_| head.callback_id == subfolders::CALLBACK) {
+            return subfolders.touched(key, input, effects);
+        }
+        let hook: HookInput<'_> = serde_json::from_str(input)?;
         if hook.agent_id.is_none() {
             self.tools.folders.cwd.clone_from(&hook.cwd);
         }

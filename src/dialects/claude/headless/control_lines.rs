@@ -20,6 +20,7 @@ pub(super) struct ControlRequest<'a> {
 #[serde(default)]
 pub(super) struct RequestHead<'a> {
     pub(super) subtype: &'a str,
+    pub(super) callback_id: &'a str,
     pub(super) input: Option<&'a RawValue>,
     pub(super) message: Option<&'a RawValue>,
 }

@@ -23,6 +23,7 @@ mod rewrites;
 #[cfg(all(test, feature = "testkit"))]
 mod sdk_types_tests;
 mod steers;
+mod subfolders;
 mod system;
 mod tasks;
 mod turn;
@@ -50,6 +51,7 @@ use self::{
     results::HeldLines,
     rewrites::Rewrites,
     steers::SentSteer,
+    subfolders::Subfolders,
     tasks::Tasks,
     turn::HeadlessTurn,
     values::{CallbackEvent, LimitStatus},
@@ -104,6 +106,7 @@ struct Headless {
     /// The tasks of the subagents' open calls, by the calls' ids. An MCP message does not say who calls.
     subagent_calls: HashMap<String, TaskId>,
     policy: Policy,
+    subfolders: Option<Subfolders>,
     rewrites: Rewrites,
     /// Whether our hook at the stop is declared, which a turn's schema needs.
     has_stop_hook: bool,
@@ -121,6 +124,7 @@ impl Dialect for Headless {
             Input::Started { .. } => self.initialize(effects),
             Input::Line(line) => self.read(line, now, effects),
             Input::Snapshot(transcript) => self.goal.read(transcript),
+            Input::Found(bytes) => subfolders::looked(bytes, effects),
             Input::Timeout => self.stop_waiting(now, effects),
             Input::Exited(exit) => {
                 self.stop_waiting(now, effects);

@@ -46,8 +46,13 @@ impl Headless {
                 let [from, to] = [original_model, fallback_model].map(Option::unwrap_or_default);
                 effects.notice(NoticeKind::ModelFallback, format!("{from} gave no answer, so {to} is tried"));
             }
-            System::CompactBoundary { compact_metadata } if compact_metadata["trigger"] != "manual" => {
-                effects.notice(NoticeKind::Compacted, "Claude compacted the conversation");
+            System::CompactBoundary { compact_metadata } => {
+                if let Some(subfolders) = &self.subfolders {
+                    subfolders.forget();
+                }
+                if compact_metadata["trigger"] != "manual" {
+                    effects.notice(NoticeKind::Compacted, "Claude compacted the conversation");
+                }
             }
             System::Informational { content, prevent_continuation: true, .. } => {
                 if let Some(turn) = &mut self.turn {

@@ -23,6 +23,7 @@ const HOOK_SLACK: Duration = Duration::from_secs(120);
 
 pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
     let mut common = CommonLaunch::new(claude, options, site)?;
+    common.add_subfolder_hook(site);
     let hooks_are_off = common.sources.what_drops_customisations(&site.env).map(str::to_owned);
     if let Some(cause) = hooks_are_off.or_else(|| common.layers.what_disables_hooks()).filter(|_| options.takes_input) {
         return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));

@@ -110,6 +110,7 @@ impl Dialect for Tui {
                 }
                 self.requests.call_ended(id, delivered, now, effects);
             }
+            Input::Found(_) => {}
             Input::Timeout => self.timeout(now, effects),
             Input::Exited(exit) => {
                 self.transcript.release_held_lines(effects);

@@ -20,9 +20,9 @@ const MOST_BYTES: usize = 8 << 20;
 /// Claude imports no keys.
 const KEY_EXTENSIONS: [&str; 3] = ["pem", "key", "crt"];
 
-/// What decides which files are read. The hook for subfolders gets it in a file.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Scope {
+/// What decides which files are read. The TUI's hook for subfolders gets it in a file.
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::dialects::claude) struct Scope {
     pub(super) folder: Folder,
     pub(super) home: PathBuf,
     /// Whether files above the repository count. They are the user's own, so an isolated agent gets none.

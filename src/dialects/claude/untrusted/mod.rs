@@ -6,13 +6,18 @@
 mod instructions;
 mod restrictions;
 mod sandbox_prompts;
+mod subfolder_hook;
 mod subfolders;
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use self::instructions::{Reader, Scope};
+use self::instructions::Reader;
+pub(super) use self::{
+    instructions::Scope,
+    subfolders::{FILE_TOOLS, Found, Touch},
+};
 use super::{
     launch::CommonLaunch,
     profile::read_json,
@@ -77,16 +82,12 @@ impl CommonLaunch {
         };
         name_extensions(&scope.folder, &scope.home, &mut self.left_out);
         let text = Reader::new(&scope, &mut self.left_out).at_start();
-        match (self.layers.what_disables_hooks(), serde_json::to_vec(&scope)) {
-            (None, Ok(scope)) => {
-                self.launch.file(site.scratch, subfolders::SCOPE_FILE, scope);
-                add_weaker(&mut self.settings, subfolders::hook_settings(&site.helpers.instructions));
+        match self.layers.what_disables_hooks() {
+            None => {
+                self.subfolder_scope = Some(scope);
                 self.instruct_subagents(&text, site);
             }
-            (Some(cause), _) => {
-                self.left_out.add(format!("instructions for subagents and subfolders, as {cause} says"))
-            }
-            (None, Err(error)) => self.left_out.add(format!("instructions for subagents and subfolders ({error})")),
+            Some(cause) => self.left_out.add(format!("instructions for subagents and subfolders, as {cause} says")),
         }
         text
     }

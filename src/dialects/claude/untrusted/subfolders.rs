@@ -1,59 +1,32 @@
-//! The hook that gives Claude a subfolder's instructions once it has touched a file there, as it would read them itself.
-//!
-//! It runs as a process of its own, so it keeps its state in the session's private folder.
+//! A subfolder's instructions, which Claude is given once it has touched a file there, as it would read them itself.
 
-use std::{
-    fs::{self, File},
-    io::{self, Write},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
+use serde::{Deserialize, Serialize};
 
 use super::{
     HOOK_CONTEXT_BYTES,
     instructions::{Reader, Scope, Section},
 };
-use crate::{
-    dialects::folder::LeftOut,
-    messages::json,
-    sys::entry::{INSTRUCTIONS_ROLE, Role, register_role},
-};
+use crate::dialects::folder::LeftOut;
 
-/// The name of the private file that holds the [`Scope`].
-pub(super) const SCOPE_FILE: &str = "instruction-scope";
-/// It holds an empty file for each subfolder that a conversation or a subagent has been told of.
-const TOLD_DIRECTORY: &str = "instructions-told";
+/// The tools that name a file in their input.
+pub(in crate::dialects::claude) const FILE_TOOLS: &str = "Read|Write|Edit|NotebookEdit";
 /// The commands that Claude takes for reading a file.
-const READING_COMMANDS: [&str; 4] = ["cat", "head", "tail", "sed"];
+pub(super) const READING_COMMANDS: [&str; 4] = ["cat", "head", "tail", "sed"];
 
-/// The settings that run `command` as this hook.
-pub(super) fn hook_settings(command: &str) -> Map<String, Value> {
-    let always = json!([{ "type": "command", "command": command }]);
-    let only_for = |program| json!({ "type": "command", "command": command, "if": format!("Bash({program} *)") });
-    let hooks = json!({
-        "PostToolUse": [
-            { "matcher": "Read|Write|Edit|NotebookEdit", "hooks": always },
-            { "matcher": "Bash", "hooks": READING_COMMANDS.map(only_for) },
-        ],
-        "SessionStart": [{ "matcher": "compact", "hooks": always }],
-    });
-    Map::from_iter([("hooks".to_owned(), hooks)])
-}
-
-#[derive(Default, Deserialize)]
+/// What is read of the input of a hook that runs after a tool.
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Payload {
-    hook_event_name: String,
+pub(in crate::dialects::claude) struct Touch {
+    pub(super) hook_event_name: String,
     session_id: String,
     agent_id: String,
     cwd: PathBuf,
     tool_input: ToolInput,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct ToolInput {
     #[serde(alias = "notebook_path")]
@@ -61,52 +34,53 @@ struct ToolInput {
     command: String,
 }
 
-register_role! {
-    #[used]
-    static ROLE: Role = Role { name: INSTRUCTIONS_ROLE, main: instructions_hook_main };
+/// What a touch has brought to light.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(in crate::dialects::claude) struct Found {
+    /// The text for the model. It is empty if there are no new instructions.
+    pub(in crate::dialects::claude) context: String,
+    /// The text of the notice that names what was left out.
+    pub(in crate::dialects::claude) left_out: Option<String>,
 }
 
-/// The hook's whole `main`, given the session's private folder.
-fn instructions_hook_main(scratch: &str) -> i32 {
-    match run(scratch.as_ref()) {
-        Ok(()) => 0,
-        Err(error) => {
-            _ = writeln!(io::stderr(), "turnwise: cannot read a subfolder's instructions ({error})");
-            1
+impl Touch {
+    /// The paths that may be files which the tool has touched.
+    fn paths(&self) -> Vec<PathBuf> {
+        let mut words = Vec::from_iter(shlex::Shlex::new(&self.tool_input.command));
+        let is_reader = |word: &str| READING_COMMANDS.contains(&word);
+        if !words.iter().flat_map(|word| word.split([';', '&', '|', '('])).any(is_reader) {
+            words.clear();
         }
+        words.extend(self.tool_input.file_path.clone());
+        words.iter().map(|word| self.cwd.join(word.trim_end_matches(';'))).collect()
     }
-}
 
-fn run(scratch: &Path) -> io::Result<()> {
-    let payload: Payload = json::parse(io::read_to_string(io::stdin())?.as_bytes())?;
-    let told = scratch.join(TOLD_DIRECTORY);
-    fs::create_dir_all(&told)?;
-    if payload.hook_event_name == "SessionStart" {
-        // A compaction has dropped what the model was told.
-        return fs::remove_dir_all(told);
+    /// Names the fact that this conversation or subagent has been told of a folder.
+    fn mark(&self, folder: &Path) -> String {
+        format!("{} {} {}", self.session_id, self.agent_id, folder.display())
     }
-    let scope: Scope = serde_json::from_slice(&fs::read(scratch.join(SCOPE_FILE))?)?;
-    let words = shlex::Shlex::new(&payload.tool_input.command).chain(payload.tool_input.file_path.clone());
-    let files = words.filter_map(|word| payload.cwd.join(word.trim_end_matches(';')).canonicalize().ok());
-    let files = Vec::from_iter(files.filter(|file| file.is_file() && scope.folder.contains(file)));
 
-    let is_subfolder = |folder: &&Path| folder.starts_with(&scope.folder.cwd) && *folder != scope.folder.cwd;
-    let mut folders = Vec::from_iter(files.iter().flat_map(|file| file.ancestors().skip(1).filter(is_subfolder)));
-    folders.sort();
-    folders.retain(|folder| File::create_new(told.join(mark(&payload, folder))).is_ok());
-
-    let mut left_out = LeftOut::default();
-    let mut output = Map::new();
-    let sections = Reader::new(&scope, &mut left_out).in_folders(&folders);
-    let text = fit_into_hook(&sections, &scope, &mut left_out);
-    if !text.is_empty() {
-        let context = json!({ "hookEventName": "PostToolUse", "additionalContext": text.trim_start() });
-        output.insert("hookSpecificOutput".to_owned(), context);
+    /// Whether a look at the files could find anything. `is_told` says whether a mark has been made.
+    pub(in crate::dialects::claude) fn may_be_news(&self, scope: &Scope, is_told: impl Fn(&str) -> bool) -> bool {
+        let is_known = |folder: &Path| folder == scope.folder.cwd || is_told(&self.mark(folder));
+        self.paths().iter().any(|path| !path.parent().is_some_and(is_known))
     }
-    output.extend(left_out.text().map(|text| ("systemMessage".to_owned(), text.into())));
-    let mut stdout = io::stdout();
-    serde_json::to_writer(&mut stdout, &output)?;
-    stdout.flush()
+
+    /// Reads the instructions of the touched subfolders. `tell` makes a mark, and says whether it is new.
+    pub(in crate::dialects::claude) fn find(&self, scope: &Scope, tell: impl Fn(String) -> bool) -> Found {
+        let files = self.paths().into_iter().filter_map(|path| path.canonicalize().ok());
+        let files = Vec::from_iter(files.filter(|file| file.is_file() && scope.folder.contains(file)));
+
+        let is_subfolder = |folder: &&Path| folder.starts_with(&scope.folder.cwd) && *folder != scope.folder.cwd;
+        let mut folders = Vec::from_iter(files.iter().flat_map(|file| file.ancestors().skip(1).filter(is_subfolder)));
+        folders.sort();
+        folders.retain(|folder| tell(self.mark(folder)));
+
+        let mut left_out = LeftOut::default();
+        let sections = Reader::new(scope, &mut left_out).in_folders(&folders);
+        let context = fit_into_hook(&sections, scope, &mut left_out).trim_start().to_owned();
+        Found { context, left_out: left_out.text() }
+    }
 }
 
 /// Claude would cut a longer text in silence. So the model is told to read the files that do not fit.
@@ -127,9 +101,4 @@ fn fit_into_hook(sections: &[Section], scope: &Scope, left_out: &mut LeftOut) ->
         }
     }
     text
-}
-
-fn mark(payload: &Payload, folder: &Path) -> String {
-    let name = format!("{} {} {}", payload.session_id, payload.agent_id, folder.display());
-    Sha256::digest(name).iter().map(|byte| format!("{byte:02x}")).collect()
 }
