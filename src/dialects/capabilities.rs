@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use super::{Provider, Site};
-use crate::messages::{Fault, Feature, Prompt};
+use crate::{
+    messages::{Fault, Feature, Prompt},
+    sys::fence::Fence,
+};
 
 /// The agent interprets or alters what it is given, so it cannot promise that a prompt is literal.
 pub trait PromptFilter {
@@ -99,11 +102,13 @@ pub struct ConversationFiles {
     pub folder: PathBuf,
     /// Files and folders, relative to that one. They need not exist.
     pub entries: Vec<PathBuf>,
+    /// What a store keeps to when it opens them.
+    pub(crate) fence: Fence,
 }
 
 impl ConversationFiles {
     /// These entries of this folder.
     pub fn new(folder: PathBuf, entries: Vec<PathBuf>) -> Self {
-        Self { folder, entries }
+        Self { folder, entries, fence: Fence::default() }
     }
 }

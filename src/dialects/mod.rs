@@ -26,6 +26,7 @@ mod translator;
 pub use capabilities::{ConcurrencyLimit, ConcurrencyLimiter, ConversationFiles, PromptFilter};
 pub(crate) use checks::{check_word, prepare, prepare_command, require, resolve_model, schema_form};
 pub use dialect::{Call, CallId, Dialect, Effect, Effects, Exit, Input, Lookup};
+pub(crate) use folder::repository_folders;
 pub use history::{AgentProgram, Conversation, HistoryReader, LineExchange};
 pub use mcp::{McpEntry, McpProtocol, McpServer, McpTransport};
 pub use options::{History, Options, Subagent, Trust};

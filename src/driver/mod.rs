@@ -3,6 +3,7 @@
 mod ask;
 mod checks;
 mod events;
+mod fence;
 mod history;
 mod host;
 mod launcher;

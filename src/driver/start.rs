@@ -8,7 +8,7 @@ use std::{
 
 use tracing::Span;
 
-use super::{Driver, Events, Parts, Session, checks};
+use super::{Driver, Events, Parts, Session, checks, fence::refused};
 use crate::{
     actors::{
         agent::{
@@ -21,7 +21,7 @@ use crate::{
     env::{Environment, Redactor},
     host::Closures,
     messages::{Configuration, Fault, Feature, Features, Permissions, Prompt},
-    sys::{helper, program, scratch::Scratch},
+    sys::{fence, helper, program, scratch::Scratch},
     tracker::{Config, Start},
 };
 
@@ -55,7 +55,14 @@ impl Parts {
     #[cfg(feature = "store")]
     pub(crate) fn conversation_files(&self, id: &str) -> Result<crate::dialects::ConversationFiles, Fault> {
         let paths = self.driver.agent_paths(&self.options)?;
-        self.driver.provider.conversation_files(id, &self.driver.site(&paths))
+        let mut fence = self.driver.fence(&self.options, &paths.cwd)?;
+        let locate = || {
+            let files = self.driver.provider.conversation_files(id, &self.driver.site(&paths));
+            files.inspect(|files| fence::add_folder(&files.folder))
+        };
+        let mut files = fence.during(locate).map_err(refused)??;
+        files.fence = fence;
+        Ok(files)
     }
 
     /// Checks and plans a session. That reads files, so it runs on neither the caller's thread nor the sessions'.
@@ -115,11 +122,15 @@ impl Driver {
         hosting: Hosting,
         caller: Span,
     ) -> Result<(SessionSpec, agent::AgentSpec), Fault> {
+        let as_given =
+            Options { cwd: options.cwd.clone(), extra_dirs: options.extra_dirs.clone(), ..Options::default() };
         let mut options = checks::options(self.provider(), options)?;
         let paths = self.agent_paths(&options)?;
+        let mut fence = self.fence(&as_given, &paths.cwd)?;
         let cwd = paths.cwd.clone();
         options.cwd = Some(cwd.clone());
-        let limit = self.limit_at(&paths).filter(|_| !options.ignore_concurrency_limit);
+        let limit = fence.during(|| self.limit_at(&paths)).map_err(refused)?;
+        let limit = limit.filter(|_| !options.ignore_concurrency_limit);
         let config = self.tracker_config(&options, limit.as_ref(), hosting);
         let keep_orphans = options.keep_orphans;
 
@@ -213,12 +224,13 @@ impl AgentPlanner {
         let is_woken = matches!(start, Start::Resume { .. });
         let options = options_for(start, self.options.clone().changed_by(changed));
         let site = Site { single_prompt: self.single_prompt.as_ref(), is_woken, ..driver.site(&paths) };
+        let mut fence = driver.fence(&options, &paths.cwd)?;
         let Plan { mut launch, dialect } = match driver.provider.sharer().filter(|_| driver.is_guest(self.hosting)) {
             Some(_) if options.keep_orphans => {
                 return Err(Fault::unsupported(driver.provider.name(), "keeping orphans on a shared server"));
             }
             Some(sharer) => sharer.plan_guest(&options, site)?,
-            None => driver.provider.plan(&options, site)?,
+            None => fence.during(|| plan_own(driver, &options, site)).map_err(refused)??,
         };
         if is_woken {
             // The client heard these findings when the session opened.
@@ -232,8 +244,18 @@ impl AgentPlanner {
         let mut process =
             ProcessSpec { program: driver.program.clone(), helper_program, cwd, launch, deadline: None, wrapper: None };
         process.wrapper = driver.wrapper_for(&process, &options.extra_dirs, scratch.path())?;
-        Ok(agent::AgentSpec { dialect, redactor, process, scratch, planned_at: Instant::now() })
+        Ok(agent::AgentSpec { dialect, redactor, process, scratch, fence, planned_at: Instant::now() })
     }
+}
+
+/// Plans an agent that has a process of its own, and tells the fence of the folders that only the plan knows.
+fn plan_own(driver: &Driver, options: &Options, site: Site<'_>) -> Result<Plan, Fault> {
+    fence::add_folder(site.scratch);
+    let plan = driver.provider.plan(options, site)?;
+    if let Some(lock) = &plan.launch.conversation_lock {
+        fence::add_folder(&lock.profile);
+    }
+    Ok(plan)
 }
 
 /// The options of one agent, given those that its session was opened with.

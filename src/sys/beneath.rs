@@ -10,6 +10,7 @@ use std::{
 use rustix::fs::{Mode, OFlags};
 
 /// The regular files among these entries and below them, relative to the folder.
+#[cfg_attr(not(feature = "store"), expect(dead_code))]
 pub(crate) fn files(folder: &Path, entries: &[PathBuf]) -> Vec<PathBuf> {
     let mut found = Vec::new();
     let mut unvisited = entries.to_vec();

@@ -1,16 +1,15 @@
 //! Locks between processes, which the kernel releases however their holder ends.
 
 use std::{
-    fs::{DirBuilder, File, TryLockError},
+    fs::{File, TryLockError},
     io,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{DirBuilderExt, OpenOptionsExt},
-    },
+    os::fd::AsRawFd,
     path::Path,
 };
 
 use tokio::sync::oneshot;
+
+use super::{beneath, fence::Fence};
 
 pub(crate) enum Attempt {
     /// Dropping the file releases the lock.
@@ -41,17 +40,15 @@ pub(crate) struct ByteLocks(File);
 
 impl ByteLocks {
     /// Makes the file and its folder if need be.
-    pub(crate) fn open(path: &Path) -> io::Result<Self> {
-        if let Some(folder) = path.parent() {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        }
+    pub(crate) fn open(folder: &Path, name: &str, fence: &Fence) -> io::Result<Self> {
+        let irregular = || io::Error::other(format!("{} is no regular file; remove it", folder.join(name).display()));
         // A confined agent can write to that folder. Its link must not make us create a file elsewhere, nor its FIFO block us.
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        match File::options().append(true).create(true).mode(0o600).custom_flags(flags).open(path) {
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ELOOP | libc::ENXIO)) => {
-                Err(io::Error::other(format!("{} is no regular file; remove it", path.display())))
-            }
-            opened => opened.map(Self),
+        let (base, rest) = fence.split(folder)?;
+        match beneath::open_to_write(&base, &rest.join(name)) {
+            Ok(file) if file.metadata()?.is_file() => Ok(Self(file)),
+            Ok(_) => Err(irregular()),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ELOOP | libc::ENXIO)) => Err(irregular()),
+            Err(error) => Err(error),
         }
     }
 

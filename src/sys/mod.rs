@@ -1,10 +1,10 @@
 //! The only unsafe or OS-specific code: the keeper, the helpers that share its entry, descriptors and framing.
 #![allow(unsafe_code)]
 
-#[cfg(feature = "store")]
 pub(crate) mod beneath;
 pub(crate) mod blocking;
 pub(crate) mod entry;
+pub(crate) mod fence;
 pub(crate) mod helper;
 pub(crate) mod keeper;
 pub(crate) mod lines;

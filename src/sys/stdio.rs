@@ -11,6 +11,8 @@ use portable_pty::{PtySize, native_pty_system};
 use rustix::fs::{Mode, OFlags};
 use tokio::io::{Interest, unix::AsyncFd};
 
+use super::fence::Fence;
+
 /// Both ends of an agent's stdio. The host's ends never block.
 #[derive(Debug)]
 pub(crate) struct Stdio {
@@ -75,7 +77,11 @@ fn non_blocking(fd: OwnedFd) -> io::Result<OwnedFd> {
 
 /// The last `bytes` of a regular file. An agent names the path, so a FIFO there must not block us.
 pub(crate) fn end_of_file(path: &Path, bytes: u64) -> io::Result<String> {
-    let mut file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    end_of(Fence::default().open(path)?, bytes)
+}
+
+/// The last `bytes` of an open file.
+pub(crate) fn end_of(mut file: File, bytes: u64) -> io::Result<String> {
     let size = file.metadata()?.len();
     file.seek(SeekFrom::Start(size.saturating_sub(bytes)))?;
     let mut end = Vec::new();
@@ -83,9 +89,8 @@ pub(crate) fn end_of_file(path: &Path, bytes: u64) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&end).into_owned())
 }
 
-/// The first line of a regular file that an agent names, up to `most_bytes`.
-pub(crate) fn first_line(path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
-    let file = File::from(rustix::fs::open(path, OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+/// The first line of an open file, up to `most_bytes`.
+pub(crate) fn first_line(file: File, most_bytes: u64) -> io::Result<Vec<u8>> {
     let mut line = Vec::new();
     BufReader::new(file.take(most_bytes)).read_until(b'\n', &mut line)?;
     Ok(line)

@@ -34,7 +34,7 @@ use crate::{
     env::Redactor,
     journal::credits::Credits,
     messages::Fault,
-    sys::scratch::Scratch,
+    sys::{fence::Fence, scratch::Scratch},
 };
 
 /// An agent that is yet to be started.
@@ -43,6 +43,7 @@ pub(crate) struct AgentSpec {
     pub(crate) redactor: Redactor,
     pub(crate) process: ProcessSpec,
     pub(crate) scratch: Scratch,
+    pub(crate) fence: Fence,
     pub(crate) planned_at: Instant,
 }
 
@@ -57,7 +58,7 @@ pub(crate) struct Agent {
 impl Agent {
     /// Starts it on the server, or else in a process of its own.
     pub(crate) fn start(
-        AgentSpec { dialect, redactor, mut process, scratch, .. }: AgentSpec,
+        AgentSpec { dialect, redactor, mut process, scratch, fence, .. }: AgentSpec,
         server: Option<&Server>,
         tracker: Addr<TrackerActor>,
         credits: Credits,
@@ -85,7 +86,7 @@ impl Agent {
                     .map_err(cannot_start)?,
             ),
         };
-        let wiring = Wiring { group: group.clone(), credits, tracker, link };
+        let wiring = Wiring { group: group.clone(), credits, tracker, link, fence };
         let dialect = group.start_in(ctx, "dialect", DialectActor::new(translator, redactor, wiring));
         Ok(Self { dialect, is_stopping: false, is_busy, _group: owned })
     }

@@ -3,7 +3,7 @@
 use std::{
     ffi::OsString,
     fs::{self, File, Metadata},
-    io,
+    io::{self, Read},
     os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
     sync::Arc,
@@ -18,6 +18,7 @@ use crate::{
     actors::message,
     journal::credits::Credits,
     sys::{
+        fence::{Escape, Fence},
         lines::{Framer, MAX_AGENT_LINE, READ_SIZE},
         watch::Watch,
     },
@@ -70,9 +71,13 @@ impl Lines {
     }
 
     /// Opens the file at this path, or keeps the one that has left it.
-    fn reopen(&mut self, path: &Path) -> io::Result<()> {
+    fn reopen(&mut self, path: &Path, fence: &Fence) -> io::Result<()> {
         self.has_moved = false;
-        let Ok(file) = File::open(path) else {
+        let opened = fence.open(path);
+        if let Some(escape) = Escape::behind(&opened) {
+            return Err(escape.into());
+        }
+        let Ok(file) = opened else {
             self.has_moved = self.file.as_ref().is_some_and(|file| file.metadata().is_ok_and(|file| file.nlink() > 0));
             // It has been deleted, so whatever takes its place holds only new lines.
             if !self.has_moved && self.file.take().is_some() {
@@ -97,8 +102,8 @@ impl Lines {
     }
 
     /// Returns whether there is more to read at once.
-    fn read(&mut self, path: &Path, dialect: &Addr<DialectActor>) -> io::Result<bool> {
-        self.reopen(path)?;
+    fn read(&mut self, path: &Path, fence: &Fence, dialect: &Addr<DialectActor>) -> io::Result<bool> {
+        self.reopen(path, fence)?;
         let Some(file) = &self.file else {
             return Ok(false);
         };
@@ -125,22 +130,23 @@ pub(crate) struct Tailer {
     changed: Arc<Notify>,
     /// How many [`Drain`]s wait for the end of the file.
     drains: usize,
+    fence: Fence,
     dialect: Addr<DialectActor>,
 }
 
 impl Tailer {
-    pub(crate) fn lines(credits: Credits, dialect: Addr<DialectActor>) -> Self {
+    pub(crate) fn lines(credits: Credits, fence: Fence, dialect: Addr<DialectActor>) -> Self {
         let framer = Framer::new(MAX_AGENT_LINE);
         let lines = Lines { offset: 0, framer, credits, file: None, identity: None, has_moved: false };
-        Self::new(Mode::Lines(lines), dialect)
+        Self::new(Mode::Lines(lines), fence, dialect)
     }
 
-    pub(crate) fn snapshots(dialect: Addr<DialectActor>) -> Self {
-        Self::new(Mode::Snapshots { last: Vec::new() }, dialect)
+    pub(crate) fn snapshots(fence: Fence, dialect: Addr<DialectActor>) -> Self {
+        Self::new(Mode::Snapshots { last: Vec::new() }, fence, dialect)
     }
 
-    fn new(mode: Mode, dialect: Addr<DialectActor>) -> Self {
-        Self { path: None, sought: None, mode, watch: None, changed: Arc::default(), drains: 0, dialect }
+    fn new(mode: Mode, fence: Fence, dialect: Addr<DialectActor>) -> Self {
+        Self { path: None, sought: None, mode, watch: None, changed: Arc::default(), drains: 0, fence, dialect }
     }
 
     fn look_later(&mut self, more_to_read: bool, ctx: &mut Context<Self>) {
@@ -165,7 +171,11 @@ impl Tailer {
     }
 
     fn seek(&mut self) {
-        let found = self.path.as_ref().zip(self.sought.as_ref()).and_then(|(path, text)| newest_holding(path, text));
+        let found = self
+            .path
+            .as_ref()
+            .zip(self.sought.as_ref())
+            .and_then(|(path, text)| newest_holding(path, text, &self.fence));
         if found.is_some() {
             self.path = found;
             self.sought = None;
@@ -182,7 +192,13 @@ impl Tailer {
                 break;
             }
         }
-        let more_to_read = self.read().unwrap_or(false);
+        let read = self.read();
+        if let Some(escape) = Escape::behind(&read) {
+            self.dialect.do_send(FromAgent::from(escape));
+            self.path = None;
+            self.watch = None;
+        }
+        let more_to_read = read.unwrap_or(false);
         if !more_to_read {
             for _ in 0..std::mem::take(&mut self.drains) {
                 self.dialect.do_send(FromAgent::Drained);
@@ -197,9 +213,10 @@ impl Tailer {
             return Ok(false);
         };
         match &mut self.mode {
-            Mode::Lines(lines) => lines.read(path, &self.dialect),
+            Mode::Lines(lines) => lines.read(path, &self.fence, &self.dialect),
             Mode::Snapshots { last } => {
-                let contents = fs::read(path)?;
+                let mut contents = Vec::new();
+                self.fence.open(path)?.read_to_end(&mut contents)?;
                 if contents != *last {
                     last.clone_from(&contents);
                     self.dialect.do_send(FromAgent::Snapshot(contents));
@@ -220,10 +237,11 @@ fn begin_alike(one: &File, other: &File) -> io::Result<bool> {
 }
 
 /// The newest file of the same folder and extension as `like` that holds `text`.
-fn newest_holding(like: &Path, text: &str) -> Option<PathBuf> {
+fn newest_holding(like: &Path, text: &str, fence: &Fence) -> Option<PathBuf> {
     let files = fs::read_dir(like.parent()?).ok()?.flatten().map(|entry| entry.path());
     let of_its_kind = files.filter(|file| file.extension() == like.extension() && file.is_file());
-    let holding = of_its_kind.filter(|file| fs::read_to_string(file).is_ok_and(|contents| contents.contains(text)));
+    let holding = of_its_kind
+        .filter(|file| fence.open(file).and_then(io::read_to_string).is_ok_and(|contents| contents.contains(text)));
     holding.max_by_key(|file| file.metadata().and_then(|file| file.modified()).ok())
 }
 

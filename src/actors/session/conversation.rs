@@ -14,7 +14,7 @@ use crate::{
     actors::agent::process::cannot_start,
     dialects::ConversationLock,
     messages::{ErrorCode, Fault, Observation},
-    sys::lock::ByteLocks,
+    sys::{fence::Fence, lock::ByteLocks},
 };
 
 const LOCK_FILE: &str = "turnwise.lock";
@@ -32,9 +32,9 @@ pub(crate) struct WriteGuard {
 impl WriteGuard {
     /// Gives `None` for a profile that cannot be written to, since no conversation is saved there either.
     /// The error has the code `Busy` if another session is the writer.
-    pub(crate) fn acquire(lock: &ConversationLock) -> Result<Option<Self>, Fault> {
+    pub(crate) fn acquire(lock: &ConversationLock, fence: &Fence) -> Result<Option<Self>, Fault> {
         use io::ErrorKind::{NotADirectory, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        let locks = match ByteLocks::open(&lock.profile.join(LOCK_FILE)) {
+        let locks = match ByteLocks::open(&lock.profile, LOCK_FILE, fence) {
             Ok(locks) => locks,
             Err(error) => {
                 return match error.kind() {
@@ -51,11 +51,11 @@ impl WriteGuard {
     }
 
     /// The same, but it waits a little for the writer to end.
-    pub(crate) async fn acquire_patiently(lock: ConversationLock) -> Result<Option<Self>, Fault> {
+    pub(crate) async fn acquire_patiently(lock: ConversationLock, fence: Fence) -> Result<Option<Self>, Fault> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             tokio::time::sleep(RETRY_AFTER).await;
-            match Self::acquire(&lock) {
+            match Self::acquire(&lock, &fence) {
                 Err(fault) if fault.code == ErrorCode::Busy && Instant::now() < deadline => {}
                 result => return result,
             }

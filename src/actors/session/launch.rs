@@ -81,9 +81,9 @@ async fn prepare(
     let Some(lock) = spec.process.launch.conversation_lock.clone() else {
         return Ok(Prepared { spec, conversation: None });
     };
-    match WriteGuard::acquire(&lock) {
+    match WriteGuard::acquire(&lock, &spec.fence) {
         Err(fault) if fault.code == ErrorCode::Busy => {
-            let conversation = WriteGuard::acquire_patiently(lock).await?;
+            let conversation = WriteGuard::acquire_patiently(lock, spec.fence).await?;
             // The first plan saw the conversation before the other writer's last words.
             Ok(Prepared { spec: plan().await?, conversation })
         }

@@ -1,6 +1,6 @@
 //! The part of Claude's command line that does not depend on the interface.
 
-use std::{fs::File, io::BufReader, path::PathBuf};
+use std::{io::BufReader, path::PathBuf};
 
 use serde_json::{Map, Value, json};
 
@@ -21,6 +21,7 @@ use crate::{
     },
     env::Credential,
     messages::{ErrorCode, Fault, Observation, Permissions},
+    sys::fence,
 };
 
 const BYPASS: &str = "bypassPermissions";
@@ -249,7 +250,7 @@ fn conversation(
     };
     let history = base.as_ref().and_then(|id| profile.existing_transcript(id));
     // A session with a schedule is never parked, so a woken one is spared the read.
-    let file = history.as_ref().filter(|_| !site.is_woken).and_then(|file| File::open(file).ok());
+    let file = history.as_ref().filter(|_| !site.is_woken).and_then(|file| fence::open(file).ok());
     let schedule = file
         .map(|file| Schedule::inherited(BufReader::with_capacity(1 << 18, file), jiff::Timestamp::now()))
         .unwrap_or_default();

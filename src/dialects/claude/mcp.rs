@@ -3,7 +3,7 @@
 //! Claude ignores a field that it does not know, and skips an entry that has a value of the wrong type. So each is
 //! checked here.
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
@@ -15,6 +15,7 @@ use crate::{
     },
     env::Environment,
     messages::{Fault, json},
+    sys::fence,
 };
 
 /// Claude ignores a shorter one.
@@ -48,7 +49,7 @@ fn with_settings(env: &Environment, options: &Options, site: &Site<'_>) -> Envir
     if options.trust != Trust::No {
         files.extend(["settings.json", "settings.local.json"].map(|name| site.cwd.join(".claude").join(name)));
     }
-    let saved = files.iter().filter_map(|file| json::parse::<Value>(&fs::read(file).ok()?).ok());
+    let saved = files.iter().filter_map(|file| json::parse::<Value>(&fence::read(file).ok()?).ok());
     let mut env = env.clone();
     for settings in saved.chain([json!(options.settings)]) {
         for (name, value) in settings["env"].as_object().into_iter().flatten() {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{env::Environment, messages::json};
+use crate::{env::Environment, messages::json, sys::fence};
 
 /// Past this length a project's folder name is cut, and a hash is added.
 const LONGEST_PROJECT_NAME: usize = 200;
@@ -32,6 +32,7 @@ impl Profile {
         let state_file = named.as_ref().map_or_else(|| home.clone(), |named| cwd.join(named)).join(".claude.json");
         // Claude composes this name on every system, but not that of the state file.
         let directory = cwd.join(composed(&named.unwrap_or_else(|| home.join(".claude"))));
+        fence::add_folder(&directory);
         Self { project: directory.join("projects").join(project_name(cwd)), home, directory, state_file }
     }
 
@@ -125,7 +126,7 @@ fn was_held_in(cwd: &Path, transcript: &Path) -> bool {
     struct Entry {
         cwd: PathBuf,
     }
-    let Ok(file) = fs::File::open(transcript) else {
+    let Ok(file) = fence::open(transcript) else {
         return false;
     };
     let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
@@ -138,7 +139,7 @@ fn was_held_in(cwd: &Path, transcript: &Path) -> bool {
 /// Null if the file is missing or broken, which is Claude's to report.
 pub(super) fn read_json(file: &Path) -> Value {
     // A folder can put a pipe in its place.
-    let bytes = file.is_file().then(|| fs::read(file).ok()).flatten().unwrap_or_default();
+    let bytes = file.is_file().then(|| fence::read(file).ok()).flatten().unwrap_or_default();
     json::parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).unwrap_or_default()
 }
 

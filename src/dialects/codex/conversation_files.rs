@@ -1,7 +1,7 @@
 //! The files that carry one of Codex's threads to another machine, and what a stored session's client may change.
 
 use std::{
-    fs::{self, File},
+    fs,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
 };
@@ -13,6 +13,7 @@ use super::{Codex, profile::Profile};
 use crate::{
     dialects::{ConversationFiles, Options, Sandbox, Site},
     messages::{Configuration, Fault},
+    sys::fence,
 };
 
 /// The thread's rollout, and those of the threads that it was forked from, at which it only points.
@@ -46,7 +47,7 @@ fn rollouts_of(thread: &str, folder: &Path) -> Vec<PathBuf> {
 }
 
 fn source_of(rollout: &Path) -> Option<String> {
-    let first_line = BufReader::new(File::open(rollout).ok()?).lines().next()?.ok()?;
+    let first_line = BufReader::new(fence::open(rollout).ok()?).lines().next()?.ok()?;
     let first: Value = serde_json::from_str(&first_line).ok()?;
     Some(first["payload"]["history_base"]["thread_id"].as_str()?.to_owned())
 }

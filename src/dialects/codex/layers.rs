@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
-    fs,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +10,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::profile::Profile;
-use crate::dialects::{Options, Trust, folder::Folder};
+use crate::{
+    dialects::{Options, Trust, folder::Folder},
+    sys::fence,
+};
 
 const SYSTEM_SETTINGS: &str = "/etc/codex/config.toml";
 const MANAGED_SETTINGS: &str = "/etc/codex/managed_config.toml";
@@ -166,7 +168,7 @@ fn read_toml(file: &Path) -> Value {
     if !file.is_file() {
         return Value::Null;
     }
-    toml::from_str(&fs::read_to_string(file).unwrap_or_default()).unwrap_or_default()
+    toml::from_str(&fence::read_to_string(file).unwrap_or_default()).unwrap_or_default()
 }
 
 /// Codex takes the value of a `-c` as TOML if it can, and otherwise as a string.

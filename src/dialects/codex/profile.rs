@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
 };
@@ -17,6 +17,7 @@ use crate::{
     dialects::Site,
     env::Environment,
     messages::{ErrorCode, Fault},
+    sys::fence,
 };
 
 pub(super) const HOME: &str = "CODEX_HOME";
@@ -119,12 +120,13 @@ impl Profile {
                 cwd.join(env.path(HOME).or_else(default).unwrap_or_default())
             }
         };
+        fence::add_folder(codex.config_dir.as_ref().unwrap_or(&directory));
         Ok(Self { directory })
     }
 
     /// Settings that cannot be read count as none. Codex itself says what is wrong with them.
     pub(super) fn settings(&self) -> Settings {
-        let text = fs::read_to_string(self.directory.join("config.toml"));
+        let text = fence::read_to_string(&self.directory.join("config.toml"));
         text.ok().and_then(|text| toml::from_str(&text).ok()).unwrap_or_default()
     }
 
@@ -139,7 +141,7 @@ impl Profile {
             Some("auto") if !file.exists() => return Some(RefreshableLogin::Keyring),
             _ => {}
         }
-        let login: SavedLogin = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+        let login: SavedLogin = serde_json::from_slice(&fence::read(&file).ok()?).ok()?;
         let is_chatgpt = login.auth_mode.as_ref().map_or(login.api_key.is_none(), |mode| mode == "chatgpt");
         (is_chatgpt && !login.tokens.refresh_token.is_empty()).then_some(RefreshableLogin::File(login))
     }
@@ -148,7 +150,7 @@ impl Profile {
     pub(super) fn tokens_used_by(&self, thread: &str) -> Option<Tokens> {
         const YEAR_MONTH_DAY: u8 = 3;
         let suffix = format!("{}.jsonl", uuid::Uuid::try_parse(thread).ok()?);
-        let history = File::open(find(&self.directory.join("sessions"), YEAR_MONTH_DAY, &suffix)?).ok()?;
+        let history = fence::open(&find(&self.directory.join("sessions"), YEAR_MONTH_DAY, &suffix)?).ok()?;
         let lines = BufReader::new(history).lines().map_while(Result::ok);
         let totals = lines.filter(|line| line.contains("total_token_usage")).filter_map(|line| {
             Tokens::deserialize(serde_json::from_str::<Value>(&line).ok()?.pointer("/payload/info/total_token_usage")?)

@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
-    fs::{self, File},
+    fs,
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
@@ -12,8 +12,10 @@ use std::{
 use serde_json::{Value, json};
 
 use super::profile::Profile;
-use crate::dialects::folder::Folder;
-use crate::dialects::{Options, Site};
+use crate::{
+    dialects::{Options, Site, folder::Folder},
+    sys::fence,
+};
 
 pub(super) const SETTING: &str = "skills.config";
 /// Links can make a search endless.
@@ -91,6 +93,6 @@ fn names_under(mut folders: VecDeque<PathBuf>) -> BTreeSet<String> {
 }
 
 fn stated_name(file: &Path) -> Option<String> {
-    let mut lines = BufReader::new(File::open(file).ok()?.take(FRONT_MATTER_BYTES)).lines().map_while(Result::ok);
+    let mut lines = BufReader::new(fence::open(file).ok()?.take(FRONT_MATTER_BYTES)).lines().map_while(Result::ok);
     lines.find_map(|line| Some(line.strip_prefix("name:")?.trim().trim_matches(['"', '\'']).to_owned()))
 }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{read_bytes, read_text};
-use crate::env::Environment;
+use crate::{env::Environment, sys::fence};
 
 /// A folder can put a pipe in place of any of git's files, and git would wait on it for ever.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -64,7 +64,7 @@ fn follow(file: &Path, prefix: &str) -> Option<PathBuf> {
     let target = bytes.strip_prefix(prefix.as_bytes())?.trim_ascii_start();
     let end = target.iter().rposition(|byte| !b"\r\n".contains(byte))?;
     let target = target[..=end].split(|byte| *byte == 0).next()?;
-    file.parent()?.join(OsStr::from_bytes(target)).canonicalize().ok()
+    fence::admit(&file.parent()?.join(OsStr::from_bytes(target)))?.canonicalize().ok()
 }
 
 /// The `git` that the agent would find.
@@ -87,12 +87,18 @@ impl<'a> Git<'a> {
         if !file.is_file() || read_text(file).is_some_and(is_plain) {
             return Ok(Vec::new());
         }
-        self.list(&["--no-includes".as_ref(), "--file".as_ref(), file.as_os_str()])
+        // Git would follow any link, so it is given the open file.
+        let Ok(opened) = fence::open(file) else {
+            return Ok(Vec::new());
+        };
+        self.list(&["--no-includes", "--file", "-"], opened.into())
     }
 
     /// The settings that hold outside any repository.
     pub(super) fn users_settings(&self) -> io::Result<Vec<Setting>> {
-        self.list(&[])
+        // A wrapped agent's own `.gitconfig` could include any file of the host's.
+        let source: &[&str] = if fence::is_up() { &["--system"] } else { &[] };
+        self.list(source, Stdio::null())
     }
 
     /// The checkouts that git enters by itself, each with a configuration of its own. `.gitmodules` need not list them.
@@ -101,15 +107,15 @@ impl<'a> Git<'a> {
             return Ok(Vec::new());
         }
         let args = ["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "ls-files", "--stage", "-z"];
-        let listing = self.output(checkout, &args.map(OsStr::new))?;
+        let listing = self.output(checkout, &args, Stdio::null())?;
         let entries = listing.split(|byte| *byte == 0).filter(|entry| entry.starts_with(SUBMODULE_LISTING));
         let paths = entries.filter_map(|entry| split_once(entry, b'\t').1);
-        Ok(paths.map(|path| checkout.join(OsStr::from_bytes(path))).collect())
+        Ok(paths.filter_map(|path| fence::admit(&checkout.join(OsStr::from_bytes(path)))).collect())
     }
 
-    fn list(&self, source: &[&OsStr]) -> io::Result<Vec<Setting>> {
-        let args = [&["config", "--list", "-z"].map(OsStr::new), source].concat();
-        let listing = self.output("/".as_ref(), &args)?;
+    fn list(&self, source: &[&str], stdin: Stdio) -> io::Result<Vec<Setting>> {
+        let args = [&["config", "--list", "-z"], source].concat();
+        let listing = self.output("/".as_ref(), &args, stdin)?;
         let setting = |entry| {
             let (key, value) = split_once(entry, b'\n');
             Setting { key: OsStr::from_bytes(key).into(), value: OsStr::from_bytes(value.unwrap_or_default()).into() }
@@ -118,7 +124,7 @@ impl<'a> Git<'a> {
     }
 
     /// What git prints. Its exit status is of no use: what it cannot read now, it cannot act on later either.
-    fn output(&self, folder: &Path, args: &[&OsStr]) -> io::Result<Vec<u8>> {
+    fn output(&self, folder: &Path, args: &[&str], stdin: Stdio) -> io::Result<Vec<u8>> {
         let (mut stdout, writer) = io::pipe()?;
         let mut child = Command::new(&self.program)
             .args(args)
@@ -127,7 +133,7 @@ impl<'a> Git<'a> {
             .envs(self.env.iter())
             // A partial clone fetches what it lacks, through a program that it chooses.
             .env("GIT_ALLOW_PROTOCOL", "")
-            .stdin(Stdio::null())
+            .stdin(stdin)
             .stdout(writer)
             .stderr(Stdio::null())
             .spawn()?;

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     env::Environment,
     messages::{ErrorCode, Fault},
+    sys::fence,
 };
 
 /// The variable through which `git -c` reaches git's own children. It outranks every file.
@@ -170,7 +171,9 @@ impl Search<'_> {
         let words = Vec::from_iter(telling_words.chain(["include", "includeif"]));
         for Setting { key, value } in self.git.settings_in(file, &words)? {
             if let (b"include" | b"includeif", b"path") = section_and_name(&key) {
-                self.config(&self.included(file, value.as_ref()))?;
+                if let Some(included) = fence::admit(&self.included(file, value.as_ref())) {
+                    self.config(&included)?;
+                }
             } else if cure_for(&key).is_some() {
                 self.left_out.add(format!("{} in {}", key.display(), self.folder.name(file)));
                 self.keys.insert(key);

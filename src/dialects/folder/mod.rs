@@ -8,7 +8,6 @@ mod git;
 mod git_programs;
 
 use std::{
-    fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -19,6 +18,7 @@ pub(super) use self::git_programs::{GIT_OVERRIDES, disable_git_programs};
 use crate::{
     env::Environment,
     messages::{Notice, NoticeKind, Observation},
+    sys::fence,
 };
 
 /// Claude skips a larger instruction file, and no real settings file comes near it.
@@ -92,6 +92,14 @@ impl Folder {
     }
 }
 
+/// The root of the repository around a directory, and the main checkout if that root is a linked worktree.
+pub(crate) fn repository_folders(cwd: &Path, env: &Environment) -> Vec<PathBuf> {
+    let folder = Folder::locate(cwd, env);
+    let mut folders = Vec::from_iter(folder.main_checkout());
+    folders.push(folder.root);
+    folders
+}
+
 /// The text of a regular file, wherever it is. Reading a pipe or a device might never end.
 pub(super) fn read_text(file: &Path) -> Option<String> {
     let bytes = read_bytes(file, LARGEST_FILE)?;
@@ -101,7 +109,7 @@ pub(super) fn read_text(file: &Path) -> Option<String> {
 fn read_bytes(file: &Path, limit: u64) -> Option<Vec<u8>> {
     let size = file.metadata().ok().filter(|file| file.is_file() && file.len() <= limit)?.len();
     let mut bytes = Vec::with_capacity(size as usize);
-    File::open(file).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
+    fence::open(file).ok()?.take(limit).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 

@@ -6,7 +6,7 @@ use std::{
     fs::File,
     io,
     os::unix::{ffi::OsStrExt, fs::FileExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use sha2::{Digest, Sha256};
@@ -36,10 +36,11 @@ pub(in crate::store) async fn save(
     for row in &known {
         stored.insert(row.try_get::<&[u8], _>("name")?, (number(row, "size")?, row.try_get::<&[u8], _>("tail")?));
     }
+    let (base, rest) = split(files, "read")?;
     for path in block_in_place(|| beneath::files(&files.folder, &files.entries)) {
         let name = path.as_os_str().as_bytes();
         let unreadable = |error| failure("read", &path, error);
-        let file = match beneath::open_to_read(&files.folder, &path) {
+        let file = match beneath::open_to_read(&base, &rest.join(&path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             opened => opened.map_err(unreadable)?,
         };
@@ -74,14 +75,15 @@ pub(in crate::store) async fn save(
 /// Makes each file begin with what is stored. Only the chunks that this machine lacks are fetched.
 ///
 /// What a file has beyond that is kept: it is a turn that was lost here, whose tools may have run.
-pub(in crate::store) async fn restore(database: &Database, session: i64, folder: &Path) -> Result<()> {
+pub(in crate::store) async fn restore(database: &Database, session: i64, files: &ConversationFiles) -> Result<()> {
+    let (base, rest) = split(files, "restore")?;
     let names =
         database.fetch(database.query("SELECT name FROM turnwise_files WHERE session = $1").bind(session)).await?;
     for row in &names {
         let name: &[u8] = row.try_get("name")?;
         let path = Path::new(OsStr::from_bytes(name));
         let unwritable = |error| failure("restore", path, error);
-        let file = beneath::open_to_write(folder, path).map_err(unwritable)?;
+        let file = beneath::open_to_write(&base, &rest.join(path)).map_err(unwritable)?;
         let chunks = database.query(
             "SELECT start, digest, CAST(length(body) AS BIGINT) AS size FROM turnwise_chunks
             WHERE session = $1 AND name = $2 ORDER BY start",
@@ -102,6 +104,11 @@ pub(in crate::store) async fn restore(database: &Database, session: i64, folder:
         }
     }
     Ok(())
+}
+
+/// The files' folder, as one that the agent cannot replace and the way from there.
+fn split(files: &ConversationFiles, verb: &str) -> Result<(PathBuf, PathBuf)> {
+    Ok(files.fence.split(&files.folder).map_err(|escape| failure(verb, &files.folder, escape.into()))?)
 }
 
 async fn fetch_chunks(database: &Database, session: i64, path: &Path, file: &File, mut from: u64) -> Result<()> {

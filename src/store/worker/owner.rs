@@ -104,8 +104,8 @@ impl Owner {
         let parts = takeover::request(&self.worker, row).await?;
         block_in_place(|| takeover::adapt(succession, &parts, only.is_some()));
         if let Some(id) = &row.summary.session_id {
-            let folder = block_in_place(|| parts.conversation_files(id))?.folder;
-            let restored = persist(|| files::restore(&store.database, row.info.id, &folder)).await;
+            let conversation = block_in_place(|| parts.conversation_files(id))?;
+            let restored = persist(|| files::restore(&store.database, row.info.id, &conversation)).await;
             restored.map_err(|error| error.into_fault(store.database.name()))?;
         }
         let recording =

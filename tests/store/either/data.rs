@@ -121,6 +121,20 @@ fn a_stored_name_never_leads_outside() {
 }
 
 #[test]
+fn under_a_wrapper_nothing_is_restored_through_a_link_to_another_folder() {
+    let site = Site::new(Cli::Codex);
+    stored_conversation(&site);
+    let machine = site.machine();
+    let outside = tempfile::tempdir().unwrap();
+    symlink(outside.path(), machine.home().join(".codex/sessions")).unwrap();
+    let _worker = site.worker(&machine, &["--wrapper", "env"]);
+
+    let refusal = wait(site.open(KEY).submit(echo("two"))).unwrap_err();
+    assert!(refusal.to_string().contains("sessions leads out of the agent's folders"), "{refusal}");
+    assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
+}
+
+#[test]
 fn a_link_among_the_conversations_files_is_not_followed() {
     let site = Site::new(Cli::Claude);
     let worker = site.worker(&site.machine(), &[]);

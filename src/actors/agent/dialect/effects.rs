@@ -1,6 +1,6 @@
 //! Does what a dialect has asked for, since a dialect does no I/O of its own.
 
-use std::path::PathBuf;
+use std::{fs::File, io, path::PathBuf};
 
 use actix::prelude::*;
 
@@ -13,6 +13,7 @@ use crate::{
     },
     dialects::{Effect, Lookup},
     sys::{
+        fence::Escape,
         keeper::{Marker, Order},
         lines, stdio,
     },
@@ -28,8 +29,21 @@ pub(super) struct ExtraTailer {
 }
 
 impl DialectActor {
+    /// Gives the dialect a part of a file, which is empty if the file cannot be read.
+    fn read_part(&self, path: PathBuf, part_of: fn(File) -> io::Result<Vec<u8>>, ctx: &Context<Self>) {
+        let address = ctx.address();
+        let fence = self.wiring.fence.clone();
+        tokio::task::spawn_blocking(move || {
+            let part = fence.open(&path).and_then(part_of);
+            match Escape::behind(&part) {
+                Some(escape) => address.do_send(FromAgent::from(escape)),
+                None => address.do_send(FromAgent::Snapshot(part.unwrap_or_default())),
+            }
+        });
+    }
+
     pub(super) fn perform(&mut self, effect: Effect, ctx: &mut Context<Self>) {
-        let Wiring { group, credits, link, .. } = &self.wiring;
+        let Wiring { group, credits, link, fence, .. } = &self.wiring;
         match effect {
             Effect::Write(bytes) => link.write(Write::Bytes(bytes)),
             Effect::Conceal(secret) => self.redactor.conceal(secret),
@@ -42,13 +56,13 @@ impl DialectActor {
             }
             Effect::CloseInput => link.write(Write::Close),
             Effect::Follow(path, from) => {
-                let start = || group.start("tailer", Tailer::lines(credits.clone(), ctx.address()));
+                let start = || group.start("tailer", Tailer::lines(credits.clone(), fence.clone(), ctx.address()));
                 self.transcript.get_or_insert_with(start).do_send(Follow(path, from));
             }
             Effect::FollowAlso(path) => {
                 let tailer = match self.extra_tailers.iter().position(|extra| extra.file.is_none()) {
                     Some(idle) => self.extra_tailers.swap_remove(idle).tailer,
-                    None => group.start("tailer", Tailer::lines(credits.clone(), ctx.address())),
+                    None => group.start("tailer", Tailer::lines(credits.clone(), fence.clone(), ctx.address())),
                 };
                 tailer.do_send(Follow(path.clone(), 0));
                 self.extra_tailers.push(ExtraTailer { file: Some(path), tailer });
@@ -60,7 +74,7 @@ impl DialectActor {
                 }
             }
             Effect::Watch(path) => {
-                let start = || group.start("tailer", Tailer::snapshots(ctx.address()));
+                let start = || group.start("tailer", Tailer::snapshots(fence.clone(), ctx.address()));
                 self.status_file.get_or_insert_with(start).do_send(Follow(path, 0));
             }
             Effect::WatchHolding(text) => {
@@ -69,22 +83,17 @@ impl DialectActor {
                 }
             }
             Effect::ReadEnd(path) => {
-                let address = ctx.address();
-                tokio::task::spawn_blocking(move || {
-                    let end = stdio::end_of_file(&path, FILE_END_BYTES).unwrap_or_default();
-                    address.do_send(FromAgent::Snapshot(end.into_bytes()));
-                });
+                self.read_part(path, |file| stdio::end_of(file, FILE_END_BYTES).map(String::into_bytes), ctx);
             }
             Effect::ReadFirstLine(path) => {
-                let address = ctx.address();
-                tokio::task::spawn_blocking(move || {
-                    let line = stdio::first_line(&path, lines::MAX_AGENT_LINE as u64).unwrap_or_default();
-                    address.do_send(FromAgent::Snapshot(line));
-                });
+                self.read_part(path, |file| stdio::first_line(file, lines::MAX_AGENT_LINE as u64), ctx);
             }
             Effect::LookUp(Lookup(look)) => {
                 let address = ctx.address();
-                tokio::task::spawn_blocking(move || address.do_send(FromAgent::Found(look())));
+                let mut fence = fence.clone();
+                tokio::task::spawn_blocking(move || {
+                    address.do_send(fence.during(|| look()).map_or_else(FromAgent::from, FromAgent::Found));
+                });
             }
             Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
         }

@@ -29,6 +29,7 @@ use crate::{
     journal::credits::{Credit, Credits},
     messages::{Action, ErrorCode, Fault, Observation, TaskOutput},
     sys::{
+        fence::{Escape, Fence},
         keeper::Order,
         lines::{self, Frame},
         stdio,
@@ -69,6 +70,13 @@ pub(crate) enum FromAgent {
     Exited(Result<ExitStatus, Fault>),
 }
 
+/// A refused file ends the session, since the dialect would wait for it in vain.
+impl From<Escape> for FromAgent {
+    fn from(escape: Escape) -> Self {
+        Self::Fact(Observation::Failed(Fault::new(ErrorCode::Unsupported, escape.to_string())))
+    }
+}
+
 impl FromAgent {
     pub(crate) fn frame(frame: Frame, credits: &Credits) -> Self {
         match frame {
@@ -104,6 +112,8 @@ pub(crate) struct Wiring {
     pub(crate) credits: Credits,
     pub(crate) tracker: Addr<TrackerActor>,
     pub(crate) link: Box<dyn Link>,
+    /// Every file that the dialect asks for is opened through it.
+    pub(crate) fence: Fence,
 }
 
 /// Observations on their way to the tracker.

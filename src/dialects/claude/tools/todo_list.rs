@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Caller, read_report};
-use crate::messages::{PlanItem, PlanStatus, ToolUse, json};
+use crate::{
+    messages::{PlanItem, PlanStatus, ToolUse, json},
+    sys::fence,
+};
 
 #[derive(Debug, Default)]
 pub(in crate::dialects::claude) struct TodoList(Vec<Item>);
@@ -67,7 +70,8 @@ impl TodoList {
     pub(in crate::dialects::claude) fn saved_in(folder: &Path) -> Self {
         let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let item_files = files.filter(|file| file.extension().is_some_and(|it| it == "json") && file.is_file());
-        let mut items = Vec::from_iter(item_files.filter_map(|file| json::parse::<Item>(&fs::read(file).ok()?).ok()));
+        let mut items =
+            Vec::from_iter(item_files.filter_map(|file| json::parse::<Item>(&fence::read(&file).ok()?).ok()));
         items.sort_by_key(|item| item.id.parse::<u64>().ok());
         Self(items)
     }

@@ -1,7 +1,9 @@
 //! The bubblewrap example's launcher, around the real CLIs.
 
-#[path = "../../examples/confined/bubblewrap.rs"]
+#[path = "../../../examples/confined/bubblewrap.rs"]
 mod bubblewrap;
+mod links;
+mod private_folders;
 
 use std::{
     fs,
