@@ -5,6 +5,7 @@ mod hooks;
 mod policy;
 mod settings;
 mod steers;
+mod subfolders;
 mod tools;
 mod turn_schema;
 
