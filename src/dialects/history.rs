@@ -1,10 +1,10 @@
-//! The capability to read an agent's saved conversations, with no model call.
+//! The capability to read and delete an agent's saved conversations, with no model call.
 
 use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Launch, Site};
+use super::{ConversationLock, Launch, Site};
 use crate::messages::{ErrorCode, Event, Fault};
 
 /// How many characters of a title or a prompt a listing keeps.
@@ -12,7 +12,7 @@ const LONGEST_LABEL: usize = 200;
 
 /// The agent saves its conversations, and they can be read while another process writes to them.
 ///
-/// Both methods run on a thread of their own, and may block. Neither may run anything of the site's folder.
+/// The methods run on a thread of their own, and may block. None may run anything of the site's folder.
 pub trait HistoryReader {
     /// The conversations that were held in the site's folder, in any order.
     fn list(&self, site: &Site<'_>, program: &dyn AgentProgram) -> Result<Vec<Conversation>, Fault>;
@@ -27,6 +27,9 @@ pub trait HistoryReader {
         program: &dyn AgentProgram,
         emit: &mut dyn FnMut(Vec<Event>) -> io::Result<()>,
     ) -> Result<(), Fault>;
+
+    /// Removes a conversation from the agent's profile. An unknown id is an [`ErrorCode::UnknownConversation`].
+    fn delete(&self, id: &str, site: &Site<'_>, program: &dyn AgentProgram) -> Result<(), Fault>;
 }
 
 /// Starts the agent's program, for a [`HistoryReader`] that has to ask it.
@@ -35,6 +38,9 @@ pub trait AgentProgram {
     ///
     /// Dropping the result stops all its processes.
     fn start(&self, launch: Launch) -> Result<Box<dyn LineExchange>, Fault>;
+
+    /// Keeps every session from writing to this conversation until the reader returns. It waits a little for one that is ending.
+    fn lock(&self, conversation: ConversationLock) -> Result<(), Fault>;
 
     /// Whether a launcher confines the agent. Its files must then not be read from outside, where a link leads further.
     fn is_wrapped(&self) -> bool;
@@ -88,4 +94,8 @@ pub(super) fn unknown_conversation(agent: &str, id: &str) -> Fault {
 
 pub(super) fn unreadable(agent: &str, error: io::Error) -> Fault {
     Fault::new(ErrorCode::Internal, format!("cannot read the history of {agent}: {error}")).with_source(error)
+}
+
+pub(super) fn undeletable(agent: &str, error: io::Error) -> Fault {
+    Fault::new(ErrorCode::Internal, format!("cannot delete a conversation of {agent}: {error}")).with_source(error)
 }

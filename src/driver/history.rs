@@ -1,6 +1,7 @@
-//! Lists and reads an agent's saved conversations.
+//! Lists, reads and deletes an agent's saved conversations.
 
 use std::{
+    cell::Cell,
     cmp::Reverse,
     io,
     path::Path,
@@ -12,12 +13,16 @@ use std::{
 use futures::{Stream, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Driver, start::AgentPaths};
+use super::{Driver, fence::refused, start::AgentPaths};
 use crate::{
-    actors::agent::process::{ProcessSpec, WrapperSpec, cannot_start, variables},
-    dialects::{self, AgentProgram, Conversation, HistoryReader, Launch, LineExchange, Options},
+    actors::{
+        agent::process::{ProcessSpec, WrapperSpec, cannot_start, variables},
+        session::conversation::WriteGuard,
+    },
+    dialects::{self, AgentProgram, Conversation, ConversationLock, HistoryReader, Launch, LineExchange, Options},
     messages::{ErrorCode, Event, Fault, Feature},
     sys::{
+        fence,
         keeper::{AgentCommand, Exchange, Marker},
         scratch::Scratch,
     },
@@ -84,6 +89,23 @@ impl Driver {
         events.first = events.next().await.transpose()?;
         Ok(events)
     }
+
+    /// Removes a saved conversation from the agent's profile, for good.
+    ///
+    /// One that a session has open is an [`ErrorCode::Busy`], and an unknown id an [`ErrorCode::UnknownConversation`].
+    pub async fn delete_conversation(&self, id: impl Into<String>) -> Result<(), Fault> {
+        let driver = self.clone();
+        let id = id.into();
+        let delete = move || {
+            // A conversation is found by its id alone, and its own folder may be gone.
+            let mut folder = Scratch::new();
+            folder.make().map_err(cannot_start)?;
+            Query::new(&driver, folder.path()).delete(&id)
+        };
+        let (sender, deleted) = oneshot::channel();
+        on_own_thread(move || drop(sender.send(delete())))?;
+        deleted.await.map_err(|_| reader_panicked())?
+    }
 }
 
 impl PastEvents {
@@ -138,6 +160,13 @@ impl Query {
         self.reader()?.read(id, &self.driver.site(&program.paths), &program, emit)
     }
 
+    fn delete(self, id: &str) -> Result<(), Fault> {
+        let program = self.program()?;
+        let site = self.driver.site(&program.paths);
+        let mut fence = self.driver.fence(&self.options, site.cwd)?;
+        fence.during(|| self.reader()?.delete(id, &site, &program)).map_err(refused)?
+    }
+
     fn reader(&self) -> Result<&dyn HistoryReader, Fault> {
         let provider = self.driver.provider();
         dialects::require(provider, Feature::History)?;
@@ -145,7 +174,7 @@ impl Query {
     }
 
     fn program(&self) -> Result<KeptProgram<'_>, Fault> {
-        Ok(KeptProgram { driver: &self.driver, paths: self.driver.agent_paths(&self.options)? })
+        Ok(KeptProgram { driver: &self.driver, paths: self.driver.agent_paths(&self.options)?, guard: Cell::default() })
     }
 }
 
@@ -153,6 +182,7 @@ impl Query {
 struct KeptProgram<'a> {
     driver: &'a Driver,
     paths: AgentPaths,
+    guard: Cell<Option<WriteGuard>>,
 }
 
 impl AgentProgram for KeptProgram<'_> {
@@ -185,6 +215,12 @@ impl AgentProgram for KeptProgram<'_> {
                 Err(Fault::new(ErrorCode::Startup, message).with_source(error))
             }
         }
+    }
+
+    fn lock(&self, conversation: ConversationLock) -> Result<(), Fault> {
+        let timers = tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(cannot_start)?;
+        self.guard.set(timers.block_on(WriteGuard::acquire_patiently(conversation, fence::current()))?);
+        Ok(())
     }
 
     fn is_wrapped(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What the store tells of a session.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::messages::Usage;
@@ -8,7 +8,7 @@ use crate::messages::Usage;
 const LONGEST_FOLDER_PREFIX: usize = 40;
 
 /// A stored session, as a list shows it and as a worker's profile is given it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SessionInfo {
     #[serde(skip)]
@@ -23,6 +23,9 @@ pub struct SessionInfo {
     pub is_run: bool,
     /// Whether a worker has it now.
     pub is_served: bool,
+    /// Set when a profile is called for the last time, to find a deleted session's files. It should then prepare nothing.
+    #[serde(skip)]
+    pub is_deleted: bool,
     /// When it was made, in milliseconds since the Unix epoch.
     pub created_at: u64,
     /// When it last had a command or an event, likewise.

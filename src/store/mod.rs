@@ -109,6 +109,8 @@ impl Store {
     }
 
     /// Deletes a session with its events, commands and conversation, and stops its agent. Says whether there was one.
+    ///
+    /// Each worker that had it then removes its own copy of the conversation, and the folder that it made.
     pub async fn delete(&self, key: &str) -> Result<bool, Fault> {
         let Some(row) = self.find(key).await? else {
             return Ok(false);

@@ -157,6 +157,11 @@ pub(crate) fn is_up() -> bool {
     PLANNING.with_borrow(|planning| planning.fence.is_up())
 }
 
+/// The fence that this thread plans within.
+pub(crate) fn current() -> Fence {
+    PLANNING.with_borrow(|planning| planning.fence.clone())
+}
+
 /// Tells the fence of one more folder of the agent's, such as its profile, whose place only its provider knows.
 pub(crate) fn add_folder(folder: &Path) {
     PLANNING.with_borrow_mut(|planning| {

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub(crate) mod abandon;
-mod conversation;
+pub(crate) mod conversation;
 pub(crate) mod host;
 pub(crate) mod inbox;
 mod launch;

@@ -39,11 +39,14 @@ pub(in crate::store) enum Topic {
     Commands(i64),
     /// The session with this id has new events, or is gone.
     Events(i64),
+    /// A session has been deleted, and a disk may have files of it.
+    Deletions,
 }
 
 impl fmt::Display for Topic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Deletions => f.write_str("d"),
             Self::Work => f.write_str("w"),
             Self::Commands(session) => write!(f, "c{session}"),
             Self::Events(session) => write!(f, "e{session}"),

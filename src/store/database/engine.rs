@@ -128,12 +128,14 @@ impl Engine {
                 ("{now}", "CAST(unixepoch('subsec') * 1000 AS BIGINT)"),
                 ("{bytes}", "BLOB"),
                 ("{skip_locked}", ""),
+                ("{keep_row}", ""),
                 ("{lock_schema}", ""),
             ],
             Kind::Postgres(_) => [
                 ("{now}", "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"),
                 ("{bytes}", "BYTEA"),
                 ("{skip_locked}", "FOR NO KEY UPDATE SKIP LOCKED"),
+                ("{keep_row}", "FOR KEY SHARE"),
                 // The number only has to differ from those of other programs.
                 ("{lock_schema}", "DO 'BEGIN PERFORM pg_advisory_xact_lock(8391739299633853285); END';"),
             ],

@@ -68,7 +68,7 @@ impl Database {
         Self { idle: Arc::default(), room: Arc::new(Semaphore::new(1)), statement_patience, ..self.clone() }
     }
 
-    /// A statement. `{now}` stands for the database's clock, and `{skip_locked}` for the locking of the rows selected.
+    /// A statement. `{now}` stands for the database's clock. `{skip_locked}` and `{keep_row}` lock the rows selected.
     pub(super) fn query(&self, sql: &str) -> Query {
         sqlx::query(AssertSqlSafe(self.engine.spell(sql)))
     }

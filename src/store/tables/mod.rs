@@ -3,6 +3,7 @@
 //! Each function is one attempt. Whoever repeats one after an error gets the result of a single success.
 
 pub(super) mod commands;
+pub(super) mod copies;
 pub(super) mod events;
 pub(super) mod files;
 pub(super) mod ownership;

@@ -52,6 +52,7 @@ impl SessionRow {
             parameters: json(row, "parameters")?.unwrap_or_default(),
             is_run: number(row, "is_run")? != 0,
             is_served,
+            is_deleted: false,
             created_at: number(row, "created_at")?,
             active_at: number(row, "active_at")?,
             session_id: summary.session_id.clone(),
@@ -143,6 +144,7 @@ pub(in crate::store) async fn delete(database: &Database, id: i64) -> Result<()>
     transaction.fetch(database.query("DELETE FROM turnwise_sessions WHERE id = $1").bind(id)).await?;
     transaction.announce(Topic::Commands(id));
     transaction.announce(Topic::Events(id));
+    transaction.announce(Topic::Deletions);
     transaction.commit().await?;
     database.scrub().await
 }

@@ -8,7 +8,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::{Worker, lease::Lease, owner::Owner};
+use super::{Worker, lease::Lease, owner::Owner, removal::remove_deleted_sessions};
 use crate::store::{
     database::{Result, Topic},
     tables::{
@@ -51,6 +51,7 @@ pub(super) async fn serve(worker: Arc<Worker>, mut lease: Lease, mut stopping: S
             () = lease.keep() => tracing::warn!("the lease has run out, so this worker's agents have been stopped"),
             () = claimer.claim_until_stopped() => return lease.give_up().await,
             () = delete_old_sessions(&worker) => {}
+            () = remove_deleted_sessions(&worker) => {}
         }
         drop(claimer);
         lease = tokio::select! {

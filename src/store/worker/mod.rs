@@ -1,16 +1,18 @@
 //! Workers: they claim the stored sessions that have work, and run their agents in a pool.
 
 mod claiming;
+mod disk;
 mod lease;
 mod owner;
+mod removal;
 mod takeover;
 mod writer;
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::{sync::watch, task::JoinHandle};
 
-use self::lease::Lease;
+use self::{disk::Disk, lease::Lease};
 use super::{SessionInfo, Store, StoredSession, request::check_name, threads};
 use crate::{
     driver::{ForSession, Request},
@@ -36,6 +38,10 @@ pub struct Worker {
     name: String,
     lease: Duration,
     retention: Option<Duration>,
+    session_dirs: Option<PathBuf>,
+    state_dir: Option<PathBuf>,
+    /// Present once a worker with profiles has started.
+    disk: Option<Disk>,
     /// Whether the client of its one session will send nothing more.
     is_client_gone: watch::Sender<bool>,
 }
@@ -52,6 +58,9 @@ impl Worker {
             name,
             lease: DEFAULT_LEASE,
             retention: None,
+            session_dirs: None,
+            state_dir: None,
+            disk: None,
             is_client_gone: watch::Sender::new(false),
         }
     }
@@ -59,6 +68,7 @@ impl Worker {
     /// Serves the sessions of this profile. The closure makes a session's request, each time that this worker claims it.
     ///
     /// So the tools, the policy and the credentials stay here, and the closure also prepares the working folder.
+    /// It is called once more for a session that has been [deleted](SessionInfo::is_deleted).
     /// A client can narrow the request's permissions, and never widen them. An error refuses the session's commands.
     pub fn profile<Answer>(
         mut self,
@@ -94,9 +104,26 @@ impl Worker {
         Self { retention: Some(retention), ..self }
     }
 
+    /// Gives each session a working folder of its own in this one, named by [`SessionInfo::folder_name`].
+    ///
+    /// The folder is made before the profile is called, and is removed when the session is deleted.
+    pub fn session_dirs(self, parent: impl Into<PathBuf>) -> Self {
+        Self { session_dirs: Some(parent.into()), ..self }
+    }
+
+    /// Where it notes which sessions have files on this disk, so that it can remove those of a deleted one.
+    ///
+    /// The default is `turnwise/sessions` in `$XDG_STATE_HOME` or `~/.local/state`. It should last as long as the agents' homes.
+    pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { state_dir: Some(folder.into()), ..self }
+    }
+
     /// Takes a lease, and begins to claim sessions.
-    pub async fn start(self) -> Result<RunningWorker, Fault> {
+    pub async fn start(mut self) -> Result<RunningWorker, Fault> {
         self.check()?;
+        if self.only.is_none() {
+            self.disk = Some(Disk::open(self.state_dir.as_deref())?);
+        }
         let worker = Arc::new(self);
         let first = worker.clone();
         let lease =
@@ -105,6 +132,10 @@ impl Worker {
         let (stop, stopping) = watch::channel(None);
         let is_client_gone = worker.is_client_gone.clone();
         Ok(RunningWorker { stop, is_client_gone, ended: threads::spawn(claiming::serve(worker, lease, stopping))? })
+    }
+
+    fn working_folder(&self, session: &SessionInfo) -> Option<PathBuf> {
+        Some(self.session_dirs.as_ref()?.join(session.folder_name()))
     }
 
     fn check(&self) -> Result<(), Fault> {

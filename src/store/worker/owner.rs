@@ -14,6 +14,7 @@ use tokio::{
 use super::{
     Worker,
     claiming::{Occupied, Stopping},
+    disk::{Note, cannot_keep_notes},
     takeover,
     writer::{Batch, Lost, Writer, numbered_reference},
 };
@@ -22,8 +23,9 @@ use crate::{
     driver::{Parts, Session},
     messages::{Command, Envelope, ErrorCode, EventKind, Fault},
     store::{
+        SessionInfo,
         database::{self, Listener, Topic},
-        tables::{commands, files, sessions::SessionRow},
+        tables::{commands, copies, files, sessions::SessionRow},
     },
     sys::keeper::Deadline,
     tracker::{PoolOrder, SessionStatus, Shutdown, Succession},
@@ -40,6 +42,8 @@ pub(super) struct Owner {
     busy: watch::Sender<usize>,
     occupied: Option<Occupied>,
     stopping: Stopping,
+    /// While it is held, the session's files are not removed.
+    note: Option<Note>,
 }
 
 /// A session that has been taken over.
@@ -61,7 +65,7 @@ impl Owner {
         stopping: Stopping,
     ) -> Self {
         let writer = Writer::new(worker.store.database.clone(), row);
-        Self { worker, writer, deadline, occupied: Some(Occupied::one_of(&busy)), busy, stopping }
+        Self { worker, writer, deadline, occupied: Some(Occupied::one_of(&busy)), busy, stopping, note: None }
     }
 
     /// Returns when the session has been released or lost, and says whether it was released. Its agent is gone by then.
@@ -95,13 +99,14 @@ impl Owner {
     }
 
     async fn take_over(
-        &self,
+        &mut self,
         succession: &mut Succession,
         recorder: mpsc::UnboundedSender<Record>,
     ) -> Result<Live, Fault> {
+        self.note_on_disk().await?;
         let Worker { store, pool, only, .. } = &*self.worker;
         let row = &self.writer.row;
-        let parts = takeover::request(&self.worker, row).await?;
+        let parts = takeover::request(&self.worker, &row.info).await?;
         block_in_place(|| takeover::adapt(succession, &parts, only.is_some()));
         if let Some(id) = &row.summary.session_id {
             let conversation = block_in_place(|| parts.conversation_files(id))?;
@@ -112,6 +117,31 @@ impl Owner {
             Recording { succession: Arc::new(succession.clone()), recorder, deadline: self.deadline.clone() };
         let session = pool.start_recorded(parts.clone(), row.info.key.clone(), recording).await?;
         Ok(Live { session, parts, last_given: row.applied_command, status: None, has_ended: false })
+    }
+
+    /// Says that this disk has files of the session, before it has any.
+    async fn note_on_disk(&mut self) -> Result<(), Fault> {
+        let Worker { store, disk: Some(disk), .. } = &*self.worker else {
+            return Ok(());
+        };
+        let session = self.writer.row.info.id;
+        let note = block_in_place(|| disk.note_to_serve(session)).map_err(cannot_keep_notes)?;
+        if note.lines.is_empty() {
+            let added = persist(|| copies::add(&store.database, disk.id, session)).await;
+            added.map_err(|error| error.into_fault(store.database.name()))?;
+        }
+        self.note = Some(note);
+        self.note_conversation()
+    }
+
+    fn note_conversation(&mut self) -> Result<(), Fault> {
+        let SessionRow { info, summary, .. } = &self.writer.row;
+        match &mut self.note {
+            Some(note) => note
+                .add(SessionInfo { session_id: summary.session_id.clone(), ..info.clone() })
+                .map_err(cannot_keep_notes),
+            None => Ok(()),
+        }
     }
 
     /// No agent can be had. The open turns end with the reason, and the waiting commands are refused with it.
@@ -218,7 +248,11 @@ impl Owner {
         let has_delivered = records.iter().any(|record| record.delivered.is_some());
         for record in &mut records {
             for event in std::mem::take(&mut record.events) {
+                let names_conversation = matches!(event.kind, EventKind::Ready(_) | EventKind::Session { .. });
                 self.writer.add(&mut batch, event);
+                if names_conversation && let Err(fault) = self.note_conversation() {
+                    tracing::error!(%fault);
+                }
             }
             let row = &mut self.writer.row;
             if let Some(memo) = record.memo.take() {
@@ -235,7 +269,8 @@ impl Owner {
         }
         batch.releases = live.has_ended;
         if let Some(id) = self.writer.row.summary.session_id.as_ref().filter(|_| batch.has_turn_end || live.has_ended) {
-            batch.files = block_in_place(|| live.parts.conversation_files(id)).ok();
+            let located = block_in_place(|| live.parts.conversation_files(id));
+            batch.files = located.inspect_err(|fault| tracing::error!(%fault, "a conversation cannot be stored")).ok();
         }
         // A successor can resume the conversation only once its files are stored.
         self.writer.row.summary.memo.is_saved &= before.is_saved || batch.files.is_some();

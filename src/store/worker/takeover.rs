@@ -2,6 +2,8 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    fs::DirBuilder,
+    os::unix::fs::DirBuilderExt,
     time::{Instant, SystemTime},
 };
 
@@ -17,6 +19,7 @@ use crate::{
         TurnState,
     },
     store::{
+        SessionInfo,
         database::{Database, Result},
         tables::{
             commands,
@@ -78,14 +81,21 @@ impl Origins {
 }
 
 /// Asks the session's profile for its request.
-pub(super) async fn request(worker: &Worker, row: &SessionRow) -> std::result::Result<Parts, Fault> {
-    let named = row.info.profile.as_ref().and_then(|name| worker.profiles.get(name));
+pub(super) async fn request(worker: &Worker, info: &SessionInfo) -> std::result::Result<Parts, Fault> {
+    let named = info.profile.as_ref().and_then(|name| worker.profiles.get(name));
     let profile = worker.only.as_ref().map(|(_, profile)| profile).or(named).cloned();
     let profile = profile.ok_or_else(|| Fault::new(ErrorCode::Internal, "the worker has no such profile"))?;
-    let info = row.info.clone();
+    let folder = worker.working_folder(info).filter(|_| !info.is_deleted);
+    if let Some(folder) = &folder {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(|error| {
+            Fault::new(ErrorCode::BadOptions, format!("cannot make {}: {error}", folder.display())).with_source(error)
+        })?;
+    }
+    let info = info.clone();
     let request = host::run(async move { profile(info).await }).await;
     let (mut parts, ForSession) =
         request.ok_or_else(|| Fault::new(ErrorCode::Internal, "the profile panicked"))??.into_parts()?;
+    parts.options.cwd = folder.or(parts.options.cwd);
     dialects::require(parts.driver.provider(), Feature::Store)?;
     if let Some(name) = worker.store.database.password_variable() {
         parts.driver.withhold_own_variable(name);

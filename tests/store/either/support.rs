@@ -92,6 +92,7 @@ impl Site {
     ) -> LibraryWorker {
         let driver = self.driver();
         let worker = Worker::new(self.store(), Pool::new(PoolOptions::default()).unwrap())
+            .state_dir(self.bed.home().join("state"))
             .profile(PROFILE, move |session| std::future::ready(profile(session, driver.session())));
         LibraryWorker(Some(wait(worker.start()).unwrap()))
     }

@@ -1,6 +1,6 @@
 //! Listing, showing and deleting sessions.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use super::support::*;
 
@@ -73,6 +73,57 @@ fn deleting_stops_the_agent_and_leaves_nothing() {
     site.client(PRIVATE).run(&echo("anew")).assert_answered("anew");
     assert!(!site.conversation_at(&echo("anew")).contains(&echo(PRIVATE)));
     assert_ne!(site.info(PRIVATE).folder_name(), folder);
+}
+
+/// The files below a folder whose name or text has this word. Codex's databases keep deleted rows in their free pages.
+fn files_with(machine: &Machine, folder: &Path, word: &str) -> String {
+    let by_text = printed(machine.command("grep").args(["-rl", "--exclude=*.sqlite*", word]).arg(folder));
+    by_text.stdout + &printed(machine.command("find").arg(folder).args(["-name", &format!("*{word}*")])).stdout
+}
+
+#[test]
+fn deleting_reaches_the_disk_of_every_worker_that_had_the_session() {
+    for cli in [Cli::Claude, Cli::Codex] {
+        let site = Site::new(cli);
+        let [earlier, later] = [site.machine(), site.machine()];
+        let worker_on = |machine: &Machine| {
+            site.worker(machine, &["--session-dirs", machine.home().join("folders").to_str().unwrap()])
+        };
+        let talk = || {
+            for key in ["doomed", "spared"] {
+                site.client(key).run(&echo(&format!("{key}-words")));
+            }
+        };
+        let worker = worker_on(&earlier);
+        talk();
+        worker.stop();
+        let _worker = worker_on(&later);
+        talk();
+        let spared = || [&earlier, &later].map(|machine| files_with(machine, &machine.home(), "spared"));
+        let spared_before = spared();
+        assert!(files_with(&earlier, &earlier.home(), "doomed-words").contains(".jsonl"));
+
+        assert!(wait(site.store().delete("doomed")).unwrap());
+        eventually("the running worker has tidied", || site.rows("turnwise_copies") == 3);
+        assert_eq!(files_with(&later, &later.home(), "doomed"), "");
+        let _returned = worker_on(&earlier);
+        eventually("the worker that was away has tidied", || site.rows("turnwise_copies") == 2);
+        assert_eq!(files_with(&earlier, &earlier.home(), "doomed"), "");
+        assert_eq!(spared(), spared_before);
+    }
+}
+
+#[test]
+fn deleting_a_session_that_served_itself_removes_its_conversation() {
+    for cli in [Cli::Claude, Cli::Codex] {
+        let site = Site::new(cli);
+        let mut client = site.self_serving(&site.bed, &[]);
+        client.run(&echo("private-matter"));
+        assert_ne!(files_with(&site.bed, &site.bed.home(), "private-matter"), "");
+        assert_eq!(sessions(&site, &["delete", KEY]).code, Some(0));
+        assert_eq!(files_with(&site.bed, &site.bed.home(), "private-matter"), "");
+        assert_eq!(client.wait_for_exit().code, Some(4));
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io;
 
 use futures::executor::block_on;
 use turnwise::{
-    ErrorCode, Fault,
+    Claude, Codex, Driver, ErrorCode, EventKind, Fault,
     store::{SessionInfo, Store},
 };
 
@@ -115,8 +115,12 @@ fn show(store: &Store, key: &str, printer: &mut Printer) -> Result<(), Error> {
 fn delete(store: &Store, keys: &[String]) -> Result<(), Fault> {
     let mut unknown = Vec::new();
     for key in keys {
+        let own_conversations = own_conversations(store, key)?;
         if !block_on(store.delete(key))? {
             unknown.push(format!("{key:?}"));
+        }
+        for conversation in own_conversations {
+            conversation.delete()?;
         }
     }
     match unknown.is_empty() {
@@ -125,5 +129,50 @@ fn delete(store: &Store, keys: &[String]) -> Result<(), Fault> {
             ErrorCode::NotOpen,
             format!("the store has no session with the key {}", unknown.join(" or ")),
         )),
+    }
+}
+
+/// A conversation of a session that has served itself. No worker will remove it from the user's profile.
+struct OwnConversation {
+    agent: String,
+    id: String,
+}
+
+fn own_conversations(store: &Store, key: &str) -> Result<Vec<OwnConversation>, Fault> {
+    let mut conversations = Vec::new();
+    if block_on(store.info(key))?.is_none_or(|session| session.profile.is_some()) {
+        return Ok(conversations);
+    }
+    let mut agent = String::new();
+    let mut events = block_on(store.read(key, 1))?;
+    while let Some(event) = block_on(events.next()).transpose()? {
+        let id = match event.kind {
+            EventKind::Ready(ready) => {
+                agent = ready.agent;
+                ready.session_id
+            }
+            EventKind::Session { session_id } => session_id,
+            _ => continue,
+        };
+        conversations.push(OwnConversation { agent: agent.clone(), id });
+    }
+    Ok(conversations)
+}
+
+impl OwnConversation {
+    fn delete(self) -> Result<(), Fault> {
+        let driver = match self.agent.as_str() {
+            "codex" => Driver::new(Codex::on_path()),
+            "claude" => Driver::new(Claude::on_path()),
+            _ => return Ok(()),
+        };
+        // A machine without the agent has none of its conversations.
+        let Ok(driver) = driver else {
+            return Ok(());
+        };
+        match block_on(driver.delete_conversation(self.id)) {
+            Err(fault) if fault.code != ErrorCode::UnknownConversation => Err(fault),
+            _ => Ok(()),
+        }
     }
 }

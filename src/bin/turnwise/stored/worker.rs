@@ -40,7 +40,7 @@ pub struct Args {
     /// Run at most this many agents
     #[arg(long, value_name = "N", default_value = "16")]
     max_agents: NonZeroUsize,
-    /// Give each session a working directory of its own, in this one
+    /// Give each session a working directory of its own in this one, which is removed when the session is deleted
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with = "cwd")]
     session_dirs: Option<PathBuf>,
     /// Stop an idle session's agent after this long
@@ -78,16 +78,16 @@ fn serve(args: &Args) -> Result<(), Fault> {
     let mut signals = Signals::listen()?;
     let request = args.session.request()?;
     block_on(request.check())?;
-    let session_dirs = args.session_dirs.clone();
-    if let Some(parent) = &session_dirs {
-        make_directory(parent)?;
-    }
     let options =
         PoolOptions { max_agents: args.max_agents.get(), park_after: args.park_after, ..PoolOptions::default() };
     let mut worker = Worker::new(args.store.connect()?, Pool::new(options)?)
-        .profile(&args.profile, move |session| ready(request_for(&session, &request, session_dirs.as_deref())))
+        .profile(&args.profile, move |session| ready(request_for(&session, &request)))
         .name(args.name.clone().unwrap_or_else(default_name))
         .lease(args.lease);
+    if let Some(parent) = &args.session_dirs {
+        make_directory(parent)?;
+        worker = worker.session_dirs(parent);
+    }
     if let Some(retention) = args.retention {
         worker = worker.retention(retention);
     }
@@ -105,18 +105,11 @@ fn serve(args: &Args) -> Result<(), Fault> {
     Ok(())
 }
 
-fn request_for(
-    session: &SessionInfo,
-    request: &Request<ForSession>,
-    parent: Option<&Path>,
-) -> Result<Request<ForSession>, Fault> {
+fn request_for(session: &SessionInfo, request: &Request<ForSession>) -> Result<Request<ForSession>, Fault> {
     if !session.parameters.is_null() {
         return Err(Fault::new(ErrorCode::Unsupported, "`turnwise worker` takes no parameters from a session"));
     }
-    match parent.map(|parent| parent.join(session.folder_name())) {
-        Some(directory) => make_directory(&directory).map(|()| request.clone().cwd(directory)),
-        None => Ok(request.clone()),
-    }
+    Ok(request.clone())
 }
 
 fn make_directory(directory: &Path) -> Result<(), Fault> {

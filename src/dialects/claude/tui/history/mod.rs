@@ -1,5 +1,6 @@
 //! Claude's saved conversations. It has no request for them, so its transcripts are read. Both interfaces write those.
 
+mod deletion;
 mod listing;
 mod tree;
 
@@ -13,15 +14,15 @@ use self::tree::Tree;
 use super::{recorded::Player, transcript::Transcript};
 use crate::{
     dialects::{
-        AgentProgram, Conversation, HistoryReader, Site,
+        AgentProgram, Conversation, ConversationLock, HistoryReader, Site,
         claude::{
             Claude,
             profile::{Profile, is_session_id},
         },
-        history::{unknown_conversation, unreadable},
+        history::{undeletable, unknown_conversation, unreadable},
     },
     messages::{Event, Fault},
-    sys::lines,
+    sys::{fence, lines},
 };
 
 const AGENT: &str = "claude";
@@ -44,6 +45,17 @@ impl HistoryReader for Claude {
         let path = path.ok_or_else(|| unknown_conversation(AGENT, id))?;
         play(id, &path, &profile, emit).map_err(|error| unreadable(AGENT, error))
     }
+
+    fn delete(&self, id: &str, site: &Site<'_>, program: &dyn AgentProgram) -> Result<(), Fault> {
+        let profile = self.locate_profile(site)?;
+        if !is_session_id(id) || !profile.directory.exists() {
+            return Err(unknown_conversation(AGENT, id));
+        }
+        fence::add_folder(&profile.directory);
+        program.lock(ConversationLock::new(profile.directory.clone(), Some(id.to_owned())))?;
+        let has_removed = deletion::delete(id, &profile).map_err(|error| undeletable(AGENT, error))?;
+        has_removed.then_some(()).ok_or_else(|| unknown_conversation(AGENT, id))
+    }
 }
 
 impl Claude {
@@ -52,6 +64,10 @@ impl Claude {
             let what = "reading its history under a launcher, since its files would be read outside the wrapper";
             return Err(Fault::unsupported(AGENT, what));
         }
+        self.locate_profile(site)
+    }
+
+    fn locate_profile(&self, site: &Site<'_>) -> Result<Profile, Fault> {
         let mut env = site.env.clone();
         if let Some(directory) = &self.config_dir {
             env.set("CLAUDE_CONFIG_DIR", std::path::absolute(directory).map_err(|error| unreadable(AGENT, error))?);

@@ -5,17 +5,18 @@ mod player;
 
 use std::io;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use self::{client::Client, player::Player};
 use crate::{
     dialects::{
-        AgentProgram, Conversation, HistoryReader, Site,
-        codex::{Codex, project::unnameable},
-        history::{unknown_conversation, unreadable},
+        AgentProgram, Conversation, ConversationLock, HistoryReader, Site,
+        codex::{Codex, profile::Profile, project::unnameable},
+        history::{undeletable, unknown_conversation, unreadable},
     },
     messages::{Event, Fault},
+    sys::fence,
 };
 
 const AGENT: &str = "codex";
@@ -61,13 +62,29 @@ impl HistoryReader for Codex {
         let mut client = Client::start(self, site, program)?.ok_or_else(unknown)?;
         let thread = match client.ask::<ThreadRead>("thread/read", &json!({ "threadId": id })) {
             Ok(read) => read.thread,
-            Err(error) if NO_SUCH_THREAD.iter().any(|words| error.to_string().starts_with(words)) => {
-                return Err(unknown());
-            }
+            Err(error) if is_about_no_thread(&error) => return Err(unknown()),
             Err(error) => return Err(unreadable(AGENT, error)),
         };
         Player::new(client, &thread.id, emit).play(&thread).map_err(|error| unreadable(AGENT, error))
     }
+
+    fn delete(&self, id: &str, site: &Site<'_>, program: &dyn AgentProgram) -> Result<(), Fault> {
+        let unknown = || unknown_conversation(AGENT, id);
+        uuid::Uuid::try_parse(id).map_err(|_| unknown())?;
+        let profile = Profile::locate(self, site)?.directory;
+        fence::add_folder(&profile);
+        let mut client = Client::start(self, site, program)?.ok_or_else(unknown)?;
+        program.lock(ConversationLock::new(profile, Some(id.to_owned())))?;
+        match client.ask::<IgnoredAny>("thread/delete", &json!({ "threadId": id })) {
+            Ok(_) => Ok(()),
+            Err(error) if is_about_no_thread(&error) => Err(unknown()),
+            Err(error) => Err(undeletable(AGENT, error)),
+        }
+    }
+}
+
+fn is_about_no_thread(error: &io::Error) -> bool {
+    NO_SUCH_THREAD.iter().any(|words| error.to_string().starts_with(words))
 }
 
 fn list(client: &mut Client, cwd: &str) -> io::Result<Vec<Conversation>> {
