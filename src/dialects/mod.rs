@@ -4,6 +4,8 @@
 //! files to do so, and writes none. The dialect is a pure state machine that the generic dialect actor hosts.
 //! A third party adds an agent through these two traits alone; `docs/dialects.md` has a whole example.
 
+#[cfg(feature = "acp")]
+pub mod acp;
 mod binary;
 mod capabilities;
 mod checks;

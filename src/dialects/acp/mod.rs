@@ -1,0 +1,3 @@
+//! Any agent that speaks the Agent Client Protocol.
+
+pub(crate) mod protocol;
