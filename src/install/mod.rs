@@ -35,6 +35,8 @@ pub use error::InstallError;
 pub use provenance::{Installed, Provenance};
 pub use release::{Digest, Package, Platform, Publisher, Release, Signer};
 pub use semver::Version;
+#[cfg(feature = "testkit")]
+pub(crate) use store::fill_once;
 pub use vendored::Vendored;
 
 /// The provider runs its own copy of the agent, and can install one whose bytes match a committed digest.

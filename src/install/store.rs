@@ -121,6 +121,30 @@ impl Drop for Locked<'_> {
     }
 }
 
+/// A version's folder, which `fill` makes unless an earlier call has. It has no record, so nothing can verify it.
+#[cfg(feature = "testkit")]
+pub(crate) fn fill_once(
+    root: &Path,
+    name: &str,
+    version: &Version,
+    progress: &mut dyn FnMut(Progress),
+    fill: impl FnOnce(&Path) -> Result<(), InstallError>,
+) -> Result<PathBuf, InstallError> {
+    let store = Store::new(root, name);
+    let folder = store.folder(version);
+    if store.exists()? && is_safe_folder(&folder)? {
+        return Ok(folder);
+    }
+    let locked = store.lock(progress)?;
+    // The last holder of the lock may have filled the folder.
+    if !is_safe_folder(&folder)? {
+        let staged = locked.scratch()?;
+        fill(&staged)?;
+        fs::rename(&staged, &folder).at(&folder)?;
+    }
+    Ok(folder)
+}
+
 pub(super) fn create_private(folder: &Path) -> Result<(), InstallError> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).at(folder)
 }

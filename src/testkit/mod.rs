@@ -14,14 +14,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "schema")]
+mod acp_schema;
 mod executable;
 mod fake;
 mod invariants;
 mod model;
+mod packages;
 mod pinned;
+mod sign_in;
 pub mod strategies;
 mod testbed;
 
+#[cfg(feature = "schema")]
+pub use acp_schema::{AcpMismatch, AcpSchema};
 pub use fake::{Act, FakeAgent, Invocation, Tui};
 pub use invariants::{Breach, Checker, Violation, check};
 pub use model::{NoSuchRequest, Request, ScriptedModel, Step, script};

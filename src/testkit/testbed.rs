@@ -1,5 +1,6 @@
 //! A throwaway place to run an agent.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder};
 use std::io;
@@ -10,10 +11,10 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{Cli, ScriptedModel, executable};
+use super::{Cli, ScriptedModel, executable, packages, sign_in::SignIn};
 use crate::{dialects::Provider, driver::Driver, env::Environment, install::InstallError, messages::Fault};
 
-/// A user who has signed in to both CLIs and has never opened the (empty) project folder.
+/// A user who has signed in to Claude Code and Codex and has never opened the (empty) project folder.
 ///
 /// The only model that the environment names is this testbed's [`ScriptedModel`], and nothing is inherited from the
 /// test's own environment. It confines nothing: a scripted tool call really runs. Dropping it removes its folders.
@@ -21,6 +22,8 @@ use crate::{dialects::Provider, driver::Driver, env::Environment, install::Insta
 pub struct Testbed {
     model: Arc<ScriptedModel>,
     root: PathBuf,
+    /// The variables of the CLIs that were added.
+    cli_variables: BTreeMap<&'static str, String>,
     _folders: TempDir,
 }
 
@@ -37,7 +40,8 @@ impl Testbed {
 
     fn around(model: Arc<ScriptedModel>) -> io::Result<Self> {
         let folders = tempfile::Builder::new().prefix("testbed-").tempdir()?;
-        let testbed = Self { model, root: folders.path().canonicalize()?, _folders: folders };
+        let testbed =
+            Self { model, root: folders.path().canonicalize()?, cli_variables: BTreeMap::new(), _folders: folders };
         let codex_home = testbed.home().join(".codex");
         for folder in [&codex_home, &testbed.tmp(), &testbed.project(), &testbed.bin()] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
@@ -47,14 +51,25 @@ impl Testbed {
         Ok(testbed)
     }
 
-    /// Puts the pinned build of a CLI on the `PATH`, [installing](Cli::install) it if need be.
+    /// Puts the pinned build of a CLI on the `PATH`, [installing](Cli::install) it if need be, and signs in to it.
     ///
-    /// To test another release, give its binary's absolute path in `TURNWISE_TEST_CLAUDE` or `TURNWISE_TEST_CODEX`.
-    pub fn with_cli(self, cli: Cli) -> Result<Self, InstallError> {
+    /// A CLI that needs Node 24 gets conda-forge's where there is `micromamba`, and otherwise the `node` on the `PATH`.
+    /// To test another release, give its absolute path in `TURNWISE_TEST_` and its name, as in `TURNWISE_TEST_CLAUDE`.
+    pub fn with_cli(mut self, cli: Cli) -> Result<Self, InstallError> {
         let path = self.bin().join(cli.name());
         let other = std::env::var_os(format!("TURNWISE_TEST_{}", cli.name().to_uppercase()));
         symlink(other.map_or_else(|| cli.install(), |other| Ok(other.into()))?, &path)
             .map_err(|error| InstallError::File { path, error })?;
+        let node = self.bin().join("node");
+        if cli.needs_node() && !node.exists() {
+            symlink(packages::node()?, &node).map_err(|error| InstallError::File { path: node, error })?;
+        }
+        let sign_in = SignIn::to(cli, &self.model.url());
+        for (file, content) in sign_in.files {
+            let path = self.home().join(file);
+            write_with_folders(&path, &content).map_err(|error| InstallError::File { path, error })?;
+        }
+        self.cli_variables.extend(sign_in.variables);
         Ok(self)
     }
 
@@ -69,7 +84,7 @@ impl Testbed {
         Ok(path)
     }
 
-    /// The model that both CLIs talk to.
+    /// The model that the CLIs talk to.
     pub fn model(&self) -> &ScriptedModel {
         &self.model
     }
@@ -119,7 +134,8 @@ impl Testbed {
             ("HTTPS_PROXY", &url),
             ("NO_PROXY", &"127.0.0.1,localhost"),
         ];
-        variables.iter().map(|(name, value)| (name.into(), value.as_ref().into())).collect()
+        let common = variables.iter().map(|(name, value)| (name.into(), value.as_ref().into()));
+        common.chain(self.cli_variables.iter().map(|(name, value)| (name.into(), value.into()))).collect()
     }
 
     /// A driver whose agents run with exactly [`env`](Self::env), and by default in the project folder.
@@ -140,6 +156,13 @@ impl Testbed {
         command.env_clear().envs(self.env()).current_dir(self.project());
         command
     }
+}
+
+fn write_with_folders(path: &Path, content: &str) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    fs::write(path, content)
 }
 
 /// Gives an isolated agent what leads it to the scripted model. Its own variables and settings stay.

@@ -25,8 +25,7 @@ pub(super) fn streamed(step: &Step, model: &Value) -> Vec<Part> {
     }
     for call in step.calls() {
         let block = json!({"type": "tool_use", "id": new_id("toolu"), "name": call.tool, "input": {}});
-        let input = call.input.as_str().map_or_else(|| call.input.to_string(), str::to_owned);
-        blocks.push((block, vec![json!({"type": "input_json_delta", "partial_json": input})]));
+        blocks.push((block, vec![json!({"type": "input_json_delta", "partial_json": call.input_text()})]));
     }
 
     let opening = message(step, model, json!([]), None, 1);

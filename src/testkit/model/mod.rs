@@ -1,6 +1,9 @@
-//! The handle to a loopback stand-in for both vendors' models.
+//! The handle to a loopback stand-in for the vendors' models.
 
 mod anthropic;
+mod api;
+mod chat;
+mod gemini;
 mod openai;
 mod reply;
 mod request;
@@ -24,12 +27,14 @@ pub use step::{Step, script};
 #[derive(Debug, Default)]
 struct State {
     requests: Vec<Arc<Request>>,
+    refused_hosts: Vec<String>,
     released: HashSet<String>,
     delay: Duration,
     queued: VecDeque<Step>,
 }
 
-/// A loopback server that speaks Anthropic Messages and OpenAI Responses, and replies as the prompt tells it to.
+/// A loopback server that replies as the prompt tells it to. It speaks Anthropic Messages, OpenAI Responses, Chat
+/// Completions and the Gemini API.
 ///
 /// `Reply with exactly: X` gets `X`, a [`script`] gets its steps, and anything else gets `OK`. The server has a thread
 /// of its own, so it serves synchronous and asynchronous tests alike. It stops when dropped.
@@ -88,6 +93,11 @@ impl ScriptedModel {
     /// Every request for a reply so far, oldest first.
     pub fn requests(&self) -> Vec<Arc<Request>> {
         self.state.borrow().requests.clone()
+    }
+
+    /// The hosts that a program tried to reach with this server as its proxy. Nothing is forwarded.
+    pub fn refused_hosts(&self) -> Vec<String> {
+        self.state.borrow().refused_hosts.clone()
     }
 
     /// The first request that matches, whether it has come already or is yet to come.

@@ -1,4 +1,4 @@
-//! A request to the model, read the same way for both vendors.
+//! A request to the model, read the same way for every vendor.
 
 use serde_json::Value;
 
@@ -10,13 +10,19 @@ use super::step::{self, Step};
 pub struct Request {
     /// The path, without the query.
     pub path: String,
-    /// The values of the `x-api-key` and `authorization` headers.
+    /// The values of the `x-api-key`, `x-goog-api-key` and `authorization` headers.
     pub credentials: Vec<String>,
     /// The JSON body.
     pub body: Value,
 }
 
 impl Request {
+    /// The name of the model that is asked. The Gemini API has it in the path.
+    pub fn model(&self) -> &str {
+        let in_path = || self.path.rsplit_once("/models/")?.1.split(':').next();
+        self.body["model"].as_str().or_else(in_path).unwrap_or_default()
+    }
+
     /// Every text that the user's side contributed, oldest first. The CLIs add texts of their own.
     pub fn user_texts(&self) -> Vec<&str> {
         user_texts(self.history())
@@ -31,7 +37,11 @@ impl Request {
     pub fn tools(&self) -> Vec<&str> {
         // Most of Codex's models get theirs in an input item.
         let holders = self.history().iter().chain([&self.body]);
-        holders.flat_map(|holder| items(&holder["tools"])).filter_map(|tool| tool["name"].as_str()).collect()
+        let entries = holders.flat_map(|holder| items(&holder["tools"]));
+        // The Gemini API groups its tools, and Chat Completions wraps each one.
+        let tools =
+            entries.flat_map(|entry| items(&entry["functionDeclarations"]).iter().chain([entry, &entry["function"]]));
+        tools.filter_map(|tool| tool["name"].as_str()).collect()
     }
 
     /// The step that is due. The history says how far the newest script has got, so the server keeps no state.
@@ -48,7 +58,7 @@ impl Request {
     }
 
     fn history(&self) -> &[Value] {
-        items(self.body.get("messages").unwrap_or(&self.body["input"]))
+        ["messages", "input", "contents"].iter().find_map(|field| self.body.get(field)).map_or(&[], items)
     }
 }
 
@@ -57,12 +67,13 @@ fn items(array: &Value) -> &[Value] {
 }
 
 fn is_reply(item: &Value) -> bool {
-    item["role"] == "assistant"
+    matches!(item["role"].as_str(), Some("assistant" | "model"))
         || matches!(item["type"].as_str(), Some("function_call" | "custom_tool_call" | "reasoning"))
 }
 
 fn user_texts(history: &[Value]) -> Vec<&str> {
-    let contents = history.iter().filter(|item| item["role"] == "user").map(|item| &item["content"]);
+    let contents =
+        history.iter().filter(|item| item["role"] == "user").flat_map(|item| [&item["content"], &item["parts"]]);
     contents
         .flat_map(|content| items(content).iter().map(|block| &block["text"]).chain([content]))
         .filter_map(Value::as_str)

@@ -19,8 +19,9 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use super::api::Api;
 use super::reply::Part;
-use super::{Request, State, Step, anthropic, openai};
+use super::{Request, State, Step, openai};
 
 type Shared = watch::Sender<State>;
 type Chunk = Result<Frame<Bytes>, Infallible>;
@@ -50,24 +51,32 @@ async fn route(request: hyper::Request<Incoming>, state: Shared) -> Result<Reply
     let body = body.collect().await?.to_bytes();
     let path = head.uri.path();
     let status = |code: u16| Response::builder().status(code);
-    let stream_of = match (&head.method, path.rsplit('/').next()) {
-        // A request that names a host has taken us for a proxy.
-        _ if head.uri.authority().is_some() => return whole(status(403), &json!({})),
+    // A request that names a host has taken us for a proxy.
+    if let Some(host) = head.uri.host() {
+        state.send_modify(|state| state.refused_hosts.push(host.to_owned()));
+        return whole(status(403), &json!({}));
+    }
+    // The Gemini API's paths end in `MODEL:METHOD`.
+    let endpoint = path.rsplit(['/', ':']).next();
+    let api = match (&head.method, endpoint) {
         (&Method::HEAD, _) => return whole(status(200), &json!({})),
         (&Method::POST, Some("count_tokens")) => {
             return whole(status(200), &json!({"input_tokens": Step::INPUT_TOKENS}));
         }
+        (&Method::POST, Some("countTokens")) => return whole(status(200), &json!({"totalTokens": Step::INPUT_TOKENS})),
         // Codex tries a WebSocket first. This status makes it use HTTP at once.
         (&Method::GET, Some("responses")) => return whole(status(426), &json!({})),
-        (&Method::POST, Some("messages")) => anthropic::streamed,
-        (&Method::POST, Some("responses")) => openai::streamed,
+        (&Method::POST, Some("messages")) => Api::Messages,
+        (&Method::POST, Some("responses")) => Api::Responses,
+        (&Method::POST, Some("completions")) => Api::ChatCompletions,
+        (&Method::POST, Some("generateContent" | "streamGenerateContent")) => Api::Gemini,
         _ => return whole(status(404), &json!({})),
     };
     let Ok(body) = crate::messages::json::parse(&body) else {
         return whole(status(400), &json!({}));
     };
     let header = |name| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
-    let credentials = ["x-api-key", "authorization"].into_iter().filter_map(header).collect();
+    let credentials = ["x-api-key", "x-goog-api-key", "authorization"].into_iter().filter_map(header).collect();
     let request = Arc::new(Request { path: path.into(), credentials, body });
     let mut queued = None;
     state.send_modify(|state| {
@@ -83,16 +92,16 @@ async fn route(request: hyper::Request<Incoming>, state: Shared) -> Result<Reply
     let response = step.headers.iter().fold(status(step.status.unwrap_or(200)), |response, (name, value)| {
         response.header(name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     });
-    let model = &request.body["model"];
-    if step.status.is_some() {
+    let model = &json!(request.model());
+    if let Some(status) = step.status {
         let error = step.error.unwrap_or_else(|| json!({"type": "api_error", "message": "scripted failure"}));
-        return whole(response, &json!({"type": "error", "error": error}));
+        return whole(response, &api.failure(status, error));
     }
-    if request.body["stream"] != true {
-        return whole(response, &anthropic::whole(&step, model));
+    if request.body["stream"] != true && endpoint != Some("streamGenerateContent") {
+        return whole(response, &api.whole(&step, model));
     }
     let (sender, chunks) = mpsc::channel(16);
-    tokio::spawn(stream(stream_of(&step, model), step, state, sender));
+    tokio::spawn(stream(api.streamed(&step, model), step, state, sender));
     Ok(response.header(CONTENT_TYPE, "text/event-stream").body(Either::Right(StreamBody::new(chunks)))?)
 }
 
@@ -104,6 +113,7 @@ async fn stream(parts: Vec<Part>, step: Step, state: Shared, mut client: mpsc::S
     for part in parts {
         match part {
             Part::Event(event) => client.send(Ok(Frame::data(encode(&event)))).await?,
+            Part::Done => client.send(Ok(Frame::data("data: [DONE]\n\n".into()))).await?,
             Part::Text(event) => {
                 let delta = encode(&event);
                 for _ in 0..step.repeat.unwrap_or(1) {
@@ -118,7 +128,10 @@ async fn stream(parts: Vec<Part>, step: Step, state: Shared, mut client: mpsc::S
 }
 
 fn encode(event: &Value) -> Bytes {
-    format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()).into()
+    match event["type"].as_str() {
+        Some(name) => format!("event: {name}\ndata: {event}\n\n").into(),
+        None => format!("data: {event}\n\n").into(),
+    }
 }
 
 fn seconds(seconds: f64) -> Duration {

@@ -73,6 +73,13 @@ pub(super) struct Call {
     pub namespace: Option<String>,
 }
 
+impl Call {
+    /// The input as JSON text. A string stays as it is, so that a script can give broken JSON.
+    pub(super) fn input_text(&self) -> String {
+        self.input.as_str().map_or_else(|| self.input.to_string(), str::to_owned)
+    }
+}
+
 fn no_input() -> Value {
     json!({})
 }
