@@ -32,6 +32,16 @@ impl VendoredCopy for Vendored {
 }
 
 impl Binary {
+    /// The program as a person types it in a shell, after the variable that names a profile's folder.
+    pub(crate) fn typed(&self, profile: Option<(&str, &std::path::Path)>) -> String {
+        let quoted =
+            |path: &std::path::Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+        match profile {
+            Some((variable, directory)) => format!("{variable}={} {}", quoted(directory), quoted(&self.program)),
+            None => quoted(&self.program),
+        }
+    }
+
     pub(super) fn at(program: PathBuf, product: &str) -> Self {
         Self {
             program,

@@ -32,6 +32,9 @@ pub(crate) fn prepare(provider: &dyn Provider, mut prompt: Prompt) -> Result<Pro
     if !prompt.images.is_empty() {
         require(provider, Feature::Images)?;
     }
+    if !prompt.documents.is_empty() {
+        require(provider, Feature::Documents)?;
+    }
     if prompt.images.iter().any(Image::is_animated) {
         prompt.altered.push("an image's frames after the first".to_owned());
     }

@@ -58,6 +58,8 @@ pub struct Options {
     pub trust: Trust,
     /// Whether text and reasoning also come in pieces.
     pub deltas: bool,
+    /// Whether the slash commands, the models and the modes are listed.
+    pub catalog: bool,
     /// Whether the client answers questions and approvals.
     pub takes_input: bool,
     /// Whether orphans are left alive at an orderly close.
@@ -105,6 +107,7 @@ impl Options {
             sandbox,
             trust,
             deltas,
+            catalog,
             takes_input,
             settings,
             extra_args,
@@ -118,6 +121,7 @@ impl Options {
             (Feature::InterpretPrompts, *interpret_prompts),
             (Feature::Schema, schema.is_some()),
             (Feature::Deltas, *deltas),
+            (Feature::Catalog, *catalog),
             (Feature::Resume, matches!(history, History::Resume(_))),
             (Feature::ResumeLatest, *history == History::Latest),
             (Feature::Fork, *fork),

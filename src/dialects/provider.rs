@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use super::{ConcurrencyLimiter, ConversationFiles, HistoryReader, Options, Plan, PromptFilter, Sharer, Site};
+use super::{
+    ConcurrencyLimiter, ConversationFiles, HistoryReader, McpProtocol, Options, Plan, PromptFilter, Sharer, Site,
+};
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner, SigningIdentity};
 use crate::messages::{Configuration, Fault, Feature, Features, Prompt};
@@ -36,6 +38,16 @@ pub trait Provider: Send + Sync + 'static {
     /// What it honours. A request for anything else is refused before anything is spawned.
     fn features(&self) -> Features {
         Features::default()
+    }
+
+    /// How a person signs in, such as "run `agent login`". It follows the error about a refused credential.
+    fn sign_in_hint(&self) -> Option<String> {
+        None
+    }
+
+    /// What the remote servers may speak, given [`Feature::McpServers`].
+    fn mcp_protocols(&self) -> &[McpProtocol] {
+        &[McpProtocol::Http]
     }
 
     /// What a caller can do in place of a feature that is missing. The refusal ends with this text.

@@ -378,6 +378,12 @@ impl<Kind> Request<Kind> {
         self
     }
 
+    /// Also streams a [`Catalog`](crate::messages::Catalog) of the slash commands, the models and the modes.
+    pub fn catalog(mut self) -> Self {
+        self.parts.options.catalog = true;
+        self
+    }
+
     /// Leaves orphans alive at an orderly close, reported as abandoned. They are still killed if the host dies.
     pub fn keep_orphans(mut self) -> Self {
         self.parts.options.keep_orphans = true;

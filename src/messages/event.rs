@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Ack, Configuration, Counts, Fault, HookCall, HostCallId, InputRequest, Notice, OrphanEnd, Permissions, PlanItem,
-    Process, Ready, RequestId, Resolution, State, Steered, TaskEnd, TaskEvent, TaskId, TaskRef, TaskStart, ToolCall,
-    ToolResult, ToolUse, TurnEnd, TurnRef,
+    Ack, Catalog, Configuration, Counts, Fault, HookCall, HostCallId, InputRequest, Notice, OrphanEnd, Permissions,
+    PlanItem, Process, Ready, RequestId, Resolution, State, Steered, TaskEnd, TaskEvent, TaskId, TaskRef, TaskStart,
+    ToolCall, ToolResult, ToolUse, TurnEnd, TurnRef,
 };
 
 /// One message of a session's stream.
@@ -198,6 +198,8 @@ pub enum EventKind {
         /// How tools are guarded from now on.
         permissions: Box<Permissions>,
     },
+    /// What can be chosen, and what is. A session that asks gets it soon after `ready`, and whole after each change.
+    Catalog(Box<Catalog>),
     /// Something worth knowing that changes no count.
     Notice(Notice),
     /// The conversation has a new id, as after `/clear`.

@@ -99,6 +99,10 @@ pub enum Feature {
     History,
     /// A session can be stored, and go on in another process or on another machine.
     Store,
+    /// The slash commands, the models and the modes can be listed.
+    Catalog,
+    /// A prompt can carry documents.
+    Documents,
     /// One that a later version has added.
     #[serde(other)]
     #[schemars(skip)]
@@ -146,6 +150,8 @@ impl Feature {
             Self::TurnSchema => "a 'schema' for one turn",
             Self::History => "reading saved conversations (`conversations`, `read_conversation`)",
             Self::Store => "stored sessions",
+            Self::Catalog => "listing its commands, models and modes (`catalog`)",
+            Self::Documents => "documents in a prompt",
             Self::Unknown => "a feature of a later version",
         }
     }

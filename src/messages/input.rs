@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{RequestId, TaskRef, ToolAction, TurnRef};
+use super::{FileDiff, RequestId, TaskRef, ToolAction, TurnRef};
 
 /// The agent waits for an answer or an approval.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +64,9 @@ pub struct Approval {
     /// The call's arguments. They are present exactly when a reply can edit them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<Value>,
+    /// The changes that an edit would make, as far as the call tells. Their line numbers may not be the file's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diffs: Vec<FileDiff>,
     /// False when the agent offers only refusal.
     #[serde(default)]
     pub allowable: bool,
@@ -83,6 +86,7 @@ impl Approval {
             tool_use_id: None,
             reason: None,
             input: None,
+            diffs: Vec::new(),
             allowable: true,
             native: Map::new(),
         }

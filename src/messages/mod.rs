@@ -2,6 +2,7 @@
 //! dialect's side. This module knows nothing else in the crate.
 
 mod ack;
+mod catalog;
 mod command;
 mod configuration;
 mod content;
@@ -30,6 +31,7 @@ mod wire_schema;
 pub use self::image::Image;
 pub(crate) use self::image::ImageSource;
 pub use ack::{Ack, CommandKind};
+pub use catalog::{Catalog, ModeEntry, ModelEntry, SlashCommand};
 pub use command::{Command, Envelope};
 pub use configuration::{Configuration, Sandbox};
 pub use content::{Content, PlanItem, PlanStatus, TaskContent, TaskEvent};
@@ -48,7 +50,7 @@ pub use json_schema::Schema;
 pub(crate) use json_schema::SchemaForm;
 pub use notice::{Notice, NoticeKind};
 pub use observation::{Action, Ask, Asked, Decision, Ending, Observation, Observations, TaskOutput, Ticket};
-pub use prompt::Prompt;
+pub use prompt::{Document, Prompt};
 pub use ready::{Capabilities, Permissions, Ready};
 pub use reply::{Answer, Reply};
 pub use state::{Counts, State};

@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use serde_json::Value;
 
 use super::{
-    Approval, Basis, Configuration, Content, ContextUse, Failure, Fault, Feature, HostCall, HostReply, Notice,
+    Approval, Basis, Catalog, Configuration, Content, ContextUse, Failure, Fault, Feature, HostCall, HostReply, Notice,
     OrphanEnd, Outcome, Permissions, PlanItem, Process, Prompt, Question, Resolution, TaskId, TaskStart, TaskStatus,
     TurnEnd, Usage,
 };
@@ -111,6 +111,8 @@ pub enum Observation {
     /// The agent has made the whole change of settings, or has refused it and keeps the old ones.
     /// A change that it has made comes with how tools are now guarded, if that differs.
     Configured(Result<Option<Permissions>, Fault>),
+    /// What can be chosen is now this. Where the options ask for it, report it at the start and after each `Configured`.
+    Catalog(Box<Catalog>),
     /// A process lost its parent.
     OrphanStarted(Process),
     /// An orphan ended.

@@ -14,6 +14,9 @@ pub struct Prompt {
     /// Images to show with it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// Texts to show with it, such as files. No command or mention in them has any meaning.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub documents: Vec<Document>,
     /// The client's own name for it, of at most 256 bytes. A prompt with the key of an earlier one runs nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
@@ -32,6 +35,12 @@ impl Prompt {
         self
     }
 
+    /// Adds a text, and says where it is from.
+    pub fn document(mut self, source: impl Into<String>, text: impl Into<String>) -> Self {
+        self.documents.push(Document { source: source.into(), text: text.into() });
+        self
+    }
+
     /// Holds the answer of this turn alone to a JSON Schema.
     pub fn schema(mut self, schema: serde_json::Value) -> Self {
         self.schema = Some(Box::new(schema.into()));
@@ -45,7 +54,9 @@ impl Prompt {
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.text.len() + self.images.iter().map(|image| image.bytes().len()).sum::<usize>()
+        let images: usize = self.images.iter().map(|image| image.bytes().len()).sum();
+        let documents: usize = self.documents.iter().map(|document| document.source.len() + document.text.len()).sum();
+        self.text.len() + images + documents
     }
 
     pub(crate) fn check_not_blank(&self) -> Result<(), Fault> {
@@ -53,6 +64,23 @@ impl Prompt {
             true => Err(Fault::new(ErrorCode::BadPrompt, "submit needs a non-empty 'text'")),
             false => Ok(()),
         }
+    }
+}
+
+/// A text that is shown with a prompt.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Document {
+    /// Where it is from, such as a path or a URI.
+    pub source: String,
+    /// The text.
+    pub text: String,
+}
+
+impl Document {
+    /// The text between tags that name its source, for an agent that takes only text.
+    pub fn tagged(&self) -> String {
+        format!("\n<document source={:?}>\n{}\n</document>\n", self.source, self.text)
     }
 }
 

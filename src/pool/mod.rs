@@ -106,6 +106,17 @@ impl Pool {
         Ok(self.enrol(request).await?.claim())
     }
 
+    /// Starts a session for one reader, who misses no event and slows the agent if need be. It ends with its handles.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn start_with_reader(
+        &self,
+        request: Request<ForSession>,
+    ) -> Result<(crate::driver::Session, crate::driver::Events), Fault> {
+        let (parts, ForSession) = request.into_parts()?;
+        let request = PlannedRequest::new(parts, None, self.0.hosting).await?;
+        self.ask(|reply| PoolRequest::Run(request, reply)).await
+    }
+
     /// Awaits a run under the pool's limits. Its wait for an agent counts towards its timeout.
     pub async fn run<T>(&self, request: Request<ForRun<T>>) -> Result<Verdict<T>, RunError> {
         self.stream(request.without_input()).await?.verdict().await

@@ -287,6 +287,7 @@ impl Tracker {
             Observation::SteerTaken(ticket) => self.steer_taken(ticket),
             Observation::SteerReturned(ticket) => self.steer_returned(ticket),
             Observation::Configured(result) => self.configured(result),
+            Observation::Catalog(catalog) => self.out.emit(None, EventKind::Catalog(catalog)),
             Observation::OrphanStarted(process) => self.orphan_started(process),
             Observation::OrphanEnded(end) => self.orphan_ended(end),
             Observation::Notice(notice) => self.out.emit(self.turns.running_ref(), EventKind::Notice(notice)),

@@ -77,6 +77,9 @@ struct HostFlags {
     /// How often the hook at the stop may make one turn go on [default: 8]
     #[arg(long, value_name = "N")]
     max_continuations: Option<u32>,
+    /// Send a `catalog` of the slash commands, the models and the modes
+    #[arg(long)]
+    catalog: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -153,6 +156,7 @@ impl SessionFlags {
         let Self { flags, host } = self;
         let mut options = flags.options()?;
         host.add_to(&mut options.host)?;
+        options.catalog = host.catalog;
         options.timeouts.turn = flags.limits.timeout;
         let driver = flags.driver()?;
         options.takes_input = flags.may_ask(&driver);

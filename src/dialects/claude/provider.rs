@@ -6,7 +6,7 @@ use super::{Claude, ClaudeTui, conversation_files, headless, rules, subagents::S
 #[cfg(feature = "install")]
 use crate::install::{Installer, Pinner};
 use crate::{
-    dialects::{ConversationFiles, HistoryReader, Options, Plan, PromptFilter, Provider, Site},
+    dialects::{ConversationFiles, HistoryReader, McpProtocol, Options, Plan, PromptFilter, Provider, Site},
     messages::{Configuration, Fault, Feature, Features},
 };
 
@@ -38,7 +38,9 @@ const IN_BOTH_INTERFACES: [Feature; 25] = [
     Feature::History,
 ];
 
-const ONLY_HEADLESS: [Feature; 11] = [
+const ONLY_HEADLESS: [Feature; 13] = [
+    Feature::Catalog,
+    Feature::Documents,
     Feature::Images,
     Feature::Schema,
     Feature::MaxTurns,
@@ -82,6 +84,15 @@ impl Provider for Claude {
 
     fn features(&self) -> Features {
         Features::from(IN_BOTH_INTERFACES).with(ONLY_HEADLESS)
+    }
+
+    fn sign_in_hint(&self) -> Option<String> {
+        let profile = self.config_dir.as_deref().map(|directory| ("CLAUDE_CONFIG_DIR", directory));
+        Some(format!("run `{} auth login` in a terminal, or set ANTHROPIC_API_KEY", self.binary.typed(profile)))
+    }
+
+    fn mcp_protocols(&self) -> &[McpProtocol] {
+        &[McpProtocol::Http, McpProtocol::Sse, McpProtocol::Ws]
     }
 
     fn alternative_to(&self, missing: Feature) -> Option<&str> {
@@ -138,6 +149,14 @@ impl Provider for ClaudeTui {
 
     fn features(&self) -> Features {
         Features::from(IN_BOTH_INTERFACES)
+    }
+
+    fn sign_in_hint(&self) -> Option<String> {
+        self.0.sign_in_hint()
+    }
+
+    fn mcp_protocols(&self) -> &[McpProtocol] {
+        self.0.mcp_protocols()
     }
 
     fn alternative_to(&self, missing: Feature) -> Option<&str> {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json, value::RawValue};
 use super::tools::Folders;
 use crate::{
     dialects::Effects,
-    messages::{Approval, Ask, Choice, Decision, NoticeKind, Question, ToolAction, json},
+    messages::{Approval, Ask, Choice, Decision, FileDiff, NoticeKind, Question, ToolAction, json},
 };
 
 pub(super) const QUESTION_TOOL: &str = "AskUserQuestion";
@@ -71,7 +71,18 @@ pub(super) fn ask(call: WaitingCall<'_>, folders: &Folders) -> Ask {
         ("scope", json!("operation")),
     ];
     let native = native.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-    Ask::Approval(Approval { tool_use_id, reason, native, ..Approval::new(tool, operation, action) })
+    let diffs = Vec::from_iter(proposed_change(&action, input));
+    Ask::Approval(Approval { tool_use_id, reason, diffs, native, ..Approval::new(tool, operation, action) })
+}
+
+/// What an edit would replace. A call that writes a whole file does not say what the file holds now.
+fn proposed_change(action: &ToolAction, input: &Value) -> Option<FileDiff> {
+    let ToolAction::Write { paths } = action else {
+        return None;
+    };
+    let old = input["old_string"].as_str().unwrap_or_default();
+    let new = input["new_string"].as_str().or(input["content"].as_str())?;
+    Some(FileDiff::replaced(paths.first()?, old, new))
 }
 
 pub(super) fn leaves_sandbox(input: &Value) -> bool {

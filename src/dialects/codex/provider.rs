@@ -38,7 +38,9 @@ const IN_BOTH_INTERFACES: [Feature; 18] = [
 
 /// `codex exec` would show settings and an added system prompt in its arguments, which other users can read.
 /// It takes one prompt and reads nothing more, so it can neither ask the host nor be told anything.
-const ONLY_APP_SERVER: [Feature; 13] = [
+const ONLY_APP_SERVER: [Feature; 15] = [
+    Feature::Catalog,
+    Feature::Documents,
     Feature::Store,
     Feature::AppendSystemPrompt,
     Feature::Deltas,
@@ -85,6 +87,11 @@ impl Provider for Codex {
 
     fn features(&self) -> Features {
         Features::from(IN_BOTH_INTERFACES).with(ONLY_APP_SERVER)
+    }
+
+    fn sign_in_hint(&self) -> Option<String> {
+        let profile = self.config_dir.as_deref().map(|directory| (HOME, directory));
+        Some(format!("run `{} login` in a terminal", self.binary.typed(profile)))
     }
 
     fn alternative_to(&self, missing: Feature) -> Option<&str> {
@@ -168,6 +175,10 @@ impl Provider for CodexExec {
 
     fn features(&self) -> Features {
         Features::from(IN_BOTH_INTERFACES)
+    }
+
+    fn sign_in_hint(&self) -> Option<String> {
+        self.codex.sign_in_hint()
     }
 
     fn alternative_to(&self, missing: Feature) -> Option<&str> {

@@ -95,9 +95,9 @@ fn check_submit(fields: &Fields) -> Result<(), Fault> {
 
 pub(super) fn check_nothing_is_dropped(submit: &Fields) -> Result<(), Fault> {
     match first_given(submit, &UNSUPPORTED_ON_SUBMIT) {
-        Some(name) => {
-            Err(unsupported(format!("submit takes only 'text', 'images', 'schema' and 'key', and no '{name}'")))
-        }
+        Some(name) => Err(unsupported(format!(
+            "submit takes only 'text', 'images', 'documents', 'schema' and 'key', and no '{name}'"
+        ))),
         None => Ok(()),
     }
 }

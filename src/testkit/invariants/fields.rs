@@ -6,7 +6,7 @@ use super::{Checked, Violation, ensure};
 
 const BASIS_PREFIXES: [&str; 4] = ["marker:", "fallback:", "cancel:", "codex:"];
 const DELTAS: [&str; 2] = ["text_delta", "thinking_delta"];
-const DATED_TYPES: [&str; 25] = [
+const DATED_TYPES: [&str; 26] = [
     "ready",
     "ack",
     "turn_start",
@@ -19,6 +19,7 @@ const DATED_TYPES: [&str; 25] = [
     "task_event",
     "task_end",
     "plan",
+    "catalog",
     "orphan_start",
     "orphan_end",
     "state",

@@ -97,6 +97,9 @@ impl Change {
 
 impl Headless {
     pub(super) fn configure(&mut self, wanted: Configuration, effects: &mut Effects) {
+        if let Some(listings) = &mut self.listings {
+            listings.model_asked_for(&wanted);
+        }
         self.take_next_step(Change::new(wanted, self.began_in_auto_mode), effects);
     }
 
@@ -122,6 +125,12 @@ impl Headless {
             self.change = Some(change);
             return;
         }
+        if let Some(listings) = &mut self.listings
+            && let Some(mode) = change.permissions.as_ref().and_then(|permissions| permissions.mode.as_ref())
+        {
+            listings.mode_changed(mode, effects);
+        }
+        self.refresh_catalog(effects);
         effects.observe(Observation::Configured(match change.refusal {
             Some(why) => {
                 Err(Fault::new(ErrorCode::BadOptions, format!("claude refused the change of settings: {why}")))

@@ -21,6 +21,7 @@ pub(super) enum Purpose {
     ProveHooks,
     ProveServers,
     Configure,
+    Catalog,
 }
 
 pub(super) fn send(message: &Value, effects: &mut Effects) {
@@ -103,6 +104,11 @@ impl Headless {
             (Some(Purpose::ProveHooks), answer) => self.hooks_proven(answer, effects),
             (Some(Purpose::ProveServers), answer) => self.servers_proven(answer, effects),
             (Some(Purpose::Configure), answer) => self.step_answered(answer, effects),
+            (Some(Purpose::Catalog), answer) => {
+                if let Some(listings) = &mut self.listings {
+                    listings.settings_read(answer.unwrap_or_default().applied, effects);
+                }
+            }
             (Some(Purpose::Order), Err(error)) => {
                 let fault = Fault::new(ErrorCode::Unsupported, format!("claude refused: {error}"));
                 effects.observe(Observation::Error(fault));

@@ -123,6 +123,9 @@ pub(super) struct ResponseBody {
     pub(super) mcp_servers: Vec<McpStatus>,
     pub(super) applied: Applied,
     pub(super) mode: Option<String>,
+    /// This and the models are parsed only for a catalog.
+    pub(super) commands: Option<Box<RawValue>>,
+    pub(super) models: Option<Box<RawValue>>,
 }
 
 /// The settings with which Claude would ask the model.

@@ -23,6 +23,7 @@ const STATIC_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", 
 impl Headless {
     pub(super) fn initialize(&mut self, effects: &mut Effects) {
         send(&json!({ "type": "control_request", "request_id": INITIALIZE, "request": self.declaration() }), effects);
+        self.refresh_catalog(effects);
     }
 
     /// The `initialize` request. A later one replaces the hooks.
@@ -53,6 +54,9 @@ impl Headless {
         // A managed policy can overrule the mode that was asked for.
         if let Some(mode) = current_permission_mode {
             effects.observe(permissions_in(mode));
+        }
+        if let Some(listings) = &mut self.listings {
+            listings.initialized(&body, effects);
         }
         if self.host.policy.is_some() && !body.hook_on_failure_supported {
             return refuse_to_start("it would run a tool if the policy failed; update Claude Code", effects);

@@ -6,7 +6,7 @@ use schemars::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{Headless, host_tools::full_name, subfolders::Subfolders};
+use super::{Headless, catalog::Listings, host_tools::full_name, subfolders::Subfolders};
 use crate::{
     dialects::{
         History, Options, Plan, Site,
@@ -85,6 +85,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         // Declaring it later would fail the calls that wait in our other hooks.
         has_stop_hook: options.host.has_policy_or_hook(),
         host: options.host.clone(),
+        listings: options.catalog.then(|| Listings::new(options.model.clone())),
         subfolders: common.subfolder_scope.take().map(Subfolders::new),
         schedule: std::mem::take(&mut common.conversation.schedule),
         ..Headless::default()

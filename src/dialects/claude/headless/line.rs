@@ -147,6 +147,10 @@ pub(super) enum System {
     SessionStateChanged {
         state: String,
     },
+    CommandsChanged {
+        #[serde(default)]
+        commands: Vec<super::catalog::ListedCommand>,
+    },
     TaskStarted(TaskLine),
     TaskUpdated(TaskLine),
     TaskNotification(TaskLine),

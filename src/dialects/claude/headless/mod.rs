@@ -5,6 +5,7 @@
 
 mod approvals;
 mod callbacks;
+mod catalog;
 mod configure;
 mod control;
 mod control_lines;
@@ -40,6 +41,7 @@ use serde_json::{Value, json};
 
 use self::{
     approvals::AskedCall,
+    catalog::Listings,
     configure::Change,
     control::Purpose,
     control_lines::{ControlRequest, ControlResponse},
@@ -111,6 +113,8 @@ struct Headless {
     /// Whether our hook at the stop is declared, which a turn's schema needs.
     has_stop_hook: bool,
     change: Option<Change>,
+    /// Present if the client wants a catalog.
+    listings: Option<Listings>,
     /// Each turn lists them again, and the client is told once.
     failed_servers: HashSet<String>,
     total_cost: Option<f64>,

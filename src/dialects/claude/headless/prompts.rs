@@ -36,7 +36,10 @@ pub(super) fn cancel_message(uuid: &str, effects: &mut Effects) {
 
 impl Headless {
     pub(super) fn deliver(&mut self, ticket: Ticket, prompt: Prompt, effects: &mut Effects) {
-        let Prompt { text, images, schema, .. } = prompt;
+        let Prompt { text, images, documents, schema, .. } = prompt;
+        if let Some(listings) = &mut self.listings {
+            listings.prompt_sent(&text);
+        }
         if schema.is_some() && self.has_session_schema {
             let why = "claude does not support a 'schema' for one turn beside the session's own schema";
             let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, why);
@@ -48,6 +51,8 @@ impl Headless {
         }
         let owed_answer = schema.map(OwedAnswer::new);
         let mut attachments = Vec::from_iter(images.iter().map(image_block));
+        // Claude looks for commands and mentions only in the last block.
+        attachments.extend(documents.iter().map(|document| json!({ "type": "text", "text": document.tagged() })));
         attachments.extend(owed_answer.iter().map(|owed| json!({ "type": "text", "text": owed.instruction() })));
         let uuid = uuid::Uuid::new_v4().to_string();
         send(&self.user_message(&uuid, text, attachments), effects);

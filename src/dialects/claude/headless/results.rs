@@ -85,6 +85,7 @@ impl Headless {
             self.hooks.count(&mut self.tasks, effects);
             turn.unmet_goal = self.judge_goal(effects);
             turn.end(summary, earlier_cost, effects);
+            self.refresh_stale_catalog(effects);
         }
     }
 

@@ -66,7 +66,17 @@ impl Headless {
             System::Informational { content, .. } if content.first_text().contains(" says: ") => {
                 effects.notice(NoticeKind::Warning, content.first_text());
             }
-            System::Status { permission_mode: Some(mode), .. } => effects.observe(Observation::PermissionMode(mode)),
+            System::Status { permission_mode: Some(mode), .. } => {
+                if let Some(listings) = self.listings.as_mut().filter(|_| self.change.is_none()) {
+                    listings.mode_changed(&mode, effects);
+                }
+                effects.observe(Observation::PermissionMode(mode));
+            }
+            System::CommandsChanged { commands } => {
+                if let Some(listings) = &mut self.listings {
+                    listings.commands_changed(commands, effects);
+                }
+            }
             System::Status { compact_error: error @ Some(_), .. } => {
                 if let Some(turn) = &mut self.turn {
                     turn.command_error.clone_from(&error);

@@ -123,6 +123,7 @@ impl RequestParams {
         };
         let mut approval = Approval::new(kind.tool(), operation, self.action(kind, &item));
         approval.tool_use_id = item["id"].as_str().map(str::to_owned);
+        approval.diffs = crate::dialects::codex::tools::diffs::diffs(&item);
         approval.reason = self.reason.clone().filter(|reason| !reason.trim().is_empty());
         approval.allowable = self.available_decisions.as_ref().is_none_or(|offered| offered.contains(&json!("accept")));
         let native = [

@@ -15,7 +15,7 @@ use crate::{
             permissions::{Confinement, PermissionChoice},
         },
     },
-    messages::{Configuration, ErrorCode, Fault, NoticeKind, Observation, Permissions},
+    messages::{Configuration, ErrorCode, Fault, NoticeKind, Permissions},
 };
 
 /// What Codex is told in order to change to one sandbox.
@@ -72,9 +72,22 @@ pub(super) fn sandbox_policy(sandbox: Sandbox, workspace: &WorkspaceWrite) -> Va
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct ListedModel {
-    model: String,
+pub(super) struct ListedModel {
+    pub(super) model: String,
+    #[serde(default)]
+    pub(super) display_name: String,
+    #[serde(default)]
+    pub(super) description: String,
+    #[serde(default)]
+    pub(super) hidden: bool,
+    pub(super) default_reasoning_effort: Option<String>,
     supported_reasoning_efforts: Vec<ListedEffort>,
+}
+
+impl ListedModel {
+    pub(super) fn efforts(&self) -> impl Iterator<Item = &str> {
+        self.supported_reasoning_efforts.iter().map(|effort| effort.reasoning_effort.as_str())
+    }
 }
 
 #[derive(Deserialize)]
@@ -90,7 +103,7 @@ pub(super) fn check_effort(change: &Configuration, model: &str, models: &RpcMess
     let (Some(effort), Some(listed)) = (&change.effort, models.iter().find(|listed| listed.model == model)) else {
         return Ok(());
     };
-    let efforts = Vec::from_iter(listed.supported_reasoning_efforts.iter().map(|it| it.reasoning_effort.as_str()));
+    let efforts = Vec::from_iter(listed.efforts());
     if efforts.contains(&effort.as_str()) {
         return Ok(());
     }
@@ -111,11 +124,14 @@ impl Configurer {
         found.map(|(_, change)| change.clone()).transpose()
     }
 
-    pub(super) fn send(&self, change: Configuration, thread_id: &str, rpc: &mut Rpc, effects: &mut Effects) {
-        let sandbox = match self.sandbox_change(&change) {
-            Ok(sandbox) => sandbox,
-            Err(fault) => return effects.observe(Observation::Configured(Err(fault))),
-        };
+    pub(super) fn send(
+        &self,
+        change: Configuration,
+        thread_id: &str,
+        rpc: &mut Rpc,
+        effects: &mut Effects,
+    ) -> Result<(), Fault> {
+        let sandbox = self.sandbox_change(&change)?;
         let mut update = SettingsUpdate {
             thread_id,
             model: change.model.clone(),
@@ -129,6 +145,7 @@ impl Configurer {
             update.approval_policy = Some(sandbox.approval_policy).filter(|policy| *policy != self.approval_policy);
         }
         rpc.send(ClientRequest::UpdateSettings(update), Purpose::Change(change), effects);
+        Ok(())
     }
 
     /// Gives the new sandbox, if there is one, unless Codex has refused the change.

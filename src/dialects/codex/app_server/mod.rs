@@ -6,6 +6,8 @@
 
 mod approvals;
 mod asking;
+mod catalog;
+mod commands;
 mod configuring;
 mod history;
 mod hooks;
@@ -28,6 +30,8 @@ use serde_json::{Value, json};
 
 pub(super) use self::host::tools::check_names as check_tool_names;
 use self::{
+    catalog::Listings,
+    commands::Work,
     configuring::Configurer,
     host::HostCalls,
     incoming::{
@@ -49,7 +53,10 @@ use super::{
 };
 use crate::{
     dialects::{Dialect, Effects, History, Input, Options, Plan, Site},
-    messages::{Action, Content, Decision, ErrorCode, Fault, NoticeKind, Observation, Prompt, Ticket, json},
+    messages::{
+        Action, Basis, Content, Decision, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Prompt, Ticket,
+        json,
+    },
 };
 
 const SUBCOMMAND: &str = "app-server";
@@ -89,6 +96,8 @@ struct AppServer {
     requests: ServerRequests,
     host_calls: HostCalls,
     configurer: Configurer,
+    /// Present if the client wants a catalog.
+    listings: Option<Listings>,
 }
 
 /// A prompt whose turn Codex has not started.
@@ -98,6 +107,7 @@ struct SentPrompt {
     turn: Option<String>,
     is_withdrawn: bool,
     has_own_schema: bool,
+    work: Work,
 }
 
 impl Dialect for AppServer {
@@ -142,7 +152,7 @@ impl Dialect for AppServer {
                     effects,
                 );
             }
-            Action::Configure(change) => self.configurer.send(change, &self.threads.root, &mut self.rpc, effects),
+            Action::Configure(change) => self.send_change(change, effects),
             Action::Reply { key, reply } => self.host_calls.reply(&key, reply),
             Action::StopTask(id) => self.threads.stop_task(id, &mut self.rpc, effects),
         }
@@ -157,7 +167,8 @@ impl Dialect for AppServer {
 impl AppServer {
     fn new(options: &Options, opening: Opening) -> Box<Self> {
         let schema = options.schema.as_deref().cloned();
-        let mut dialect = Self { opening: Some(opening), deltas: options.deltas, schema, ..Self::default() };
+        let listings = options.catalog.then(|| Listings::new(opening.cwd().to_owned()));
+        let mut dialect = Self { opening: Some(opening), deltas: options.deltas, schema, listings, ..Self::default() };
         dialect.interprets_prompts = options.interpret_prompts;
         dialect.host_calls = HostCalls::new(options);
         dialect.threads.has_policy = options.host.policy.is_some();
@@ -180,13 +191,32 @@ impl AppServer {
             && !self.threads.is_busy()
             && let Some((ticket, prompt)) = self.held.take()
         {
-            let input = UserInput::of(&prompt, self.interprets_prompts);
-            let output_schema = prompt.schema.as_deref().map(|schema| &**schema).or(self.schema.as_ref());
-            let request = ClientRequest::StartTurn { thread_id: &self.threads.root, input, output_schema };
-            self.rpc.send(request, Purpose::Prompt(ticket), effects);
-            self.sent =
-                Some(SentPrompt { ticket, turn: None, is_withdrawn: false, has_own_schema: prompt.schema.is_some() });
+            self.send_prompt(ticket, prompt, effects);
         }
+    }
+
+    fn send_prompt(&mut self, ticket: Ticket, mut prompt: Prompt, effects: &mut Effects) {
+        let has_commands = self.interprets_prompts && self.listings.is_some();
+        let work = match if has_commands { commands::take_from(&mut prompt) } else { Ok(Work::Turn) } {
+            Ok(work) => work,
+            Err(why) => {
+                let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, why);
+                return effects.observe(Observation::PromptRefused(ticket, ending));
+            }
+        };
+        let thread_id = &self.threads.root;
+        let request = match work {
+            Work::Turn => {
+                let input = UserInput::of(&prompt, self.interprets_prompts);
+                let output_schema = prompt.schema.as_deref().map(|schema| &**schema).or(self.schema.as_ref());
+                ClientRequest::StartTurn { thread_id, input, output_schema }
+            }
+            Work::Compaction => ClientRequest::Compact { thread_id },
+            Work::Review => commands::review(thread_id, &prompt.text),
+        };
+        self.rpc.send(request, Purpose::Prompt(ticket), effects);
+        let has_own_schema = prompt.schema.is_some();
+        self.sent = Some(SentPrompt { ticket, turn: None, is_withdrawn: false, has_own_schema, work });
     }
 
     fn resolve(&mut self, key: &str, decision: Decision, effects: &mut Effects) {
@@ -208,7 +238,7 @@ impl AppServer {
     }
 
     fn awaits_turn_id(&self) -> bool {
-        self.sent.as_ref().is_some_and(|sent| sent.turn.is_none())
+        self.sent.as_ref().is_some_and(|sent| sent.turn.is_none() && sent.work != Work::Compaction)
     }
 
     fn line(&mut self, line: &[u8], now: Instant, effects: &mut Effects) {
@@ -262,8 +292,17 @@ impl AppServer {
                 self.delta(message.body()?, Content::ThinkingDelta, effects)
             }
             Method::TurnStarted => {
-                let TurnParams { thread_id, turn } = message.body()?;
+                let TurnParams { thread_id, mut turn } = message.body()?;
+                let sent = self.sent.as_mut().filter(|_| thread_id == self.threads.root);
+                let work = sent.as_ref().map(|sent| sent.work);
+                let announced_id = turn.id.clone();
+                if let Some(sent) = sent.filter(|sent| sent.work != Work::Turn) {
+                    turn.id.clone_from(sent.turn.get_or_insert(announced_id.clone()));
+                }
                 self.threads.turn_started(thread_id, &turn.id, &mut self.rpc, effects);
+                if work.is_some_and(|work| work != Work::Turn) {
+                    self.threads.command_started(announced_id);
+                }
                 if thread_id == self.threads.root {
                     let sent = self.take_prompt_of(&turn.id);
                     if sent.as_ref().is_some_and(|sent| sent.is_withdrawn) {

@@ -1,6 +1,6 @@
 //! What we write to the app-server: JSON-RPC, one object a line, without the `jsonrpc` member.
 
-use std::path::PathBuf;
+use std::{borrow::Cow, collections::BTreeSet, path::PathBuf};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -38,6 +38,12 @@ pub(super) enum ClientRequest<'a> {
     UpdateSettings(SettingsUpdate<'a>),
     #[serde(rename = "model/list")]
     ListModels { include_hidden: bool },
+    #[serde(rename = "skills/list")]
+    ListSkills { cwds: [&'a str; 1] },
+    #[serde(rename = "thread/compact/start")]
+    Compact { thread_id: &'a str },
+    #[serde(rename = "review/start")]
+    Review { thread_id: &'a str, target: ReviewTarget<'a>, delivery: &'static str },
     #[serde(rename = "hooks/list")]
     ListFolderHooks { cwds: [&'a str; 1] },
     #[serde(rename = "hooks/list")]
@@ -60,6 +66,13 @@ pub(super) enum ClientRequest<'a> {
     ListTerminals { thread_id: &'a str },
     #[serde(rename = "thread/backgroundTerminals/terminate")]
     Terminate { thread_id: &'a str, process_id: &'a str },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub(super) enum ReviewTarget<'a> {
+    UncommittedChanges,
+    Custom { instructions: &'a str },
 }
 
 #[derive(Serialize)]
@@ -133,7 +146,7 @@ pub(super) struct PastThread<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub(super) enum UserInput<'a> {
-    Text { text: &'a str },
+    Text { text: Cow<'a, str> },
     Image { url: String },
     Skill { name: &'a str, path: &'static str },
 }
@@ -146,14 +159,23 @@ impl<'a> UserInput<'a> {
     /// A prompt as Codex takes it. Unless it is to be interpreted, it attaches no skill.
     pub(super) fn of(prompt: &'a Prompt, is_interpreted: bool) -> Vec<Self> {
         let mut input = Vec::from_iter(prompt.images.iter().map(|image| Self::Image { url: data_url(image) }));
+        let mut hidden_skills = skills::mentioned_in(&prompt.text);
+        let mut wanted_skills = BTreeSet::new();
         if is_interpreted {
-            input.push(Self::Text { text: &prompt.text });
-            return input;
+            wanted_skills.append(&mut hidden_skills);
+            input.push(Self::Text { text: prompt.text.as_str().into() });
+        } else {
+            input.extend(skills::cut_at_links(&prompt.text).into_iter().map(|text| Self::Text { text: text.into() }));
         }
-        input.extend(skills::cut_at_links(&prompt.text).into_iter().map(|text| Self::Text { text }));
+        for document in &prompt.documents {
+            let tagged = document.tagged();
+            let parts = skills::cut_at_links(&tagged).into_iter();
+            input.extend(parts.map(|text| Self::Text { text: text.to_owned().into() }));
+            hidden_skills.extend(skills::mentioned_in(&document.source));
+            hidden_skills.extend(skills::mentioned_in(&document.text));
+        }
         // Codex does not look up a name that comes with a path, and this path is no skill's. The model sees neither.
-        input
-            .extend(skills::mentioned_in(&prompt.text).into_iter().map(|name| Self::Skill { name, path: "/dev/null" }));
+        input.extend(hidden_skills.difference(&wanted_skills).map(|name| Self::Skill { name, path: "/dev/null" }));
         input
     }
 }
@@ -208,6 +230,9 @@ pub(super) enum Purpose {
     /// To check the effort of this change against the models.
     CheckEffort(Configuration),
     Change(Configuration),
+    /// This and the next are for the catalog.
+    ListModels,
+    ListSkills,
     /// To deny the request with this key, once the reason is in the conversation.
     Denial(String),
     /// The effect shows in a notification, and a refusal means that the thing has ended already.

@@ -3,13 +3,17 @@
 use serde_json::Value;
 
 use super::{
-    AppServer, SentPrompt, configuring,
+    AppServer, SentPrompt,
+    commands::Work,
+    configuring,
     incoming::{Diagnostic, Page, RpcMessage, StartedTurn, Terminal},
     outgoing::{OpeningStep, Purpose},
 };
 use crate::{
     dialects::Effects,
-    messages::{Basis, Configuration, Decision, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Ticket},
+    messages::{
+        Basis, Configuration, Decision, Ending, ErrorCode, Failure, Fault, NoticeKind, Observation, Permissions, Ticket,
+    },
 };
 
 impl AppServer {
@@ -35,8 +39,18 @@ impl AppServer {
             },
             Some(Purpose::CheckEffort(change)) => {
                 match configuring::check_effort(&change, &self.threads.model, response) {
-                    Ok(()) => self.configurer.send(change, &self.threads.root, &mut self.rpc, effects),
-                    Err(fault) => effects.observe(Observation::Configured(Err(fault))),
+                    Ok(()) => self.send_change(change, effects),
+                    Err(fault) => self.configured(Err(fault), effects),
+                }
+            }
+            Some(Purpose::ListModels) => {
+                if let Some(listings) = &mut self.listings {
+                    listings.models_listed(response, effects);
+                }
+            }
+            Some(Purpose::ListSkills) => {
+                if let Some(listings) = &mut self.listings {
+                    listings.skills_listed(response, effects);
                 }
             }
             Some(Purpose::Change(change)) => self.change_answered(change, response, effects),
@@ -57,6 +71,9 @@ impl AppServer {
         };
         match opening.answered(step, response, &mut self.rpc, effects) {
             Ok(Some(opened)) => {
+                if let Some(listings) = &mut self.listings {
+                    listings.opened(&opened, opening.permissions_of(&opened), &mut self.rpc, effects);
+                }
                 self.configurer = opening.configurer();
                 self.requests.rules = opening.approval_rules();
                 self.requests.rules.follow(opened.sandbox(), &opened.approval_policy);
@@ -81,20 +98,41 @@ impl AppServer {
 
     fn change_answered(&mut self, change: Configuration, response: &RpcMessage<'_>, effects: &mut Effects) {
         let outcome = self.configurer.answered(&change, response, effects);
-        if let (Ok(_), Some(model)) = (&outcome, change.model) {
+        if let (Ok(_), Some(model)) = (&outcome, change.model.clone()) {
             self.threads.model = model;
         }
         if let Ok(Some(changed)) = &outcome {
             self.threads.sandbox = changed.sandbox;
             self.requests.rules.follow(changed.sandbox, &changed.approval_policy);
         }
-        effects.observe(Observation::Configured(outcome.map(|sandbox| sandbox.map(Into::into))));
+        let outcome = outcome.map(|sandbox| sandbox.map(Into::into));
+        if let (Some(listings), Ok(permissions)) = (&mut self.listings, &outcome) {
+            listings.changed(&change, permissions.as_ref());
+        }
+        self.configured(outcome, effects);
+    }
+
+    pub(super) fn send_change(&mut self, change: Configuration, effects: &mut Effects) {
+        if let Err(fault) = self.configurer.send(change, &self.threads.root, &mut self.rpc, effects) {
+            self.configured(Err(fault), effects);
+        }
+    }
+
+    fn configured(&self, outcome: Result<Option<Permissions>, Fault>, effects: &mut Effects) {
+        effects.observe(Observation::Configured(outcome));
+        if let Some(listings) = &self.listings {
+            listings.report(effects);
+        }
     }
 
     fn prompt_answered(&mut self, ticket: Ticket, response: &RpcMessage<'_>, effects: &mut Effects) {
         let Some(sent) = self.sent.take_if(|sent| sent.ticket == ticket) else {
             return;
         };
+        if sent.work == Work::Compaction && response.error.is_none() {
+            self.sent = Some(sent);
+            return;
+        }
         match response.result() {
             Ok(StartedTurn { turn }) => self.sent = Some(SentPrompt { turn: Some(turn.id), ..sent }),
             // The turn may be running, and nothing could tell which one it is.

@@ -136,6 +136,9 @@ fn our_requests_fit() {
         ClientRequest::ReadThread { thread_id },
         update(Sandbox::WorkspaceWrite),
         ClientRequest::ListModels { include_hidden: true },
+        ClientRequest::ListSkills { cwds: [cwd] },
+        ClientRequest::Compact { thread_id },
+        super::commands::review(thread_id, "text"),
         ClientRequest::ListFolderHooks { cwds: [cwd] },
         ClientRequest::ListThreadHooks { thread_id },
         ClientRequest::Steer {

@@ -20,7 +20,7 @@ pub(super) fn paths(item: &Value) -> Vec<PathBuf> {
     named.flatten().map(PathBuf::from).collect()
 }
 
-pub(super) fn diffs(item: &Value) -> Vec<FileDiff> {
+pub(in crate::dialects::codex) fn diffs(item: &Value) -> Vec<FileDiff> {
     changes(item).iter().filter_map(diff).collect()
 }
 

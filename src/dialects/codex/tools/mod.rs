@@ -3,7 +3,7 @@
 //! Items are spelled as the app-server spells them, also when they come from `codex exec`.
 
 mod action;
-mod diffs;
+pub(super) mod diffs;
 mod result;
 
 use std::collections::BTreeMap;

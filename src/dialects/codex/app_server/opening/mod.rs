@@ -63,6 +63,7 @@ pub(super) struct Opening {
 pub(super) struct OpenThread {
     pub(super) thread: Named,
     pub(super) model: String,
+    pub(super) reasoning_effort: Option<String>,
     /// This and the sandbox are what holds, whatever was asked for.
     #[serde(default)]
     pub(super) approval_policy: Value,
@@ -118,6 +119,10 @@ impl Opening {
             settings: None,
             thread: None,
         })
+    }
+
+    pub(super) fn cwd(&self) -> &str {
+        &self.project.cwd
     }
 
     pub(super) fn calls_back(&self) -> bool {

@@ -44,6 +44,18 @@ fn thread_config(options: &Options, servers: &McpServers, mentioned_skills: &[St
     config
 }
 
+impl PermissionChoice {
+    /// How tools are guarded in a thread that was asked for with this choice.
+    fn as_opened(&self, opened: &OpenThread) -> messages::Permissions {
+        let holds = opened.approval_policy == NEVER_ASK && opened.sandbox() == Some(self.wanted);
+        messages::Permissions {
+            bypass: self.bypass && holds,
+            mode: None,
+            sandbox: opened.sandbox().map(|sandbox| <&str>::from(sandbox).to_owned()),
+        }
+    }
+}
+
 impl Opening {
     fn permissions(&self) -> PermissionChoice {
         self.permissions_for(&self.options)
@@ -77,13 +89,12 @@ impl Opening {
         if let Some(notice) = permissions.check(opened.sandbox())? {
             effects.notice(NoticeKind::Warning, notice);
         }
-        let holds = opened.approval_policy == NEVER_ASK && opened.sandbox() == Some(permissions.wanted);
-        effects.observe(Observation::Permissions(messages::Permissions {
-            bypass: permissions.bypass && holds,
-            mode: None,
-            sandbox: opened.sandbox().map(|sandbox| <&str>::from(sandbox).to_owned()),
-        }));
+        effects.observe(Observation::Permissions(permissions.as_opened(opened)));
         Ok(())
+    }
+
+    pub(in crate::dialects::codex::app_server) fn permissions_of(&self, opened: &OpenThread) -> messages::Permissions {
+        self.permissions().as_opened(opened)
     }
 
     pub(super) fn thread_settings(&self) -> ThreadSettings {

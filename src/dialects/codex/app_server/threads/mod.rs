@@ -68,6 +68,8 @@ pub(super) struct Threads {
 struct RunningTurn {
     /// A subagent counts from its launch, before its turn has an id.
     id: Option<String>,
+    /// The id by which Codex announced the turn of a slash command. An interrupt must name that one.
+    announced_id: Option<String>,
     interrupted: bool,
     /// Codex has put the prompt into the conversation.
     has_prompt: bool,
@@ -123,13 +125,21 @@ impl Threads {
         }
     }
 
+    /// Our thread's turn is a slash command's, whose prompt is not put into the conversation.
+    pub(super) fn command_started(&mut self, announced_id: String) {
+        if let Some(turn) = self.turns.get_mut(&self.root) {
+            turn.has_prompt = true;
+            turn.announced_id = Some(announced_id);
+        }
+    }
+
     /// Codex refuses to interrupt a turn that it has not announced, so that one is interrupted when it is.
     pub(super) fn interrupt(&mut self, thread: &str, rpc: &mut Rpc, effects: &mut Effects) {
         let Some(turn) = self.turns.get_mut(thread).filter(|turn| !turn.interrupted) else {
             return;
         };
         turn.interrupted = true;
-        if let Some(turn_id) = &turn.id {
+        if let Some(turn_id) = turn.announced_id.as_ref().or(turn.id.as_ref()) {
             rpc.send(ClientRequest::InterruptTurn { thread_id: thread, turn_id }, Purpose::Nothing, effects);
         }
     }
