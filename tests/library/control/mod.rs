@@ -4,7 +4,6 @@
 
 mod approvals;
 mod asking;
-mod client;
 mod configuring;
 mod example;
 mod hooks;
@@ -18,7 +17,6 @@ mod tools;
 use std::{
     fs,
     future::{pending, ready},
-    io::Cursor,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -29,18 +27,21 @@ use turnwise::{
     testkit::{self, Step, script},
 };
 
-use self::client::Client;
 use crate::{
     chaos::setting,
     pool::{PATIENCE, pool, processes, stats_when},
     setup::Setup,
+    support::{
+        client::{self, Client},
+        patiently, png,
+    },
 };
 
 /// Makes a test on each CLI of each function that takes a [`Setup`].
 macro_rules! on_both {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
-            use $crate::{control::patiently, setup::Setup};
+            use $crate::{setup::Setup, support::patiently};
 
             #[tokio::test]
             async fn claude() {
@@ -55,12 +56,6 @@ macro_rules! on_both {
     )+};
 }
 use on_both;
-
-/// The work is dropped only after the panic has begun, so that its client prints the stream.
-async fn patiently<T>(work: impl Future<Output = T>) -> T {
-    let work = std::pin::pin!(work);
-    tokio::time::timeout(PATIENCE, work).await.expect("it hangs")
-}
 
 /// The arguments of most tools here.
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -146,10 +141,4 @@ fn command_of(call: &PendingCall) -> &str {
 
 fn allow_all(_: PendingCall) -> impl Future<Output = PolicyDecision> {
     ready(PolicyDecision::Allow)
-}
-
-fn png() -> Vec<u8> {
-    let mut file = Cursor::new(Vec::new());
-    image::RgbImage::new(8, 8).write_to(&mut file, image::ImageFormat::Png).unwrap();
-    file.into_inner()
 }

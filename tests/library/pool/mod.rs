@@ -16,9 +16,8 @@ use turnwise::{
     testkit::{Cli, Step, Testbed, script},
 };
 
+pub use crate::support::{PATIENCE, processes, stats_when};
 use crate::{checked, echo::parrot, kinds};
-
-pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn pool(change: impl FnOnce(&mut PoolOptions)) -> Pool {
     let mut options = PoolOptions::default();
@@ -52,30 +51,6 @@ pub async fn stream(session: &PooledSession) -> Vec<Event> {
         events.push(Event::clone(&event));
     }
     checked(events)
-}
-
-/// A pool announces no change of its numbers, so they are asked for until they fit.
-pub async fn stats_when(pool: &Pool, fits: impl Fn(&PoolStats) -> bool) -> PoolStats {
-    let mut ticks = tokio::time::interval(Duration::from_millis(5));
-    let fitting = async {
-        loop {
-            match pool.stats().await {
-                stats if fits(&stats) => return stats,
-                _ => ticks.tick().await,
-            };
-        }
-    };
-    tokio::time::timeout(PATIENCE, fitting).await.unwrap()
-}
-
-/// The live processes that work in this testbed's home and have the text in their command lines.
-pub fn processes(bed: &Testbed, text: &str) -> Vec<u32> {
-    let has = |pid: u32, file: &str, text: &str| {
-        let bytes = std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).replace('\0', " ").contains(text)
-    };
-    let pids = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    pids.filter(|pid| has(*pid, "environ", bed.home().to_str().unwrap()) && has(*pid, "cmdline", text)).collect()
 }
 
 /// Those of [`processes`] that are a keeper's children.

@@ -1,11 +1,14 @@
 //! A session with its stream, which is held to the invariants when the session finishes.
 
 use futures::{FutureExt, StreamExt, stream::BoxStream};
+use serde_json::json;
 use turnwise::{
-    Events, ForSession, InputRequest, Pool, Request, Session, TaskContent, ToolResult, ToolUse, Turn, TurnEnd, Update,
+    Event, EventKind, Events, ForSession, InputRequest, Outcome, Pool, Reply, Request, Session, TaskContent,
+    ToolAction, ToolResult, ToolStatus, ToolUse, Turn, TurnEnd, Update,
+    testkit::{Step, script},
 };
 
-use super::*;
+use super::{checked, kinds};
 
 pub struct Client {
     pub session: Session,
@@ -59,7 +62,7 @@ impl Client {
     /// Replies to the next approval, which must be about this command.
     pub async fn reply_about(&mut self, command: &str, reply: Reply) {
         let request = self.next_request().await;
-        assert_eq!(request.approval().unwrap().action, running(command));
+        assert_eq!(request.approval().unwrap().action, ToolAction::Run { command: command.to_owned() });
         self.session.answer(request.id, reply).await.unwrap();
     }
 
@@ -68,7 +71,7 @@ impl Client {
         while let Some(event) = self.events.next().await {
             self.seen.push(event);
         }
-        Record(crate::checked(self.seen.clone()))
+        Record(checked(self.seen.clone()))
     }
 }
 
@@ -105,7 +108,7 @@ pub struct ToolRun<'a> {
 
 impl Record {
     pub fn count(&self, kind: &str) -> usize {
-        crate::kinds(&self.0).into_iter().filter(|seen| *seen == kind).count()
+        kinds(&self.0).into_iter().filter(|seen| *seen == kind).count()
     }
 
     /// The calls of the main agent and its subagents, in order.
