@@ -21,6 +21,8 @@ pub mod testkit;
 pub mod tracker;
 
 pub use actors::Runtime;
+#[cfg(feature = "acp")]
+pub use dialects::acp::Acp;
 pub use dialects::{
     Conversation, McpServer, Options, Replay, Sandbox, Subagent, Trust,
     claude::{Claude, ClaudeTui},

@@ -63,6 +63,7 @@ extern "C" fn enter() {
         keeper::ROLE => keeper::main(),
         helper::HOOK_ROLE => helper::hook_main(&argument),
         helper::EDITOR_ROLE => helper::editor_main(&argument),
+        helper::RELAY_ROLE => helper::relay_main(&argument),
         name => match registered_roles().iter().find(|role| role.name == name) {
             Some(role) => (role.main)(&argument),
             // A role that this build lacks must not fall through to the host's `main`.

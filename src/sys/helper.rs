@@ -1,4 +1,4 @@
-//! The two commands that an agent runs to reach its session: a hook, and an editor.
+//! The commands that an agent runs to reach its session: a hook, an editor, and a relay.
 //!
 //! Each connects to the session's socket, sends one [`Call`] line, reads one reply line (a JSON string, or null
 //! for a refusal), acts on it, and confirms with one byte.
@@ -22,6 +22,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) const HOOK_ROLE: &str = "hook";
 pub(super) const EDITOR_ROLE: &str = "editor";
+pub(super) const RELAY_ROLE: &str = "relay";
 
 /// Shell commands that reach a session's dialect as [`Call`]s.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub struct Helpers {
     pub hook: String,
     /// Sends the name of the file that it is given, and writes the reply to that file.
     pub editor: String,
+    /// Sends each line of its stdin as a [`Call::Hook`], and prints each reply when it comes. It can stand for an MCP server.
+    pub relay: String,
     /// A hook of Claude's that prints the instruction files of an untrusted folder's subfolders. It makes no call.
     pub instructions: String,
 }
@@ -65,6 +68,7 @@ pub(crate) fn commands(program: &Path, scratch: &Scratch) -> io::Result<Helpers>
     Ok(Helpers {
         hook: command(HOOK_ROLE, &scratch.socket())?,
         editor: command(EDITOR_ROLE, &scratch.socket())?,
+        relay: command(RELAY_ROLE, &scratch.socket())?,
         instructions: command(INSTRUCTIONS_ROLE, scratch.path())?,
     })
 }
@@ -73,12 +77,34 @@ pub(crate) fn commands(program: &Path, scratch: &Scratch) -> io::Result<Helpers>
 pub(super) fn hook_main(socket: &str) -> i32 {
     let hook = || {
         let payload = io::read_to_string(io::stdin())?;
-        call(socket, &Call::Hook { payload }, |reply| {
-            let mut stdout = io::stdout();
-            stdout.write_all(reply.as_bytes()).and_then(|()| stdout.flush())
-        })
+        call(socket, &Call::Hook { payload }, print)
     };
     exit_code(hook(), 2, "the host did not answer this hook")
+}
+
+/// Each line has a thread of its own, since a tool that takes long must not hold up the next.
+pub(super) fn relay_main(socket: &str) -> i32 {
+    const FAILURE: &str = "the host did not answer this message";
+    let relay = || {
+        for payload in io::stdin().lines() {
+            let message = Call::Hook { payload: payload? };
+            let socket = socket.to_owned();
+            thread::Builder::new().spawn(move || {
+                // The agent would wait for ever for a reply that is lost, but it notices a server that has gone.
+                if let Err(error) = call(&socket, &message, print) {
+                    std::process::exit(exit_code(Err(error), 1, FAILURE));
+                }
+            })?;
+        }
+        Ok(())
+    };
+    exit_code(relay(), 1, FAILURE)
+}
+
+fn print(reply: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(reply.as_bytes())?;
+    stdout.flush()
 }
 
 pub(super) fn editor_main(socket: &str) -> i32 {

@@ -1,6 +1,7 @@
 //! The MCP servers that a caller adds to a session, in no vendor's spelling.
 
 mod entry;
+mod host;
 pub(crate) mod variables;
 
 use std::{collections::BTreeMap, fmt};
@@ -9,6 +10,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::Map;
 
 pub use self::entry::{McpEntry, McpProtocol, McpTransport};
+pub(super) use self::host::{HOST_SERVER, host_server_info, tool_result};
 use crate::messages::{ErrorCode, Fault};
 
 /// An MCP server. It deserialises from an entry of the usual `mcpServers` object, and keeps every field of it.

@@ -65,7 +65,7 @@ impl Flags {
         if self.states_permissions_of_both_vendors() {
             if interfaces[position].is_claude() {
                 own.permissions.sandbox = None;
-            } else {
+            } else if interfaces[position].is_codex() {
                 own.permissions.allow.clear();
                 own.permissions.permission_mode = None;
             }
@@ -76,7 +76,7 @@ impl Flags {
     fn states_permissions_of_both_vendors(&self) -> bool {
         let Self { agent, permissions, .. } = self;
         let has_both =
-            agent.interfaces.iter().any(|it| it.is_claude()) && agent.interfaces.iter().any(|it| !it.is_claude());
+            agent.interfaces.iter().any(|it| it.is_claude()) && agent.interfaces.iter().any(|it| it.is_codex());
         let states_claudes = !permissions.allow.is_empty() || permissions.permission_mode.is_some();
         has_both && states_claudes && permissions.sandbox.is_some()
     }
@@ -85,6 +85,10 @@ impl Flags {
 impl AgentInterface {
     fn is_claude(self) -> bool {
         matches!(self, Self::Claude | Self::ClaudeTui)
+    }
+
+    fn is_codex(self) -> bool {
+        matches!(self, Self::Codex | Self::CodexExec)
     }
 }
 

@@ -37,12 +37,18 @@ pub enum AgentInterface {
     ClaudeTui,
     Codex,
     CodexExec,
+    Opencode,
+    Gemini,
+    Qwen,
+    Copilot,
+    Kimi,
+    Acp,
 }
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Agent")]
 pub struct AgentFlags {
-    /// The agent to run
+    /// The agent to run. `acp` is any program of the Agent Client Protocol, which --bin names
     #[arg(short = 'a', long = "agent", value_name = "AGENT", default_value = "claude")]
     #[arg(action = ArgAction::Set, value_delimiter = ',')]
     pub interfaces: Vec<AgentInterface>,
@@ -124,7 +130,7 @@ pub struct PermissionFlags {
     /// Never run a tool (Claude; repeatable)
     #[arg(long, value_name = "TOOL")]
     pub deny: Vec<String>,
-    /// `manual` (the default), `acceptEdits`, `auto`, `dontAsk` or `plan` (Claude)
+    /// `manual` (the default), `acceptEdits`, `auto`, `dontAsk` or `plan` (Claude), or a mode of an ACP agent's
     #[arg(long, value_name = "MODE")]
     pub permission_mode: Option<String>,
     /// What commands may touch without asking; read-only by default (Codex)

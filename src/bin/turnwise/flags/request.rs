@@ -9,8 +9,8 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 use turnwise::{
-    Claude, Codex, Driver, ErrorCode, Fault, Feature, Isolated, McpServer, Subagent, Trust, Wrapper,
-    dialects::{History, Options},
+    Acp, Claude, Codex, Driver, ErrorCode, Fault, Feature, Isolated, McpServer, Subagent, Trust, Wrapper,
+    dialects::{History, Options, Provider},
     messages::Handler,
 };
 
@@ -114,8 +114,27 @@ impl AgentInterface {
             Self::ClaudeTui => Driver::new(claude(bin, config_dir).tui()),
             Self::Codex => Driver::new(codex(bin, config_dir)),
             Self::CodexExec => Driver::new(codex(bin, config_dir).exec()),
+            Self::Opencode => acp(Acp::opencode(), bin, config_dir),
+            Self::Gemini => acp(Acp::gemini(), bin, config_dir),
+            Self::Qwen => acp(Acp::qwen(), bin, config_dir),
+            Self::Copilot => acp(Acp::copilot(), bin, config_dir),
+            Self::Kimi => acp(Acp::kimi(), bin, config_dir),
+            Self::Acp => {
+                let no_program = || Fault::new(ErrorCode::BadOptions, "--agent acp needs --bin, the program to run");
+                acp(Acp::program(bin.ok_or_else(no_program)?), None, config_dir)
+            }
         }
     }
+}
+
+fn acp(agent: Acp, bin: Option<&Path>, config_dir: Option<&Path>) -> Result<Driver, Fault> {
+    if config_dir.is_some() {
+        return Err(Fault::unsupported(agent.name(), "--config-dir; set the agent's own variable for that"));
+    }
+    Driver::new(match bin {
+        Some(program) => agent.at(program),
+        None => agent,
+    })
 }
 
 fn claude(bin: Option<&Path>, config_dir: Option<&Path>) -> Claude {

@@ -4,12 +4,15 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{Headless, control::reply, control_lines::RequestHead};
+pub(in crate::dialects::claude) use crate::dialects::mcp::HOST_SERVER;
 use crate::{
-    dialects::Effects,
+    dialects::{
+        Effects,
+        mcp::{host_server_info, tool_result},
+    },
     messages::{ErrorCode, Fault, HostCall, HostRequest, Observation, ToolOutput, ToolSpec, json},
 };
 
-pub(in crate::dialects::claude) const HOST_SERVER: &str = "host";
 /// The most that Claude lets a tool ask for. It saves a longer result to a file, and gives the model the path.
 const LONGEST_INLINE_RESULT: usize = 500_000;
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -66,23 +69,6 @@ fn definition(tool: &ToolSpec) -> Value {
     })
 }
 
-/// A tool's output as the result of `tools/call`.
-fn call_result(ToolOutput { text, images, is_error }: ToolOutput) -> Value {
-    let mut blocks = Vec::new();
-    // The model's API refuses an empty block of text.
-    if !text.is_empty() {
-        let mut block = json!({ "type": "text" });
-        block["text"] = Value::String(text);
-        blocks.push(block);
-    }
-    for image in images {
-        blocks.push(json!({ "type": "image", "mimeType": image.media_type(), "data": image.base64() }));
-    }
-    let mut result = json!({ "isError": is_error });
-    result["content"] = Value::Array(blocks);
-    result
-}
-
 fn respond(key: &str, id: &Value, result: Value, effects: &mut Effects) {
     let mut response = json!({ "mcp_response": { "jsonrpc": "2.0", "id": id } });
     response["mcp_response"]["result"] = result;
@@ -98,14 +84,7 @@ impl Headless {
     ) -> serde_json::Result<()> {
         let McpMessage { id, method, params } = serde_json::from_str(head.message.map_or("{}", RawValue::get))?;
         match method {
-            "initialize" => {
-                let result = json!({
-                    "protocolVersion": params.protocol_version,
-                    "capabilities": { "tools": {} },
-                    "serverInfo": { "name": HOST_SERVER, "version": env!("CARGO_PKG_VERSION") },
-                });
-                respond(key, &id, result, effects);
-            }
+            "initialize" => respond(key, &id, host_server_info(params.protocol_version), effects),
             "tools/list" => {
                 let tools = Vec::from_iter(self.host.tools.iter().map(definition));
                 respond(key, &id, json!({ "tools": tools }), effects);
@@ -122,7 +101,7 @@ impl Headless {
                 let is_cancelled = |_: &String, id: &mut Value| *id == params.request_id;
                 for (call, id) in self.host_tool_calls.extract_if(is_cancelled) {
                     // The control request that carried the call still waits for its reply.
-                    respond(&call, &id, call_result(ToolOutput::error("The tool was cancelled.")), effects);
+                    respond(&call, &id, tool_result(ToolOutput::error("The tool was cancelled.")), effects);
                     effects.observe(Observation::HostCallWithdrawn(call));
                 }
                 respond(key, &json!(0), json!({}), effects);
@@ -140,7 +119,7 @@ impl Headless {
 
     pub(super) fn host_tool_replied(&mut self, key: &str, output: ToolOutput, effects: &mut Effects) {
         if let Some(id) = self.host_tool_calls.remove(key) {
-            respond(key, &id, call_result(output), effects);
+            respond(key, &id, tool_result(output), effects);
         }
     }
 }

@@ -1,0 +1,106 @@
+//! Kimi Code. In a git repository it edits without asking, and it does not say when a turn of its own has ended.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::slug;
+use crate::{
+    dialects::{
+        ConversationFiles,
+        acp::profile::{Log, LogEntry, Preparation, Profile, ToolNames, WokenTurns, home_folder},
+        folder::read_text,
+    },
+    env::Environment,
+    messages::{Fault, Feature, Notice, NoticeKind, Observation},
+};
+
+pub(in crate::dialects::acp) const KIMI: Profile = Profile {
+    name: "kimi",
+    args: &["acp"],
+    install_hint: "install it with `npm install -g @moonshot-ai/kimi-code`, or give the path of its binary",
+    login_hint: "run `kimi login`",
+    features: &[Feature::Fork, Feature::Store],
+    asking_modes: &["default", "plan"],
+    bypass_modes: &["auto"],
+    always_loads: &[".kimi-code/local.toml", ".kimi-code/mcp.json", ".mcp.json"],
+    instruction_files: &["AGENTS.md", "agents.md", ".kimi-code/AGENTS.md"],
+    tool_names: ToolNames::FirstTitle,
+    woken_turns: WokenTurns::Logged,
+    reports_context_late: true,
+    log: Some(Log { file: "agents/main/wire.jsonl", read_line }),
+    home,
+    conversation_files,
+    prepare,
+    ..Profile::GENERIC
+};
+
+const EDIT_TOOLS: [&str; 2] = ["Write", "Edit"];
+const TRUST: &str = "KIMI_CODE_TRUST_WORKSPACE";
+const DISABLED_TOOLS: &str = "KIMI_CODE_TOOLS_DISABLED";
+
+fn home(env: &Environment) -> Option<PathBuf> {
+    home_folder(env, "KIMI_CODE_HOME", ".kimi-code")
+}
+
+fn prepare(plan: &mut Preparation<'_>) -> Result<(), Fault> {
+    match plan.is_trusted() {
+        true => plan.launch.env.set(TRUST, "1"),
+        false => plan.launch.env.remove(TRUST),
+    };
+    let mode = plan.options.permission_mode.as_deref();
+    let may_edit_unasked = plan.options.bypass_permissions || matches!(mode, Some("yolo" | "auto" | "plan"));
+    if !may_edit_unasked && plan.site.cwd.ancestors().any(|folder| folder.join(".git").exists()) {
+        disable_unasked_edits(plan);
+    }
+    Ok(())
+}
+
+/// Only a rule in the user's own settings makes Kimi ask, and we never write those.
+fn disable_unasked_edits(plan: &mut Preparation<'_>) {
+    let file = home(&plan.site.env).unwrap_or_default().join("config.toml");
+    let settings: Value = read_text(&file).and_then(|text| toml::from_str(&text).ok()).unwrap_or_default();
+    let rules = settings["permission"]["rules"].as_array().map_or(&[][..], Vec::as_slice);
+    let unasked = Vec::from_iter(EDIT_TOOLS.into_iter().filter(|tool| rules.iter().all(|it| it["pattern"] != *tool)));
+    if unasked.is_empty() {
+        return;
+    }
+    // The variable takes the place of the user's own list.
+    let mut disabled = match plan.site.env.get(DISABLED_TOOLS).and_then(|list| list.to_str()) {
+        Some(list) => vec![list],
+        None => settings["tools"]["disabled"].as_array().into_iter().flatten().filter_map(Value::as_str).collect(),
+    };
+    disabled.extend(&unasked);
+    plan.launch.env.set(DISABLED_TOOLS, disabled.join(","));
+    let text = format!(
+        "in a git repository kimi would use {} without asking, so it has to edit through commands, which it asks \
+         about. To get each tool back, add `[[permission.rules]]` with `decision = \"ask\"` and the tool's name as \
+         `pattern` to {}",
+        unasked.join(" and "),
+        file.display()
+    );
+    plan.launch.findings.push(Observation::Notice(Notice::new(NoticeKind::Warning, text)));
+}
+
+fn read_line(line: &Value) -> Option<LogEntry> {
+    match (line["type"].as_str()?, line["reason"].as_str()) {
+        ("turn.prompt" | "turn.started" | "context.append_loop_event", _) => Some(LogEntry::Began),
+        ("turn.ended", Some("completed")) => Some(LogEntry::Completed),
+        ("turn.ended", Some("cancelled")) => Some(LogEntry::Cancelled),
+        ("turn.ended", reason) => {
+            Some(LogEntry::Failed(line["error"]["message"].as_str().or(reason).unwrap_or_default().to_owned()))
+        }
+        _ => None,
+    }
+}
+
+fn conversation_files(home: &Path, cwd: &Path, id: &str) -> ConversationFiles {
+    const LONGEST_NAME: usize = 40;
+    let name = String::from_iter(slug(cwd, "._-").trim_matches('-').chars().take(LONGEST_NAME));
+    let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("workspace");
+    let digest = Sha256::digest(cwd.to_string_lossy().trim_end_matches('/'));
+    let digest = String::from_iter(digest.iter().take(6).map(|byte| format!("{byte:02x}")));
+    let folder = home.join("sessions").join(format!("wd_{name}_{digest}")).join(id);
+    ConversationFiles::new(folder, ["state.json", "agents"].map(PathBuf::from).into())
+}
