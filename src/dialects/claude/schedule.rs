@@ -206,10 +206,7 @@ mod tests {
     /// Each step is some lines, and what both dialects should report for them.
     #[track_caller]
     fn check(steps: &[(Vec<Value>, Option<bool>)]) {
-        let (root, helpers) = (
-            Path::new("/nowhere"),
-            Helpers { hook: String::new(), editor: String::new(), instructions: String::new() },
-        );
+        let (root, helpers) = (Path::new("/nowhere"), Helpers::default());
         for provider in [&Claude::on_path() as &dyn Provider, &Claude::on_path().tui()] {
             let env = Environment::from_iter([("HOME", "/nowhere")]);
             let site = Site::new(root, env, root, &helpers);
