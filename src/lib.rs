@@ -34,7 +34,7 @@ pub use driver::{
 };
 pub use env::Isolated;
 #[cfg(feature = "cli")]
-pub use fronts::{proxy, stdio};
+pub use fronts::{acp, proxy, stdio};
 pub use messages::{
     Answer, Approval, Configuration, ContextUse, Counts, ErrorCode, Event, EventKind, Failure, Fault, Feature,
     Features, FileChange, FileDiff, FinishedCall, Image, InputRequest, Outcome, PendingCall, PlanItem, PlanStatus,

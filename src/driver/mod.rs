@@ -172,6 +172,12 @@ impl Driver {
         self.limit_at(&paths).map(|_| NonZeroUsize::MIN)
     }
 
+    /// Refuses options that no session could have, in whatever folder.
+    #[cfg(feature = "cli")]
+    pub(crate) fn check_options(&self, options: Options) -> Result<(), Fault> {
+        checks::options(self.provider(), options).map(drop)
+    }
+
     pub(crate) fn credential(&self) -> Option<&Credential> {
         self.credential.as_ref()
     }

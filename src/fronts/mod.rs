@@ -1,4 +1,5 @@
 //! The fronts, which adapt a client to a session.
 
+pub mod acp;
 pub mod proxy;
 pub mod stdio;

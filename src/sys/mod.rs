@@ -16,6 +16,8 @@ pub(crate) mod reader;
 pub(crate) mod scratch;
 #[cfg(feature = "cli")]
 pub(crate) mod signals;
+#[cfg(feature = "store")]
+pub(crate) mod state_folder;
 pub(crate) mod stdio;
 pub(crate) mod temporary_home;
 pub(crate) mod watch;

@@ -1,5 +1,6 @@
 //! The `turnwise` command.
 
+mod acp;
 mod completions;
 mod demo;
 mod doctor;
@@ -24,6 +25,7 @@ use clap::{CommandFactory, Parser};
 enum Turnwise {
     Run(Box<run::Args>),
     Session(Box<session::Args>),
+    Acp(Box<acp::Args>),
     History(history::Args),
     Worker(Box<stored::worker::Args>),
     Sessions(stored::sessions::Args),
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
     match subcommand {
         Turnwise::Run(args) => run::main(&args).into(),
         Turnwise::Session(args) => session::main(&args),
+        Turnwise::Acp(args) => acp::main(&args).into(),
         Turnwise::History(args) => history::main(&args).into(),
         Turnwise::Worker(args) => stored::worker::main(&args).into(),
         Turnwise::Sessions(args) => stored::sessions::main(&args).into(),

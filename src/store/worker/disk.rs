@@ -33,8 +33,7 @@ pub(super) struct Note {
 
 /// `turnwise/sessions` in `$XDG_STATE_HOME`, or else in `~/.local/state`.
 fn default_folder() -> Option<PathBuf> {
-    let configured = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(configured.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("turnwise/sessions"))
+    Some(crate::sys::state_folder::locate()?.join("sessions"))
 }
 
 pub(super) fn cannot_keep_notes(error: io::Error) -> Fault {

@@ -71,6 +71,8 @@ pub(crate) struct ConfigOption {
 pub(crate) struct ConfigChoice {
     pub(crate) value: String,
     pub(crate) name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) description: Option<String>,
     /// The members of a group.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) options: Vec<ConfigChoice>,

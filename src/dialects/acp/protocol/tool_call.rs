@@ -82,4 +82,6 @@ pub(crate) enum ToolCallContent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Location {
     pub(crate) path: String,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub(crate) line: Option<u32>,
 }

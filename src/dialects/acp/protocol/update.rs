@@ -32,6 +32,16 @@ pub(crate) enum SessionUpdate {
     ConfigOptionUpdate {
         config_options: Vec<ConfigOption>,
     },
+    SessionInfoUpdate {
+        title: Option<String>,
+    },
+    /// Only a client that has asked for notices gets one.
+    Notice {
+        #[serde(default)]
+        severity: String,
+        #[serde(default)]
+        title: String,
+    },
     /// How full the context is, in tokens, and what the whole session has cost.
     UsageUpdate {
         used: u64,
@@ -76,6 +86,14 @@ pub(crate) struct PlanEntry {
 pub(crate) struct AvailableCommand {
     pub(crate) name: String,
     pub(crate) description: String,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub(crate) input: Option<CommandInput>,
+}
+
+/// What may follow a command's name.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct CommandInput {
+    pub(crate) hint: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
