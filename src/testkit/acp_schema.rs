@@ -32,11 +32,20 @@ impl AcpMismatch {
 impl AcpSchema {
     /// Reads the schema from the protocol's SDK, which the first call on a machine fetches with `npm`.
     pub fn load() -> Result<Self, InstallError> {
+        Self::read("schema/v1/schema.json")
+    }
+
+    /// The same, with the methods that the protocol has not settled yet, such as `session/fork`.
+    pub fn load_unstable() -> Result<Self, InstallError> {
+        Self::read("schema/v1/schema.unstable.json")
+    }
+
+    fn read(file: &'static str) -> Result<Self, InstallError> {
         let sdk = NpmPackage {
             folder: "acp-sdk",
             name: "@agentclientprotocol/sdk".to_owned(),
             version: Version::new(2, 14, 0),
-            file: "schema/v1/schema.json",
+            file,
         };
         let path = sdk.install(&mut |_| {})?;
         let text = fs::read(&path).map_err(|error| InstallError::File { path: path.clone(), error })?;

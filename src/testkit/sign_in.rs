@@ -91,7 +91,11 @@ fn qwen(model_url: &str) -> SignIn {
         "security": {"auth": {"selectedType": "openai"}},
         "model": {"name": "one"},
         "modelProviders": {"openai": [model("one"), model("two")]},
-        "general": {"enableAutoUpdate": false},
+        // To keep the machine awake it would call the system's login manager.
+        "general": {"enableAutoUpdate": false, "preventSystemSleep": false},
+        // Each of these asks the model again after a turn, and would play the turn's script.
+        "ui": {"enableFollowupSuggestions": false},
+        "memory": {"enableManagedAutoMemory": false},
         "privacy": {"usageStatisticsEnabled": false},
     });
     SignIn::default().file(".qwen/settings.json", settings).variable("QWEN_SCRIPTED_KEY", TOKEN)

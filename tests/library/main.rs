@@ -1,5 +1,7 @@
 //! The library's handles, from each kind of host.
 
+#[path = "../acp/behaviour/mod.rs"]
+mod acp_behaviour;
 mod chaos;
 mod claude;
 mod claude_control;
