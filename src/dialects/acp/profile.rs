@@ -39,6 +39,8 @@ pub(super) struct Profile {
     pub(super) woken_turns: WokenTurns,
     /// Whether it ends a reply that the output limit cut as it ends a whole one.
     pub(super) hides_cut_replies: bool,
+    /// Whether it leaves out an image without a word, for a model that it does not know to take images.
+    pub(super) may_drop_images: bool,
     /// Whether its reading of the context comes after the reply, and so would be taken for the next turn's.
     pub(super) reports_context_late: bool,
     /// How its own remarks begin, which it sends as if the model had written them.
@@ -60,6 +62,8 @@ pub(super) enum ToolNames {
     Untold,
     /// In the title of the first report, which does not have the whole input yet.
     FirstTitle,
+    /// In a title of one word, unless the model has given the call a description, which is then its title.
+    PlainTitle,
     /// In the call's id, before two underscores.
     IdPrefix,
     /// In `_meta.toolName`.
@@ -152,6 +156,7 @@ impl Profile {
         usage: UsageReport::Unknown,
         woken_turns: WokenTurns::Unmarked,
         hides_cut_replies: true,
+        may_drop_images: false,
         reports_context_late: false,
         remark_prefixes: &[],
         log: None,
@@ -174,9 +179,14 @@ impl Profile {
     }
 }
 
+/// JavaScript counts a byte order mark as a blank.
+pub(super) fn first_word(prompt: &str) -> Option<&str> {
+    prompt.split(|c: char| c.is_whitespace() || c == '\u{feff}').find(|word| !word.is_empty())
+}
+
 /// The prompt's first word, if it begins with a slash and is not a longer path.
 pub(super) fn slash_command(prompt: &str) -> Option<&str> {
-    let word = prompt.split(|c: char| c.is_whitespace() || c == '\u{feff}').find(|word| !word.is_empty())?;
+    let word = first_word(prompt)?;
     let name = word.strip_prefix('/')?;
     let is_path = name.contains('/') && !name.contains(':');
     (!is_path).then_some(word)

@@ -4,7 +4,11 @@ use std::time::Instant;
 
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::{Client, tools::text_of, turn::LastStep};
+use super::{
+    Client,
+    call::{Call, text_of},
+    turn::LastStep,
+};
 use crate::{
     dialects::{
         Effects,
@@ -69,8 +73,7 @@ impl Client {
         let Some(turn) = self.turn.as_mut().filter(|turn| !turn.was_cancelled) else {
             return open.answer(None, effects);
         };
-        turn.block.close(effects);
-        turn.last_step = LastStep::Tool;
+        turn.note_call(effects);
 
         let native = json!(report).as_object().cloned().unwrap_or_default();
         let details = text_of(report.content.clone().unwrap_or_default());
@@ -81,13 +84,13 @@ impl Client {
             report.raw_input.take_if(|input| input["command"].is_null() && call.has_whole_input());
         }
         let context = self.setup.context(self.profile);
-        let call = turn.calls.merge(report, self.profile);
+        let is_only_asked = report.kind.is_none() && turn.calls.get(&open.call_id).is_none();
+        let call = match is_only_asked {
+            true => &mut Call::only_asked(report, self.profile),
+            false => turn.calls.merge(report, self.profile),
+        };
         let action = call.action(&context);
         let questions = questions(call.name(), &asked_input, &details, &open.options);
-        // Kimi's question has an id of its own, beside the call that asks it.
-        if questions.is_some() && call.name() == KIMIS_QUESTION_TOOL {
-            call.forget_if_unannounced();
-        }
         call.announce(&context, effects);
 
         open.is_question = questions.is_some();
@@ -102,7 +105,7 @@ impl Client {
                 _ => call.title.clone(),
             };
             let mut approval = Approval::new(call.name(), operation, action);
-            approval.tool_use_id = Some(call.id.clone());
+            approval.tool_use_id = (!is_only_asked).then(|| call.id.clone());
             approval.reason = Some(details.clone()).filter(|details| !details.is_empty());
             approval.allowable = allow.is_some();
             approval.native = native;

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::{
     Client, Response, describe,
     turn::{LastStep, Turn},
-    updates::report_remark,
+    updates::{ERROR_REMARK, report_remark},
 };
 use crate::{
     dialects::{
@@ -71,8 +71,8 @@ impl Client {
         let name = self.profile.name;
         let failed = |failure, text: &str| Ending::failed(STOP_REASON, failure, text);
         let ending = match reason {
-            StopReason::EndTurn => match turn.remark.take_if(|remark| remark.starts_with("Error: ")) {
-                Some(error) => self.api_error(0, error.trim_start_matches("Error: ").to_owned()),
+            StopReason::EndTurn => match turn.remark.take_if(|remark| remark.starts_with(ERROR_REMARK)) {
+                Some(error) => self.api_error(0, error.trim_start_matches(ERROR_REMARK).to_owned()),
                 None => judge(turn, name, self.profile.hides_cut_replies),
             },
             StopReason::Cancelled => Ending::cancelled(Basis::INTERRUPTED),

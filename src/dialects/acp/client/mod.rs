@@ -1,6 +1,7 @@
 //! The dialect: the client's side of the protocol, as a state machine.
 
 mod approvals;
+mod call;
 mod endings;
 mod host_tools;
 mod opening;

@@ -13,7 +13,7 @@ use crate::{
             protocol::{ContentBlock, notification_line, result_line},
         },
     },
-    messages::{Basis, Ending, Failure, Fault, Feature, Observation, Prompt},
+    messages::{Basis, Ending, Failure, Fault, Feature, NoticeKind, Observation, Prompt},
 };
 
 /// A cancel that comes right behind its prompt leaves Kimi refusing every later one, and others miss it.
@@ -72,6 +72,14 @@ impl Turn {
         }
     }
 
+    /// A denial stays the last step until the model speaks, since the other calls of its reply may still be reported.
+    pub(super) fn note_call(&mut self, effects: &mut Effects) {
+        self.block.close(effects);
+        if self.last_step != LastStep::Denial {
+            self.last_step = LastStep::Tool;
+        }
+    }
+
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.cancel_at.into_iter().chain(self.check_at).min()
     }
@@ -101,6 +109,10 @@ impl Client {
         // The protocol has no receipt. Whatever follows, up to the reply, is this prompt's.
         effects.observe(Observation::PromptAccepted(ticket));
         self.begin(Turn { is_command, ..Turn::new(now) }, effects);
+        if self.profile.may_drop_images && !prompt.images.is_empty() {
+            let text = format!("{} leaves out images unless it knows that the model takes them", self.profile.name);
+            effects.notice(NoticeKind::Warning, text);
+        }
     }
 
     fn check(&self, prompt: &Prompt) -> Result<(), Fault> {

@@ -11,6 +11,9 @@ use crate::{
     messages::{Content, ContextUse, NoticeKind, Observation, PlanItem, PlanStatus},
 };
 
+/// How a remark begins that tells of a failed request to the model.
+pub(super) const ERROR_REMARK: &str = "Error: ";
+
 /// The chunks since the last whole block.
 #[derive(Default)]
 pub(super) struct Block {
@@ -66,8 +69,9 @@ impl Client {
             let text = format!("{} sent a part of a reply that is not text, which is left out", self.profile.name);
             return effects.notice(NoticeKind::Warning, text);
         };
-        // Qwen marks a subagent's text in this way, which is no part of the answer.
-        if text.is_empty() || meta["parentToolCallId"].is_string() {
+        // Qwen marks a subagent's text and its own report of a task in these ways. Neither is a part of the answer.
+        let reports_task = meta["source"] == "background_task_completed" || meta["source"] == "background_notification";
+        if text.is_empty() || meta["parentToolCallId"].is_string() || reports_task {
             return;
         }
         self.notice_work(now, effects);
@@ -85,6 +89,11 @@ impl Client {
         }
         if !is_thought && self.profile.remark_prefixes.iter().any(|prefix| text.starts_with(prefix)) {
             turn.removed_remarks.push(text.clone());
+            if !text.starts_with(ERROR_REMARK) && text.to_lowercase().contains("retrying") {
+                // The reply begins again, so what has come of it is no part of the answer.
+                turn.block.close(effects);
+                return effects.notice(NoticeKind::Retry, text.trim());
+            }
             turn.remark = Some(text);
             return;
         }
@@ -105,9 +114,7 @@ impl Client {
 
 /// Copilot also names each file that it writes, which the call's own events tell better.
 pub(super) fn report_remark(remark: String, effects: &mut Effects) {
-    if remark.to_lowercase().contains("retry") {
-        effects.notice(NoticeKind::Retry, remark);
-    } else if !remark.starts_with("Info: /") && remark != "Info: Operation cancelled by user" {
+    if !remark.starts_with("Info: /") && remark != "Info: Operation cancelled by user" {
         effects.notice(NoticeKind::Warning, remark);
     }
 }

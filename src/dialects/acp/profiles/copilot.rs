@@ -8,7 +8,7 @@ use crate::{
     dialects::{
         ConversationFiles,
         acp::{
-            profile::{Log, LogEntry, Preparation, Profile, UsageReport, home_folder},
+            profile::{Log, LogEntry, Preparation, Profile, ToolNames, UsageReport, home_folder},
             protocol::{McpServerSpec, NamedValue},
         },
         mcp::HOST_SERVER,
@@ -37,6 +37,7 @@ pub(in crate::dialects::acp) const COPILOT: Profile = Profile {
         ".mcp.json",
     ],
     instruction_files: &["AGENTS.md", "CLAUDE.md", "GEMINI.md", ".claude/CLAUDE.md", ".github/copilot-instructions.md"],
+    tool_names: ToolNames::PlainTitle,
     host_tool_prefix: "host-",
     usage: UsageReport::RunningTotal,
     remark_prefixes: &["Error: ", "Warning: ", "Info: "],

@@ -38,6 +38,10 @@ pub(in crate::dialects::acp) const GEMINI: Profile = Profile {
     ..Profile::GENERIC
 };
 
+/// Gemini takes these even from the `.env` of a folder that it distrusts, unless they are set already.
+const ACCOUNT_VARIABLES: [&str; 4] =
+    ["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"];
+
 /// A command may begin with a dollar sign too, and blanks may follow the sign.
 fn interpreted_part(prompt: &str) -> Option<&str> {
     let is_command = |word: &&str| word.strip_prefix('$').is_some_and(|name| name.chars().all(char::is_lowercase));
@@ -46,26 +50,25 @@ fn interpreted_part(prompt: &str) -> Option<&str> {
 
 fn prepare(plan: &mut Preparation<'_>) -> Result<(), Fault> {
     plan.pass_model_as_argument();
-    let mut may_load_folder = true;
-    if !plan.is_trusted() {
-        plan.launch.args(["--ignore-env"]);
-        for file in active_files(&[".env"], &plan.folder, &plan.site.env) {
-            plan.left_out.add(plan.folder.name(&file));
-        }
-        // A folder with nothing to load is called trusted, so that its instructions and the MCP servers arrive.
-        let files = active_files(&[".gemini"], &plan.folder, &plan.site.env);
-        if let Some(file) = files.first() {
-            refuse_servers(plan, file)?;
-            may_load_folder = false;
-        }
-        for file in &files {
-            plan.left_out.add(plan.folder.name(file));
+    let files = match plan.is_trusted() {
+        true => Vec::new(),
+        false => active_files(&[".gemini", ".env"], &plan.folder, &plan.site.env),
+    };
+    // A folder with nothing to load is called trusted, so that its instructions and the MCP servers arrive.
+    plan.launch.env.set("GEMINI_CLI_TRUST_WORKSPACE", files.is_empty().to_string());
+    let Some(first) = files.first() else {
+        return Ok(());
+    };
+    refuse_servers(plan, first)?;
+    plan.left_out.add("the project's GEMINI.md and all MCP servers, which Gemini drops with the rest".to_owned());
+    for file in &files {
+        plan.left_out.add(plan.folder.name(file));
+    }
+    if files.iter().any(|file| file.ends_with(".env")) {
+        for name in ACCOUNT_VARIABLES.into_iter().filter(|name| plan.site.env.get(name).is_none()) {
+            plan.launch.env.set(name, "");
         }
     }
-    if !may_load_folder {
-        plan.left_out.add("the project's GEMINI.md and all MCP servers, which Gemini drops with the rest".to_owned());
-    }
-    plan.launch.env.set("GEMINI_CLI_TRUST_WORKSPACE", may_load_folder.to_string());
     Ok(())
 }
 

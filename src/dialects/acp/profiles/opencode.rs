@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     dialects::acp::{
         client::HostedModels,
-        profile::{Preparation, Profile, ToolNames, UsageReport, home_folder},
+        profile::{Preparation, Profile, ToolNames, UsageReport, first_word, home_folder},
         settings,
     },
     messages::{ErrorCode, Fault, Feature},
@@ -21,7 +21,10 @@ pub(in crate::dialects::acp) const OPENCODE: Profile = Profile {
     features: &[Feature::Fork, Feature::Store],
     always_loads: &["opencode.json", "opencode.jsonc", ".opencode"],
     instruction_files: &["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],
+    // It drops a prompt that begins with a slash and is no command, even if that is a path.
+    interpreted_part: |prompt| first_word(prompt).filter(|word| word.starts_with('/')),
     tool_names: ToolNames::FirstTitle,
+    may_drop_images: true,
     host_tool_prefix: "host_",
     usage: UsageReport::LastRequest,
     // All its conversations are rows of one database there, so none has files that a store could carry.
@@ -35,6 +38,9 @@ const OVERLAY: &str = "OPENCODE_CONFIG_CONTENT";
 /// Patterns for `bash`, `edit`, `webfetch` and the tools of MCP servers. A rule with the same key as one of the user's
 /// would replace it, so these are spelled as no user would.
 const ASKED_TOOLS: [&str; 4] = ["bas?", "edi?", "webfetc?", "?*_?*"];
+/// Patterns for what OpenCode asks about by itself: a path outside the project, a loop, and the reading of a `.env`.
+const ASKED_BY_OPENCODE: [&str; 3] = ["external_director?", "doom_loo?", "rea?"];
+const PASSWORD: &str = "OPENCODE_SERVER_PASSWORD";
 
 fn prepare(plan: &mut Preparation<'_>) -> Result<(), Fault> {
     let mut overlay = users_overlay(plan)?;
@@ -43,8 +49,14 @@ fn prepare(plan: &mut Preparation<'_>) -> Result<(), Fault> {
     let chosen = layers.iter().rev().find_map(|layer| layer["model"].as_str());
     plan.setup.hosted_models = Some(HostedModels { prefix: "opencode/", chosen: chosen.map(Into::into) });
 
-    if !plan.options.bypass_permissions {
+    if plan.options.bypass_permissions {
+        put_first(&mut overlay, &layers, &ASKED_BY_OPENCODE, "allow");
+    } else {
         ask_by_default(&mut overlay, &layers);
+    }
+    // OpenCode never passes on a subagent's request for permission, so that subagent would wait for ever.
+    if !plan.options.bypass_permissions || layers.iter().any(|layer| layer.to_string().contains(r#":"ask""#)) {
+        set(&mut overlay, &["permission", "tas?"], "deny".into());
     }
     // A denial would otherwise end the turn, and the model would not hear of it.
     set(&mut overlay, &["experimental", "continue_loop_on_deny"], true.into());
@@ -58,6 +70,10 @@ fn prepare(plan: &mut Preparation<'_>) -> Result<(), Fault> {
         }
     }
     plan.launch.env.set(OVERLAY, overlay.to_string());
+    // OpenCode also listens on a port, where any user of this machine could otherwise drive it.
+    if plan.site.env.get(PASSWORD).is_none() {
+        plan.launch.env.set(PASSWORD, uuid::Uuid::new_v4().to_string());
+    }
     Ok(())
 }
 
@@ -87,26 +103,33 @@ fn settings_files(plan: &Preparation<'_>) -> Vec<PathBuf> {
     files
 }
 
+fn ask_by_default(overlay: &mut Value, layers: &[Value]) {
+    put_first(overlay, layers, &ASKED_TOOLS, "ask");
+    // Our rules come after those of the built-in `plan` agent, which may not edit.
+    set(overlay, &["agent", "plan", "permission", "edi?"], "deny".into());
+}
+
 /// The last rule that matches wins, so ours must come before the user's.
 ///
 /// OpenCode puts the keys of `tools` before those of `permission`, and takes the value from `permission`.
-fn ask_by_default(overlay: &mut Value, layers: &[Value]) {
-    for tool in ASKED_TOOLS {
+fn put_first(overlay: &mut Value, layers: &[Value], tools: &[&str], rule: &str) {
+    for tool in tools {
         set(overlay, &["tools", tool], true.into());
-        set(overlay, &["permission", tool], "ask".into());
+        set(overlay, &["permission", tool], rule.into());
     }
-    // The user's own `tools` still come before ours, so those from the first that is off are said again.
+    // The user's own `tools` still come before ours, so each that is off is said again under another spelling.
     let mut switches = Map::new();
     for layer in layers {
         switches.extend(layer["tools"].as_object().cloned().unwrap_or_default());
     }
     for (tool, is_on) in switches.into_iter().skip_while(|(_, is_on)| is_on != false) {
         let tool = if matches!(tool.as_str(), "write" | "patch") { "edit" } else { &tool };
-        set(overlay, &["tools", &format!("{tool}*")], is_on);
-    }
-    // Our rules come after those of the built-in agents, two of which may not edit.
-    for agent in ["plan", "explore"] {
-        set(overlay, &["agent", agent, "permission", "edi?"], "deny".into());
+        let pattern = format!("{tool}*");
+        // A tool that is turned on again gets our rule, where we have one.
+        if is_on == true && tools.iter().any(|ours| tool.starts_with(ours.trim_end_matches('?'))) {
+            set(overlay, &["permission", &pattern], rule.into());
+        }
+        set(overlay, &["tools", &pattern], is_on);
     }
 }
 

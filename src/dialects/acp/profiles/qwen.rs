@@ -25,6 +25,7 @@ pub(in crate::dialects::acp) const QWEN: Profile = Profile {
     usage: UsageReport::EachRequest,
     woken_turns: WokenTurns::Bracketed { start: "_qwencode/start_turn", end: "_qwencode/end_turn" },
     hides_cut_replies: false,
+    may_drop_images: true,
     home: |env| env.path("QWEN_RUNTIME_DIR").or_else(|| home_folder(env, "QWEN_HOME", ".qwen")),
     conversation_files,
     prepare: |plan| {
