@@ -2,21 +2,25 @@
 
 use std::{
     cmp::Ordering,
+    error::Error,
+    ffi::OsString,
     io::{self, Read, Seek, Write},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, ExitCode, Stdio},
     time::Duration,
 };
 
+use clap::ValueHint;
 use console::style;
+use futures::executor::block_on;
 use turnwise::{
-    Claude, Codex, Containment, Driver, Fault,
+    Claude, Codex, Containment, Driver, Fault, Trust,
     env::Environment,
     install::{Release, Version},
 };
 use wait_timeout::ChildExt;
 
-use crate::terminal::inert;
+use crate::{flags::AgentInterface, terminal::inert};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -27,24 +31,87 @@ enum Finding {
 }
 use Finding::{Good, Problem};
 
+/// Check each agent's binary, version and login, and name the cure for each problem
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check only this agent. An ACP agent opens an empty session, and gets no prompt
+    #[arg(short = 'a', long = "agent", value_name = "AGENT")]
+    interface: Option<AgentInterface>,
+    /// The agent's binary, in place of the one on PATH
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::ExecutablePath, requires = "interface")]
+    bin: Option<PathBuf>,
+    /// Add an argument to an ACP agent's own command line (repeatable)
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, requires = "interface")]
+    agent_arg: Vec<OsString>,
+}
+
 /// Exits with 0 if at least one agent has no problem, since most people use only one.
-pub fn main() -> ExitCode {
-    let claude = examine(&Claude::release(), Driver::new(Claude::on_path_or_vendored()), |program| {
-        vec![("login", claude_login(program))]
-    });
-    let codex = examine(&Codex::release(), Driver::new(Codex::on_path_or_vendored()), |program| {
-        vec![("login", codex_login(program)), ("sandbox", codex_sandbox(program))]
-    });
-    let is_healthy = |findings: &Vec<_>| findings.iter().all(|(_, finding)| matches!(finding, Good(_)));
-    let any_is_healthy = is_healthy(&claude) || is_healthy(&codex);
-    let printed =
-        print([("Claude Code", claude), ("Codex", codex), ("This machine", vec![("containment", containment())])]);
+pub fn main(args: &Args) -> ExitCode {
+    let interfaces = args.interface.map_or_else(|| vec![AgentInterface::Claude, AgentInterface::Codex], |it| vec![it]);
+    let mut sections = Vec::from_iter(interfaces.into_iter().map(|interface| section(interface, args)));
+    let any_is_healthy =
+        sections.iter().any(|(_, findings)| findings.iter().all(|(_, finding)| matches!(finding, Good(_))));
+    sections.push(("This machine", vec![("containment", containment())]));
+    let printed = print(sections);
     ExitCode::from(u8::from(!any_is_healthy || printed.is_err()))
 }
 
 type Findings = Vec<(&'static str, Finding)>;
 
-fn print(sections: [(&str, Findings); 3]) -> io::Result<()> {
+fn section(interface: AgentInterface, args: &Args) -> (&'static str, Findings) {
+    let driver = interface.driver(args.bin.as_deref(), None);
+    let title = match interface {
+        AgentInterface::Claude | AgentInterface::ClaudeTui => {
+            let login = |program: &Path| vec![("login", claude_login(program))];
+            return ("Claude Code", examine(&Claude::release(), driver, login));
+        }
+        AgentInterface::Codex | AgentInterface::CodexExec => {
+            let more = |program: &Path| vec![("login", codex_login(program)), ("sandbox", codex_sandbox(program))];
+            return ("Codex", examine(&Codex::release(), driver, more));
+        }
+        AgentInterface::Opencode => "OpenCode",
+        AgentInterface::Gemini => "Gemini CLI",
+        AgentInterface::Qwen => "Qwen Code",
+        AgentInterface::Copilot => "Copilot CLI",
+        AgentInterface::Kimi => "Kimi Code",
+        AgentInterface::Acp => "ACP agent",
+    };
+    (title, examine_acp(driver, &args.agent_arg))
+}
+
+/// No command is common to these agents, so the check is that a session opens.
+fn examine_acp(driver: Result<Driver, Fault>, agent_args: &[OsString]) -> Findings {
+    let (program, driver) = match driver.and_then(|driver| Ok((driver.ready()?, driver))) {
+        Ok(found) => found,
+        Err(fault) => return vec![("binary", problem(&fault.message, "name it with --bin"))],
+    };
+    let mut findings = vec![("binary", Good(program.display().to_string()))];
+    if driver.provider().name() != "acp"
+        && let Ok(said) = ask(&program, &["--version"])
+    {
+        findings.push(("version", Good(said.lines().next().unwrap_or_default().to_owned())));
+    }
+    let open = async {
+        // The folder is empty, so there is nothing in it to distrust.
+        let folder = tempfile::tempdir()?;
+        let (session, _events) = driver.session().cwd(folder.path()).trust(Trust::Yes).args(agent_args).open().await?;
+        session.close().await?;
+        Ok::<(), Box<dyn Error>>(())
+    };
+    findings.push(match block_on(open) {
+        Ok(()) => ("session", Good("opens; no prompt was sent, so the model was not tried".to_owned())),
+        Err(error) => ("session", problem(&error.to_string(), "run the agent by itself, and finish its set-up")),
+    });
+    findings
+}
+
+/// Our own errors end with their cure, after a semicolon.
+fn problem(message: &str, other_cure: &str) -> Finding {
+    let (cause, cure) = message.rsplit_once("; ").unwrap_or((message, other_cure));
+    Problem(cause.to_owned(), inert(cure).to_string())
+}
+
+fn print(sections: Vec<(&str, Findings)>) -> io::Result<()> {
     let mut out = io::stdout().lock();
     for (title, findings) in sections {
         writeln!(out, "{}", style(title).bold())?;

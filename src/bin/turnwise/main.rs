@@ -31,8 +31,7 @@ enum Turnwise {
     Sessions(stored::sessions::Args),
     Install(install::Args),
     Replay(replay::Args),
-    /// Check each agent's binary, version and login, and name the cure for each problem
-    Doctor,
+    Doctor(doctor::Args),
     /// Show a session of the real Claude Code against a scripted model, with no account
     Demo,
     Completions(completions::Args),
@@ -53,7 +52,7 @@ fn main() -> ExitCode {
         Turnwise::Sessions(args) => stored::sessions::main(&args).into(),
         Turnwise::Install(args) => install::main(&args),
         Turnwise::Replay(args) => replay::main(&args),
-        Turnwise::Doctor => doctor::main(),
+        Turnwise::Doctor(args) => doctor::main(&args),
         Turnwise::Demo => demo::main(),
         Turnwise::Completions(args) => completions::main(&args, Turnwise::command()),
     }

@@ -37,8 +37,6 @@ pub(super) struct Profile {
     pub(super) host_tool_prefix: &'static str,
     pub(super) usage: UsageReport,
     pub(super) woken_turns: WokenTurns,
-    /// Whether it ends a reply that the output limit cut as it ends a whole one.
-    pub(super) hides_cut_replies: bool,
     /// Whether it leaves out an image without a word, for a model that it does not know to take images.
     pub(super) may_drop_images: bool,
     /// Whether its reading of the context comes after the reply, and so would be taken for the next turn's.
@@ -62,7 +60,7 @@ pub(super) enum ToolNames {
     Untold,
     /// In the title of the first report, which does not have the whole input yet.
     FirstTitle,
-    /// In a title of one word, unless the model has given the call a description, which is then its title.
+    /// In a title of one word, unless that is a part of the input. The model's description of a call is its title.
     PlainTitle,
     /// In the call's id, before two underscores.
     IdPrefix,
@@ -155,7 +153,7 @@ impl Profile {
         host_tool_prefix: "mcp__host__",
         usage: UsageReport::Unknown,
         woken_turns: WokenTurns::Unmarked,
-        hides_cut_replies: true,
+
         may_drop_images: false,
         reports_context_late: false,
         remark_prefixes: &[],

@@ -11,6 +11,7 @@ use crate::{
             profile::{Profile, ToolNames},
             protocol::{ContentBlock, ToolCall, ToolCallContent, ToolKind},
         },
+        mcp::{HOST_SERVER, plain_name},
         paths::normalised,
     },
     messages::{FileDiff, Observation, ToolAction, ToolResult, ToolSpec, ToolStatus, ToolUse},
@@ -64,8 +65,9 @@ impl Call {
             ToolNames::FirstTitle => report.title.clone(),
             ToolNames::IdPrefix => report.tool_call_id.rsplit_once("__").map(|(name, _)| name.to_owned()),
             ToolNames::PlainTitle => {
-                let is_models_own = report.raw_input.as_ref().is_none_or(|input| input.get("description").is_some());
-                report.title.clone().filter(|title| !is_models_own && !title.contains(' '))
+                let input = report.raw_input.as_ref().map(Value::to_string);
+                let is_models_own = |title: &str| input.as_ref().is_none_or(|input| input.contains(title));
+                report.title.clone().filter(|title| !title.contains(' ') && !is_models_own(title))
             }
             ToolNames::Meta | ToolNames::Untold => None,
         };
@@ -156,6 +158,7 @@ impl Call {
             kind if is_hosts && kind != ToolKind::Execute => ToolAction::Host,
             ToolKind::Other if self.input["agent_type"].is_string() => ToolAction::Subagent,
             _ if self.name().starts_with("mcp_") => ToolAction::Mcp,
+            kind if kind != ToolKind::Execute && context.is_of_a_server(self.name()) => ToolAction::Mcp,
             _ if SUBAGENT_TOOLS.contains(&self.name()) => ToolAction::Subagent,
             ToolKind::Execute => match field("command") {
                 Some(command) => ToolAction::Run { command },
@@ -255,4 +258,13 @@ pub(super) struct Context<'a> {
     pub(super) profile: &'a Profile,
     pub(super) cwd: &'a Path,
     pub(super) host_tools: &'a [ToolSpec],
+    pub(super) server_names: &'a [String],
+}
+
+impl Context<'_> {
+    /// The name of a server's tool is made as that of one of the host's.
+    fn is_of_a_server(&self, tool: &str) -> bool {
+        let prefix = |server: &String| self.profile.host_tool_prefix.replace(HOST_SERVER, &plain_name(server));
+        self.server_names.iter().any(|server| tool.starts_with(&prefix(server)))
+    }
 }

@@ -21,8 +21,7 @@ use crate::{
     messages::{Basis, Ending, Failure, Observation, json},
 };
 
-const END_TURN: Basis = Basis("marker:end_turn");
-/// The agent gives the same ending for a reply that the output limit has cut.
+/// Agents give the same ending for a reply that the output limit has cut, though the protocol has another.
 const END_TURN_OR_CUT: Basis = Basis("marker:end_turn_or_cut");
 const STOP_REASON: Basis = Basis("marker:stop_reason");
 const API_ERROR: Basis = Basis("marker:api_error");
@@ -73,7 +72,7 @@ impl Client {
         let ending = match reason {
             StopReason::EndTurn => match turn.remark.take_if(|remark| remark.starts_with(ERROR_REMARK)) {
                 Some(error) => self.api_error(0, error.trim_start_matches(ERROR_REMARK).to_owned()),
-                None => judge(turn, name, self.profile.hides_cut_replies),
+                None => judge(turn, name),
             },
             StopReason::Cancelled => Ending::cancelled(Basis::INTERRUPTED),
             StopReason::MaxTokens => failed(Failure::Api, "the reply was cut at the model's token limit"),
@@ -172,7 +171,7 @@ impl Client {
 }
 
 /// The ending of a turn for which the agent has given `end_turn`.
-fn judge(turn: &Turn, name: &str, hides_cut_replies: bool) -> Ending {
+fn judge(turn: &Turn, name: &str) -> Ending {
     match turn.last_step {
         LastStep::Denial => {
             let text = format!("{name} ends its turn when a tool is denied, so the model did not finish");
@@ -183,7 +182,6 @@ fn judge(turn: &Turn, name: &str, hides_cut_replies: bool) -> Ending {
                 format!("{name} ended the turn without a reply: the model gave none, or a hook or filter stopped it");
             Ending::failed(STOP_REASON, Failure::Halted, text)
         }
-        _ if hides_cut_replies => Ending::success(END_TURN_OR_CUT),
-        _ => Ending::success(END_TURN),
+        _ => Ending::success(END_TURN_OR_CUT),
     }
 }

@@ -31,6 +31,7 @@ pub(in crate::dialects::acp) struct Setup {
     pub(super) deltas: bool,
     pub(super) interpret_prompts: bool,
     pub(super) host_tools: Vec<ToolSpec>,
+    pub(super) server_names: Vec<String>,
     /// The silence after which a turn without an end marker is given up.
     pub(super) idle: Duration,
     pub(in crate::dialects::acp) servers: Vec<McpServerSpec>,
@@ -61,6 +62,7 @@ impl Setup {
             deltas: options.deltas,
             interpret_prompts: options.interpret_prompts,
             host_tools: options.host.tools.clone(),
+            server_names: options.mcp_servers.keys().cloned().collect(),
             idle: options.timeouts.idle,
             servers: Vec::new(),
             model: options.model.clone(),

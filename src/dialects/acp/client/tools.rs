@@ -48,7 +48,7 @@ impl Calls {
 
 impl super::Setup {
     pub(super) fn context<'a>(&'a self, profile: &'a Profile) -> Context<'a> {
-        Context { profile, cwd: &self.cwd, host_tools: &self.host_tools }
+        Context { profile, cwd: &self.cwd, host_tools: &self.host_tools, server_names: &self.server_names }
     }
 }
 

@@ -1,13 +1,19 @@
 //! Qwen Code. By itself it edits without asking, and trusts every folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
 
 use crate::{
     dialects::{
         ConversationFiles,
-        acp::profile::{Profile, ToolNames, UsageReport, WokenTurns, home_folder, slash_command},
+        acp::{
+            profile::{Preparation, Profile, ToolNames, UsageReport, WokenTurns, home_folder, slash_command},
+            settings,
+        },
     },
-    messages::Feature,
+    env::Environment,
+    messages::{Fault, Feature},
 };
 
 pub(in crate::dialects::acp) const QWEN: Profile = Profile {
@@ -24,16 +30,38 @@ pub(in crate::dialects::acp) const QWEN: Profile = Profile {
     tool_names: ToolNames::Meta,
     usage: UsageReport::EachRequest,
     woken_turns: WokenTurns::Bracketed { start: "_qwencode/start_turn", end: "_qwencode/end_turn" },
-    hides_cut_replies: false,
+
     may_drop_images: true,
     home: |env| env.path("QWEN_RUNTIME_DIR").or_else(|| home_folder(env, "QWEN_HOME", ".qwen")),
     conversation_files,
-    prepare: |plan| {
-        plan.pass_model_as_argument();
-        Ok(())
-    },
+    prepare,
     ..Profile::GENERIC
 };
+
+/// Names the file whose settings hold unless the user's say otherwise.
+const DEFAULTS: &str = "QWEN_CODE_SYSTEM_DEFAULTS_PATH";
+
+fn prepare(plan: &mut Preparation<'_>) -> Result<(), Fault> {
+    plan.pass_model_as_argument();
+    let machines = machines_defaults(&plan.site.env);
+    let mut defaults = settings::read(&machines).filter(Value::is_object).unwrap_or_else(|| json!({}));
+    // After a turn, Qwen would write skills into the project unasked, and have the model suggest a prompt to nobody.
+    for (section, switch) in [("memory", "enableAutoSkill"), ("ui", "enableFollowupSuggestions")] {
+        if defaults[section].is_null() || defaults[section].is_object() {
+            defaults[section][switch] = false.into();
+        }
+    }
+    let file = plan.launch.file(plan.site.scratch, "defaults.json", defaults.to_string());
+    plan.launch.env.set(DEFAULTS, file);
+    Ok(())
+}
+
+fn machines_defaults(env: &Environment) -> PathBuf {
+    let folder = if cfg!(target_os = "macos") { "/Library/Application Support/QwenCode" } else { "/etc/qwen-code" };
+    let settings =
+        env.path("QWEN_CODE_SYSTEM_SETTINGS_PATH").unwrap_or_else(|| Path::new(folder).join("settings.json"));
+    env.path(DEFAULTS).unwrap_or_else(|| settings.with_file_name("system-defaults.json"))
+}
 
 /// Qwen attaches an extension, an MCP server, or an image that is named by its absolute path.
 fn is_mention(word: &str) -> bool {
