@@ -23,6 +23,7 @@ const GEMINI: Agent = Agent {
     other_model: "two",
     forks: false,
     tells_usage: true,
+    tells_every_exit: false,
 };
 
 const QWEN: Agent = Agent {
@@ -31,6 +32,7 @@ const QWEN: Agent = Agent {
     call_mcp: |server, tool| {
         Step::tool("tool_call", json!({"name": format!("mcp__{server}__{tool}"), "arguments": {}}))
     },
+    tells_every_exit: true,
     ..GEMINI
 };
 
@@ -44,6 +46,7 @@ const COPILOT: Agent = Agent {
     other_model: "two",
     forks: false,
     tells_usage: true,
+    tells_every_exit: true,
 };
 
 const KIMI: Agent = Agent {
@@ -56,4 +59,5 @@ const KIMI: Agent = Agent {
     other_model: "two",
     forks: true,
     tells_usage: false,
+    tells_every_exit: true,
 };

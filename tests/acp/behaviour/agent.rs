@@ -25,6 +25,8 @@ pub struct Agent {
     pub forks: bool,
     /// Whether it tells enough for a turn's own usage, when the turn has several requests.
     pub tells_usage: bool,
+    /// Whether it tells that a command failed when the command has printed something too.
+    pub tells_every_exit: bool,
 }
 
 pub const OPENCODE: Agent = Agent {
@@ -37,4 +39,5 @@ pub const OPENCODE: Agent = Agent {
     other_model: "scripted/two",
     forks: true,
     tells_usage: false,
+    tells_every_exit: true,
 };

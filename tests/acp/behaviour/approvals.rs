@@ -12,7 +12,8 @@ pub async fn each_write_and_command_is_asked_about(setup: &Setup) {
     let running = |command: &str| ToolAction::Run { command: command.to_owned() };
     let writing = |name: &str| ToolAction::Write { paths: vec![setup.file(name)] };
     setup.bed.add_script("build", "touch built; echo It is built.").unwrap();
-    setup.bed.add_script("fail", "echo It is broken.; exit 3").unwrap();
+    setup.bed.add_script("fail", "exit 3").unwrap();
+    setup.bed.add_script("complain", "echo It is broken.; exit 3").unwrap();
 
     let end = answer(&mut client, setup.run("build"), &running("build"), Reply::Allow).await;
     assert_eq!(end.answer.as_deref(), Some("done"), "{end:?}");
@@ -24,8 +25,10 @@ pub async fn each_write_and_command_is_asked_about(setup: &Setup) {
     let end = answer(&mut client, setup.run("build"), &running("build"), Reply::Deny).await;
     assert!(!setup.file("built").exists() && end.denied.len() == 1, "{end:?}");
 
-    let end = answer(&mut client, setup.run("fail"), &running("fail"), Reply::Allow).await;
-    assert_eq!(end.outcome, Outcome::Success, "{end:?}");
+    for command in ["fail", "complain"] {
+        let end = answer(&mut client, setup.run(command), &running(command), Reply::Allow).await;
+        assert_eq!(end.outcome, Outcome::Success, "{end:?}");
+    }
 
     let end = answer(&mut client, setup.write("yes.txt", "hi\n"), &writing("yes.txt"), Reply::Allow).await;
     assert_eq!(fs::read_to_string(setup.file("yes.txt")).unwrap(), "hi\n");
@@ -37,10 +40,15 @@ pub async fn each_write_and_command_is_asked_about(setup: &Setup) {
     let record = client.finish().await;
     assert_eq!(record.statuses(&running("build")), [ToolStatus::Completed, ToolStatus::Denied]);
     assert_eq!(record.statuses(&running("fail")), [ToolStatus::Failed]);
+    let complaint = if setup.agent.tells_every_exit { ToolStatus::Failed } else { ToolStatus::Completed };
+    assert_eq!(record.statuses(&running("complain")), [complaint]);
     assert_eq!(record.statuses(&writing("yes.txt")), [ToolStatus::Completed]);
     assert_eq!(record.statuses(&writing("no.txt")), [ToolStatus::Denied]);
-    assert_eq!(record.tool_runs().len(), 5);
-    assert_eq!(record.count("input_request"), 5);
+    let runs = record.tool_runs();
+    assert_eq!(runs.len(), 6);
+    assert!(runs[0].result.output().contains("It is built."), "{:?}", runs[0]);
+    assert_eq!(runs[2].result.exit_code, Some(3));
+    assert_eq!(record.count("input_request"), 6);
     assert_eq!(record.count("text_delta"), 0);
 }
 

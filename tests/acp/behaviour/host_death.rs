@@ -15,8 +15,10 @@ pub async fn nothing_survives_the_hosts_sigkill(setup: &Setup) {
     let mut host = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
 
     let tool = endless.started().await;
-    let family = processes(&setup.bed, "");
-    assert!(family.contains(&tool), "{tool} is not among {family:?}");
+    let mut family = processes(&setup.bed, "");
+    assert!(family.iter().any(|process| ![host.id(), tool].contains(process)), "no agent is among {family:?}");
+    // The tool may be in the middle of its `exec`, when it shows no environment.
+    family.push(tool);
     host.kill().unwrap();
     host.wait().unwrap();
     for process in family {
