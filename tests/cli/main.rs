@@ -1,5 +1,6 @@
 //! The `turnwise` command, on the real CLIs and the scripted model.
 
+mod acp;
 mod control;
 mod endings;
 mod fallback;
