@@ -2,6 +2,7 @@
 
 #[path = "behaviour/mod.rs"]
 mod acp_behaviour;
+mod acpx;
 mod agents;
 mod kit;
 #[allow(dead_code, reason = "the library's tests use the rest")]

@@ -2,6 +2,7 @@
 
 mod client;
 mod endings;
+mod own_dialect;
 mod processes;
 mod protocol;
 mod sessions;
