@@ -1,6 +1,7 @@
 //! Our own dialect as the front's client: a session of ours drives an agent through both sides of the protocol.
 
 use serde_json::json;
+use tokio::task::block_in_place;
 use turnwise::{
     Acp, EventKind, Failure, Outcome, Reply, ToolAction, ToolStatus, Trust,
     testkit::{Step, check, script},
@@ -37,7 +38,7 @@ async fn our_dialect_drives_our_front(agent: &Agent) {
 
     let held = script([Step::say("never").held(FOREVER)]);
     let turn = session.submit(held.as_str()).await.unwrap();
-    request_for(&agent.bed, &held);
+    block_in_place(|| request_for(&agent.bed, &held));
     session.cancel(turn.id()).await.unwrap();
     assert_eq!(turn.await.unwrap().outcome, Outcome::Cancelled);
     let refused = script(vec![Step::http_error(401, "authentication_error", "no"); 4]);
@@ -50,6 +51,6 @@ async fn our_dialect_drives_our_front(agent: &Agent) {
 
     let (session, _) = request().resume(id).open().await.unwrap();
     assert_eq!(session.submit(echo("AGAIN")).await.unwrap().await.unwrap().outcome, Outcome::Success);
-    assert!(request_for(&agent.bed, &echo("AGAIN")).body.to_string().contains("touch made"));
+    assert!(block_in_place(|| request_for(&agent.bed, &echo("AGAIN"))).body.to_string().contains("touch made"));
     session.finish().await.unwrap();
 }

@@ -35,6 +35,14 @@ pub(super) fn described(id: String, tool: &str, action: &ToolAction) -> ToolCall
     ToolCall { tool_call_id: id, title: Some(title), name, kind: Some(kind), locations, ..ToolCall::default() }
 }
 
+/// Clients read a command from `rawInput`, so it is there without the agent's shell wrapper.
+pub(super) fn raw_input(mut input: Value, action: &ToolAction) -> Value {
+    if let (Value::Object(arguments), ToolAction::Run { command }) = (&mut input, action) {
+        arguments.insert("command".to_owned(), command.as_str().into());
+    }
+    input
+}
+
 fn location(path: &Path, line: Option<u32>) -> Location {
     Location { path: path.to_string_lossy().into_owned(), line }
 }

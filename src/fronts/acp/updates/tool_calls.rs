@@ -63,7 +63,7 @@ impl Updates {
     pub(super) fn call_began(&mut self, call: ToolUse, owner: Owner) {
         let mut shown = content::described(call.tool_use_id, &call.tool, &call.action);
         shown.status = Some(ToolCallStatus::InProgress);
-        shown.raw_input = Some(call.input);
+        shown.raw_input = Some(content::raw_input(call.input, &call.action));
         let display = match call.action {
             ToolAction::Run { .. } if self.editor.has_terminals => Display::Terminal,
             ToolAction::Subagent => Display::Prose,
@@ -82,7 +82,7 @@ impl Updates {
         let mut shown = ToolCall { tool_call_id: id.clone(), ..ToolCall::default() };
         if let Some(ran) = &result.ran {
             shown = content::described(id.clone(), &ran.tool, &ran.action);
-            shown.raw_input = Some(ran.input.clone());
+            shown.raw_input = Some(content::raw_input(ran.input.clone(), &ran.action));
         }
         shown.status = Some(status_of(result.status == ToolStatus::Completed));
         shown.raw_output = Some(json!({ "status": result.status, "exitCode": result.exit_code }));
