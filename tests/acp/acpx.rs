@@ -96,9 +96,9 @@ fn it_resumes_and_cancels(acpx: &Acpx) {
     let request = acpx.bed.model().wait_for_request(PATIENCE, |request| {
         !request.tools().is_empty() && request.last_user_texts().contains(&held.as_str())
     });
-    assert!(request.unwrap().body.to_string().contains("Reply with exactly: 1"));
     assert!(acpx.run(&["cancel"]).has_succeeded);
     Ran::from(prompt).assert_has("/result/stopReason", "cancelled");
+    assert!(request.unwrap().body.to_string().contains("Reply with exactly: 1"));
     assert!(acpx.run(&["sessions", "close"]).has_succeeded);
 }
 
