@@ -5,6 +5,7 @@ mod acp_behaviour;
 mod acpx;
 mod agents;
 mod kit;
+mod quirks;
 #[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../library/support/mod.rs"]
 mod support;

@@ -5,6 +5,8 @@ mod call;
 mod endings;
 mod host_tools;
 mod opening;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod turn;
 mod updates;
