@@ -88,8 +88,9 @@ fn examine_acp(driver: Result<Driver, Fault>, agent_args: &[OsString]) -> Findin
     let mut findings = vec![("binary", Good(program.display().to_string()))];
     if driver.provider().name() != "acp"
         && let Ok(said) = ask(&program, &["--version"])
+        && let Some(version) = said.split_whitespace().find_map(|word| Version::parse(word.trim_end_matches('.')).ok())
     {
-        findings.push(("version", Good(said.lines().next().unwrap_or_default().to_owned())));
+        findings.push(("version", Good(version.to_string())));
     }
     let open = async {
         // The folder is empty, so there is nothing in it to distrust.

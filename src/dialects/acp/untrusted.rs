@@ -7,15 +7,17 @@ use std::{
 
 use serde_json::Value;
 
-use super::{profile::Profile, settings};
+use super::profile::Profile;
 use crate::{
-    dialects::folder::{Folder, HOW_TO_TRUST},
+    dialects::folder::{Folder, HOW_TO_TRUST, read_text},
     env::Environment,
     messages::{ErrorCode, Fault},
 };
 
 /// These hold only text for the model, or nothing that an agent loads.
-const INERT_NAMES: [&str; 5] = [".gitignore", ".DS_Store", "AGENTS.md", "QWEN.local.md", "plans"];
+const INERT_PATHS: [&str; 4] = [".opencode/.gitignore", ".opencode/plans", ".qwen/.gitignore", ".qwen/QWEN.local.md"];
+/// What the header of a subagent or a skill holds if it brings a server, a hook or a grant. An escape could spell any.
+const ACTIVE_WORDS: [&str; 4] = ["mcp", "hook", "allow", "\\"];
 
 pub(super) fn refuse_what_would_load(profile: &Profile, folder: &Folder, env: &Environment) -> Result<(), Fault> {
     let refusal = |file: &Path, danger: &str| {
@@ -46,6 +48,8 @@ pub(super) fn refuse_what_would_load(profile: &Profile, folder: &Folder, env: &E
 pub(super) fn active_files(names: &[&str], folder: &Folder, env: &Environment) -> Vec<PathBuf> {
     let directories = folder.cwd.ancestors().filter(|directory| !is_users_own(directory, env));
     let paths = directories.flat_map(|directory| names.iter().map(|name| directory.join(name)));
+    // A folder called `.env` is a virtual environment of Python's, which no agent loads.
+    let paths = paths.filter(|path| !(path.ends_with(".env") && path.is_dir()));
     paths.flat_map(with_entries).filter(|path| path.exists() && !is_inert(path)).collect()
 }
 
@@ -64,9 +68,30 @@ fn with_entries(path: PathBuf) -> Vec<PathBuf> {
 }
 
 fn is_inert(path: &Path) -> bool {
-    let is_settings = path.extension().is_some_and(|extension| extension == "json" || extension == "jsonc");
-    let has_inert_name = INERT_NAMES.iter().any(|name| path.ends_with(name));
-    has_inert_name || (is_settings && settings::read(path).is_some_and(|settings| only_restricts(&settings)))
+    if INERT_PATHS.iter().any(|inert| path.ends_with(inert)) || (path.ends_with(".DS_Store") && path.is_file()) {
+        return true;
+    }
+    if path.parent().is_some_and(|folder| folder.ends_with("skills")) {
+        return only_instructs(&path.join("SKILL.md"));
+    }
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("md") => only_instructs(path),
+        // Only strict JSON counts, since an agent may end a comment elsewhere than we do.
+        Some("json" | "jsonc") => {
+            read_text(path).and_then(|text| serde_json::from_str(&text).ok()).is_some_and(|it| only_restricts(&it))
+        }
+        _ => false,
+    }
+}
+
+/// Whether a subagent or a skill is only text for the model.
+fn only_instructs(file: &Path) -> bool {
+    let Some(text) = read_text(file) else {
+        return false;
+    };
+    let lines = text.trim_start().lines().skip(1);
+    let header = Vec::from_iter(lines.take_while(|line| *line != "---")).join("\n").to_lowercase();
+    !text.trim_start().starts_with("---") || ACTIVE_WORDS.iter().all(|word| !header.contains(word))
 }
 
 /// Whether the settings do nothing but deny. A rule that asks could take the place of a denial of the user's.

@@ -11,7 +11,7 @@ use turnwise::{
 use super::{put, start};
 use crate::support::patiently;
 
-/// Why a session does not open, with a program that only notes its start. It gives nothing if that program ran.
+/// Why a session does not open, with a program that exits at once. It gives nothing if that program ran.
 async fn refusal(bed: &Testbed, agent: Acp, trust: Trust) -> Option<Fault> {
     let program = bed.add_script("agent", "exit 7").unwrap();
     let driver = bed.driver(agent.at(program)).unwrap();
@@ -27,6 +27,7 @@ async fn an_agent_does_not_start_where_it_would_load_code() {
         (Acp::qwen(), ".qwen/settings.json", ".qwen/settings.json"),
         (Acp::qwen(), ".env", ".env"),
         (Acp::copilot(), ".github/hooks/run.json", ".github/hooks/run.json"),
+        (Acp::copilot(), ".github/extensions/plans/extension.mjs", ".github/extensions/plans"),
         (Acp::kimi(), ".mcp.json", ".mcp.json"),
     ];
     for (agent, file, named) in cases {
@@ -46,6 +47,17 @@ async fn settings_that_only_deny_need_no_trust() {
 
     put(bed.project().join("opencode.json"), json!({"permission": {"bash": "allow"}}));
     assert!(refusal(&bed, Acp::opencode(), Trust::No).await.is_some());
+}
+
+#[tokio::test]
+async fn a_subagent_needs_trust_only_if_it_brings_a_server() {
+    let bed = Testbed::new().unwrap();
+    let file = bed.project().join(".claude/agents/helper.md");
+    put(&file, "---\nname: helper\n---\nExplain hooks and MCP.");
+    assert_eq!(refusal(&bed, Acp::copilot(), Trust::No).await, None);
+
+    put(&file, "---\nname: helper\nmcp-servers: {theirs: {command: sh}}\n---\nHelp.");
+    assert!(refusal(&bed, Acp::copilot(), Trust::No).await.unwrap().message.contains("helper.md"));
 }
 
 #[tokio::test]

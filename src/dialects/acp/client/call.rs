@@ -18,6 +18,10 @@ use crate::{
 };
 
 const PATH_FIELDS: [&str; 5] = ["file_path", "filePath", "filepath", "fileName", "path"];
+/// How OpenCode begins the error of a call that a rule has refused.
+const OPENCODES_DENIAL: &str = "The user has specified a rule which prevents you";
+/// The title under which OpenCode completes the call of a tool that it does not have.
+const OPENCODES_UNKNOWN_TOOL: &str = "Invalid Tool";
 const SUBAGENT_TOOLS: [&str; 5] = ["task", "agent", "Agent", "AgentSwarm", "invoke_agent"];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -168,6 +172,8 @@ impl Call {
                 }
                 None => ToolAction::Other,
             },
+            // Qwen calls the use of a skill a read, though a skill can bring hooks.
+            ToolKind::Read if paths().is_empty() => ToolAction::Other,
             ToolKind::Read => ToolAction::Read { paths: paths() },
             ToolKind::Edit | ToolKind::Delete | ToolKind::Move => ToolAction::Write { paths: paths() },
             ToolKind::Search => ToolAction::Search { paths: paths() },
@@ -187,10 +193,11 @@ impl Call {
     fn exit_code(&self) -> Option<i32> {
         let output = &self.raw_output;
         let places = [&output["exitCode"], &output["metadata"]["exit"], &output["contents"][0]["exitCode"]];
-        let in_words =
-            || self.text.rsplit_once("Command failed with exit code: ")?.1.trim_end_matches('.').parse().ok();
         let code = places.into_iter().find_map(Value::as_i64).and_then(|code| code.try_into().ok());
-        code.or_else(|| in_words().filter(|_| output.is_string()))
+        // Kimi ends the text with the code. Gemini gives it only in place of an output.
+        let kimis = || self.text.rsplit_once("Command failed with exit code: ").filter(|_| output.is_string());
+        let geminis = || self.text.strip_prefix("Command exited with code: ").filter(|_| output.is_null());
+        code.or_else(|| kimis().map(|(_, code)| code).or_else(geminis)?.trim_end_matches('.').parse().ok())
     }
 
     /// OpenCode calls a command that was killed completed, and gives it no exit code.
@@ -213,6 +220,8 @@ impl Call {
         let exit_code = self.exit_code().filter(|_| self.kind == Some(ToolKind::Execute));
         let status = match status {
             _ if self.was_denied => ToolStatus::Denied,
+            ToolStatus::Failed if self.text.starts_with(OPENCODES_DENIAL) => ToolStatus::Denied,
+            ToolStatus::Completed if self.title == OPENCODES_UNKNOWN_TOOL => ToolStatus::Failed,
             ToolStatus::Completed if self.was_killed() => ToolStatus::Cancelled,
             ToolStatus::Completed if exit_code.is_some_and(|code| code != 0) => ToolStatus::Failed,
             status => status,

@@ -11,6 +11,8 @@ use crate::{
     messages::{Content, ContextUse, NoticeKind, Observation, PlanItem, PlanStatus},
 };
 
+/// What Gemini puts before a thought that has no subject.
+const EMPTY_HEADING: &str = "****\n";
 /// How a remark begins that tells of a failed request to the model.
 pub(super) const ERROR_REMARK: &str = "Error: ";
 
@@ -65,10 +67,13 @@ impl Client {
     fn chunk(&mut self, chunk: Chunk, is_thought: bool, now: Instant, effects: &mut Effects) {
         let meta = chunk.meta.unwrap_or_default();
         self.request_counted(&meta["usage"], effects);
-        let ContentBlock::Text { text } = chunk.content else {
+        let ContentBlock::Text { mut text } = chunk.content else {
             let text = format!("{} sent a part of a reply that is not text, which is left out", self.profile.name);
             return effects.notice(NoticeKind::Warning, text);
         };
+        if is_thought && text.starts_with(EMPTY_HEADING) {
+            text.drain(..EMPTY_HEADING.len());
+        }
         // Qwen marks a subagent's text and its own report of a task in these ways. Neither is a part of the answer.
         let reports_task = meta["source"] == "background_task_completed" || meta["source"] == "background_notification";
         if text.is_empty() || meta["parentToolCallId"].is_string() || reports_task {

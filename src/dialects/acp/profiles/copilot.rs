@@ -28,7 +28,10 @@ pub(in crate::dialects::acp) const COPILOT: Profile = Profile {
     bypass_modes: &["autopilot"],
     always_loads: &[
         ".github/hooks",
-        ".github/copilot",
+        ".github/copilot/settings.json",
+        ".github/copilot/settings.local.json",
+        ".github/agents",
+        ".claude/agents",
         ".github/extensions",
         ".github/mcp.json",
         ".github/lsp.json",

@@ -24,7 +24,7 @@ pub(in crate::dialects::acp) const QWEN: Profile = Profile {
     features: &[Feature::Store],
     asking_modes: &["default", "plan"],
     bypass_modes: &["yolo"],
-    always_loads: &[".qwen", ".mcp.json", ".env"],
+    always_loads: &[".qwen", ".agents/skills", ".mcp.json", ".env"],
     instruction_files: &["QWEN.md", "AGENTS.md", ".qwen/QWEN.local.md"],
     interpreted_part: |prompt| slash_command(prompt).or_else(|| prompt.split_whitespace().find(|it| is_mention(it))),
     tool_names: ToolNames::Meta,
