@@ -13,8 +13,7 @@ use crate::support::patiently;
 
 /// Why a session does not open, with a program that exits at once. It gives nothing if that program ran.
 async fn refusal(bed: &Testbed, agent: Acp, trust: Trust) -> Option<Fault> {
-    let program = bed.add_script("agent", "exit 7").unwrap();
-    let driver = bed.driver(agent.at(program)).unwrap();
+    let driver = bed.driver(agent.at("false")).unwrap();
     let fault = patiently(driver.session().trust(trust).open()).await.map(drop).unwrap_err();
     (fault.code != ErrorCode::Startup).then_some(fault)
 }
