@@ -72,7 +72,7 @@ impl Client {
         let ending = match reason {
             StopReason::EndTurn => match turn.remark.take_if(|remark| remark.starts_with(ERROR_REMARK)) {
                 Some(error) => self.api_error(0, error.trim_start_matches(ERROR_REMARK).to_owned()),
-                None => judge(turn, name),
+                None => judge(turn, name, &self.commands),
             },
             StopReason::Cancelled => Ending::cancelled(Basis::INTERRUPTED),
             StopReason::MaxTokens => failed(Failure::Api, "the reply was cut at the model's token limit"),
@@ -171,13 +171,15 @@ impl Client {
 }
 
 /// The ending of a turn for which the agent has given `end_turn`.
-fn judge(turn: &Turn, name: &str) -> Ending {
+fn judge(turn: &Turn, name: &str, commands: &[String]) -> Ending {
+    // A command need not have a reply, but OpenCode also says nothing to one that it lacks. It does not list `compact`.
+    let is_command = turn.command.as_ref().is_some_and(|command| command == "compact" || commands.contains(command));
     match turn.last_step {
         LastStep::Denial => {
             let text = format!("{name} ends its turn when a tool is denied, so the model did not finish");
             Ending::failed(Basis::BLOCKED, Failure::Halted, text)
         }
-        LastStep::Nothing | LastStep::Thought if !turn.is_command => {
+        LastStep::Nothing | LastStep::Thought if !is_command => {
             let text =
                 format!("{name} ended the turn without a reply: the model gave none, or a hook or filter stopped it");
             Ending::failed(STOP_REASON, Failure::Halted, text)

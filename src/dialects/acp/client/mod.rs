@@ -47,6 +47,8 @@ pub(super) struct Client {
     /// The JSON-RPC id of each open call of one of the host's tools.
     host_calls: HashMap<CallId, Value>,
     totals: Totals,
+    /// The names of the agent's slash commands.
+    commands: Vec<String>,
 }
 
 /// What a request of ours is for.
@@ -76,6 +78,7 @@ impl Client {
             turn: None,
             may_wake: false,
             ended_calls: Vec::new(),
+            commands: Vec::new(),
             open_requests: HashMap::new(),
             host_calls: HashMap::new(),
         }

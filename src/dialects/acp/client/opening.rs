@@ -213,6 +213,7 @@ impl Client {
         let no_id = || Fault::new(ErrorCode::Startup, format!("{} gave its session no id", self.profile.name));
         self.session_id = resumed.or(opened.session_id.clone()).filter(|id| !id.is_empty()).ok_or_else(no_id)?;
         self.choose_model(&opened)?;
+        self.turn_off_allow_all(&opened);
         self.choose_mode(&opened)
     }
 
@@ -257,6 +258,16 @@ impl Client {
             self.profile.login_hint
         );
         Err(Fault::new(ErrorCode::BadOptions, message))
+    }
+
+    /// Copilot has this switch beside its modes, and a conversation or a setting can have left it on.
+    fn turn_off_allow_all(&mut self, opened: &Opened) {
+        let is_on = |option: &&ConfigOption| option.id == "allow_all" && option.current_value == "on";
+        if let Some(option) = opened.option("permissions").filter(is_on) {
+            let description = "to ask about its tools".to_owned();
+            let params = json!({ "configId": option.id, "value": "off" });
+            self.opening.changes.push_back(Change { description, method: "session/set_config_option", params });
+        }
     }
 
     fn choose_mode(&mut self, opened: &Opened) -> Result<(), Fault> {

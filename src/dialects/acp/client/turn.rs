@@ -9,7 +9,7 @@ use crate::{
     dialects::{
         Effects,
         acp::{
-            profile::WokenTurns,
+            profile::{WokenTurns, slash_command},
             protocol::{ContentBlock, notification_line, result_line},
         },
     },
@@ -26,8 +26,8 @@ pub(super) const LOG_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) struct Turn {
     /// Whether the agent began it by itself, so that no reply ends it.
     pub(super) is_woken: bool,
-    /// Whether its prompt is a command of the agent's, which need not have an answer.
-    pub(super) is_command: bool,
+    /// The command of the agent's that its prompt names, without the slash.
+    pub(super) command: Option<String>,
     began: Instant,
     pub(super) block: Block,
     pub(super) calls: Calls,
@@ -58,7 +58,7 @@ impl Turn {
     fn new(now: Instant) -> Self {
         Self {
             is_woken: false,
-            is_command: false,
+            command: None,
             began: now,
             block: Block::default(),
             calls: Calls::default(),
@@ -99,7 +99,7 @@ impl Client {
             let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, fault.message);
             return effects.observe(Observation::PromptRefused(ticket, ending));
         }
-        let is_command = (self.profile.interpreted_part)(&prompt.text).is_some();
+        let command = slash_command(&prompt.text).map(|word| word.trim_start_matches('/').to_owned());
         let mut blocks = vec![ContentBlock::text(prompt.text)];
         for image in &prompt.images {
             blocks.push(ContentBlock::Image { data: image.base64(), mime_type: image.media_type().to_owned() });
@@ -108,7 +108,7 @@ impl Client {
         self.request(Purpose::Prompt, "session/prompt", &params, effects);
         // The protocol has no receipt. Whatever follows, up to the reply, is this prompt's.
         effects.observe(Observation::PromptAccepted(ticket));
-        self.begin(Turn { is_command, ..Turn::new(now) }, effects);
+        self.begin(Turn { command, ..Turn::new(now) }, effects);
         if self.profile.may_drop_images && !prompt.images.is_empty() {
             let text = format!("{} leaves out images unless it knows that the model takes them", self.profile.name);
             effects.notice(NoticeKind::Warning, text);

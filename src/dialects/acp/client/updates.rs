@@ -37,7 +37,11 @@ impl Block {
 impl Client {
     pub(super) fn update(&mut self, notification: SessionNotification, now: Instant, effects: &mut Effects) {
         effects.observe(Observation::Activity);
-        // Before that, the updates replay a conversation that is being loaded.
+        if let SessionUpdate::AvailableCommandsUpdate { available_commands } = notification.update {
+            self.commands = available_commands.into_iter().map(|command| command.name).collect();
+            return;
+        }
+        // Before the session is ready, the updates replay a conversation that is being loaded.
         if !self.is_ready || notification.session_id != self.session_id {
             return;
         }

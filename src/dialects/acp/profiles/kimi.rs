@@ -52,7 +52,7 @@ fn prepare(plan: &mut Preparation<'_>) -> Result<(), Fault> {
         false => plan.launch.env.remove(TRUST),
     };
     let mode = plan.options.permission_mode.as_deref();
-    let may_edit_unasked = plan.options.bypass_permissions || matches!(mode, Some("yolo" | "auto" | "plan"));
+    let may_edit_unasked = plan.options.bypass_permissions || matches!(mode, Some("yolo" | "auto"));
     if !may_edit_unasked && plan.site.cwd.ancestors().any(|folder| folder.join(".git").exists()) {
         disable_unasked_edits(plan);
     }
