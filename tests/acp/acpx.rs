@@ -33,8 +33,8 @@ impl Acpx {
 
     fn command(&self, args: &[&str]) -> Command {
         let mut command = self.bed.command("acpx");
-        // The process that holds a saved session would otherwise stay for five minutes.
-        command.args(["--format", "json", "--ttl", "1", "--agent", &self.agent]).args(args);
+        // A process of acpx's holds a saved session until it is closed. After a failed test it stays this many seconds.
+        command.args(["--format", "json", "--ttl", "120", "--agent", &self.agent]).args(args);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -90,6 +90,10 @@ fn it_resumes_and_cancels(acpx: &Acpx) {
     first.assert_answer("1");
     first.assert_has("/method", "session/resume");
     assert!(first.messages.iter().all(|message| message["method"] != "session/new"), "{first:?}");
+    let id = first.messages.iter().find_map(|message| message["params"]["sessionId"].as_str()).unwrap();
+    assert!(acpx.run(&["sessions", "close"]).has_succeeded);
+    let resumed = acpx.run(&["sessions", "new", "--resume-session", id]);
+    assert!(resumed.has_succeeded, "{resumed:?}");
 
     let held = script([Step::say("never").held("forever")]);
     let prompt = acpx.command(&["prompt", &held]).spawn().unwrap();

@@ -85,10 +85,9 @@ fn a_session_outlives_its_agents(agent: &Agent) {
     let held = script([Step::say("never").held(FOREVER)]);
     let id = editor.begin_prompt(&session, &held);
     harness::request_for(&agent.bed, &held);
-    let keeper = editor.process().children().pop().unwrap();
-    for process in keeper.children() {
-        process.signal(Signal::KILL);
-    }
+    let keeper = editor.process().children().into_iter().find(Process::is_alive).unwrap();
+    // The agent is the keeper's first child. Any other is an orphan.
+    keeper.children().into_iter().min_by_key(Process::start_time).unwrap().signal(Signal::KILL);
     assert_eq!(editor.reply_to(id)["error"]["code"], -32603);
 
     editor.echo(&session, "THIRD");

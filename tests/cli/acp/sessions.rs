@@ -39,7 +39,9 @@ fn sessions_do_not_wait_for_each_other(agent: &Agent) {
     editor.expect_stop(held, "cancelled");
     editor.fail("session/prompt", prompt(&slow, "hi"), -32002);
     editor.succeed("session/delete", json!({"sessionId": quick}));
-    assert!(editor.process().children().iter().all(|child| !child.is_alive()));
+    for process in editor.process().children() {
+        process.wait_until_gone();
+    }
     assert!(!listed(&mut editor, agent).contains(&quick));
 }
 

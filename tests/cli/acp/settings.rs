@@ -59,6 +59,21 @@ fn the_editor_hears_what_claude_changes_itself() {
 }
 
 #[test]
+fn a_refused_mode_is_taken_back_and_runs_no_prompt() {
+    let agent = Agent::new(Cli::Claude);
+    let settings = agent.bed.home().join(".claude/settings.json");
+    std::fs::create_dir_all(settings.parent().unwrap()).unwrap();
+    std::fs::write(settings, json!({"disableAutoMode": "disable"}).to_string()).unwrap();
+    let mut editor = agent.editor(&[]);
+    let session = editor.new_session();
+    editor.succeed("session/set_mode", json!({"sessionId": session, "modeId": "auto"}));
+    editor.await_update(|update| update["currentModeId"] == "manual");
+    assert!(editor.fail("session/prompt", prompt(&session, "hi"), -32603).contains("auto mode"));
+    editor.succeed("session/set_mode", json!({"sessionId": session, "modeId": "manual"}));
+    editor.echo(&session, "AFTER");
+}
+
+#[test]
 fn codex_reviews() {
     let agent = Agent::new(Cli::Codex);
     let mut editor = agent.editor(&[]);

@@ -208,11 +208,17 @@ impl EditorSession {
                 self.save_record().await;
             }
             EventKind::Catalog(catalog) => self.catalog_changed(*catalog),
+            EventKind::Configured { change, .. } => self.settings.change_made(&change),
             EventKind::InputRequest { request, .. } => self.ask(*request),
             EventKind::InputResolved { request, .. } => self.withdraw(request),
             // The prompt's reply tells of an error that concerns it, and the editor knows what it has closed.
             EventKind::Error(_) if event.reference.is_some() => {}
             EventKind::Error(fault) if fault.fatal && (self.prompt.is_some() || fault.code == ErrorCode::Closed) => {}
+            // It may be the refusal of a change of settings.
+            EventKind::Error(_) => {
+                self.settings.forget_pending();
+                self.updates.show(event);
+            }
             _ => self.updates.show(event),
         }
         if is_prompt_over {

@@ -1,6 +1,9 @@
 //! Beginning, forking, reopening and deleting a session.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
 
 use super::{Backend, EditorSession, Settings};
 use crate::{
@@ -10,8 +13,11 @@ use crate::{
         params::Workspace,
         records::{Origin, Record},
     },
-    messages::{ErrorCode, Event, EventKind, Fault, Feature},
+    messages::{ErrorCode, Event, EventKind, Fault},
 };
+
+/// How long an opening waits for the catalog, which an agent may have to fetch. A later one comes as an update.
+const CATALOG_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A session of the pool that has become ready.
 struct Opened {
@@ -153,8 +159,9 @@ impl EditorSession {
             }
         };
         let mut early_events = Vec::new();
-        while has_catalog && ready.features.contains(Feature::Catalog) {
-            match events.next().await {
+        let deadline = Instant::now() + CATALOG_PATIENCE;
+        while has_catalog && let Ok(event) = timeout_at(deadline, events.next()).await {
+            match event {
                 Some(Event { kind: EventKind::Catalog(catalog), .. }) => {
                     self.settings.catalog = *catalog;
                     break;
@@ -172,6 +179,7 @@ impl EditorSession {
 
     async fn adopt(&mut self, opened: Opened) -> Vec<Event> {
         self.backend = Some(opened.backend);
+        self.settings.forget_pending();
         if opened.origin.is_some() || opened.conversation != self.record.conversation {
             self.record.conversation = opened.conversation;
             self.record.unsaved = opened.origin;

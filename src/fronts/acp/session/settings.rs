@@ -24,6 +24,8 @@ pub(super) struct Settings {
     pub(super) catalog: Catalog,
     /// All that the editor has chosen.
     chosen: Configuration,
+    /// The choices that the agent has yet to make or refuse. A catalog that crosses one must not undo it.
+    pending: Configuration,
     shown_options: Vec<ConfigOption>,
     shown_mode: Option<String>,
 }
@@ -105,29 +107,47 @@ impl Settings {
             return Err(invalid_params(format!("the {option} is one of {values}, not {value:?}")));
         }
         let change = match option {
-            MODEL => {
-                self.catalog.model = Some(value.to_owned());
-                Configuration::default().model(value)
-            }
-            EFFORT => {
-                self.catalog.effort = Some(value.to_owned());
-                Configuration::default().effort(value)
-            }
-            _ => self.choose_mode(value)?,
+            MODEL => Configuration::default().model(value),
+            EFFORT => Configuration::default().effort(value),
+            _ => self.change_to_mode(value)?,
         };
         self.chosen.update(change.clone());
+        self.pending.update(change.clone());
+        self.lay_pending_over_catalog();
         Ok(change)
     }
 
-    fn choose_mode(&mut self, id: &str) -> Result<Configuration, RpcError> {
+    fn change_to_mode(&self, id: &str) -> Result<Configuration, RpcError> {
         let change = self.catalog.modes.iter().find(|mode| mode.id == id).and_then(|mode| mode.change.clone());
         if change.is_none() && self.catalog.mode.as_deref() != Some(id) {
-            return Err(invalid_params(format!(
-                "a session can only be opened in the mode {id:?}, and not changed to it"
-            )));
+            let why = format!("a session can only be opened in the mode {id:?}, and not changed to it");
+            return Err(invalid_params(why));
         }
-        self.catalog.mode = Some(id.to_owned());
         Ok(change.unwrap_or_default())
+    }
+
+    fn lay_pending_over_catalog(&mut self) {
+        let Self { catalog, pending, .. } = self;
+        let permissions = Configuration { model: None, effort: None, ..pending.clone() };
+        if let Some(mode) = catalog.modes.iter().find(|mode| mode.change.as_ref() == Some(&permissions)) {
+            catalog.mode = Some(mode.id.clone());
+        }
+        catalog.model = pending.model.clone().or(catalog.model.take());
+        catalog.effort = pending.effort.clone().or(catalog.effort.take());
+    }
+
+    /// The agent has made this change. The editor may have chosen again meanwhile.
+    pub(super) fn change_made(&mut self, made: &Configuration) {
+        let pending = &mut self.pending;
+        pending.model.take_if(|model| made.model.as_ref() == Some(model));
+        pending.effort.take_if(|effort| made.effort.as_ref() == Some(effort));
+        pending.permission_mode.take_if(|mode| made.permission_mode.as_ref() == Some(mode));
+        pending.sandbox.take_if(|sandbox| made.sandbox == Some(*sandbox));
+    }
+
+    /// The next catalog is to be shown as it is, as after a refusal or from a new agent.
+    pub(super) fn forget_pending(&mut self) {
+        self.pending = Configuration::default();
     }
 }
 
@@ -153,6 +173,7 @@ impl EditorSession {
     pub(super) fn catalog_changed(&mut self, catalog: Catalog) {
         let has_new_commands = catalog.commands != self.settings.catalog.commands;
         self.settings.catalog = catalog;
+        self.settings.lay_pending_over_catalog();
         if has_new_commands {
             self.show_commands();
         }
