@@ -45,7 +45,8 @@ impl Agent {
     fn new(cli: Cli) -> Self {
         let bed = harness::testbed(cli, harness::INSTANT);
         let settings = bed.home().join(".codex/config.toml");
-        let own = "tools.update_plan.enabled = true\n";
+        // On a busy machine Codex would begin a turn before an MCP server has started.
+        let own = "tools.update_plan.enabled = true\nmcp_optional_startup_grace_ms = 60000\n";
         fs::write(&settings, own.to_owned() + &fs::read_to_string(&settings).unwrap()).unwrap();
         Self { bed, cli }
     }
