@@ -27,6 +27,9 @@ const STOP_REASON: Basis = Basis("marker:stop_reason");
 const API_ERROR: Basis = Basis("marker:api_error");
 const IDLE: Basis = Basis("fallback:idle");
 
+/// Qwen sends this and the hook's reason as if the model had written them.
+const QWENS_BLOCKED_PROMPT: &str = "\u{2717} **UserPromptSubmit blocked**: ";
+
 impl Client {
     pub(super) fn prompt_answered(&mut self, response: Response<'_>, effects: &mut Effects) {
         let reply = match response.map(payload::<PromptResponse>) {
@@ -77,7 +80,7 @@ impl Client {
             StopReason::Cancelled => Ending::cancelled(Basis::INTERRUPTED),
             StopReason::MaxTokens => failed(Failure::Api, "the reply was cut at the model's token limit"),
             StopReason::MaxTurnRequests => failed(Failure::TurnLimit, "the agent's limit on model turns was reached"),
-            StopReason::Refusal => failed(Failure::Api, "the model refused to go on"),
+            StopReason::Refusal => failed(Failure::Halted, "the model refused to go on, or a hook blocked the prompt"),
             StopReason::Unknown(reason) => {
                 failed(Failure::Halted, &format!("{name} ended the turn for the unknown reason {reason:?}"))
             }
@@ -174,6 +177,9 @@ impl Client {
 fn judge(turn: &Turn, name: &str, commands: &[String]) -> Ending {
     // A command need not have a reply, but OpenCode also says nothing to one that it lacks. It does not list `compact`.
     let is_command = turn.command.as_ref().is_some_and(|command| command == "compact" || commands.contains(command));
+    if let Some(reason) = turn.block.text.strip_prefix(QWENS_BLOCKED_PROMPT) {
+        return Ending::failed(Basis::BLOCKED, Failure::Halted, format!("a hook blocked the prompt: {reason}"));
+    }
     match turn.last_step {
         LastStep::Denial => {
             let text = format!("{name} ends its turn when a tool is denied, so the model did not finish");

@@ -126,6 +126,14 @@ fn only_end_turn_after_a_reply_is_a_success() {
 }
 
 #[test]
+fn a_prompt_that_a_hook_of_qwens_blocks_is_no_success() {
+    let mut bench = Bench::prompted();
+    bench.say("✗ **UserPromptSubmit blocked**: not today");
+    bench.stop("end_turn");
+    assert_eq!(bench.ending().error.as_deref(), Some("a hook blocked the prompt: not today"));
+}
+
+#[test]
 fn a_woken_turn_without_an_end_marker_is_no_success() {
     let mut bench = Bench::prompted();
     bench.stop("end_turn");
