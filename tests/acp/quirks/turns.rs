@@ -1,6 +1,5 @@
 //! Turns that the protocol alone would get wrong.
 
-use futures::StreamExt;
 use serde_json::json;
 use turnwise::{
     Acp, EventKind, Outcome,
