@@ -54,9 +54,7 @@ async fn assert_refused(request: Request<ForRun>, option: &str) {
 }
 
 pub async fn a_parked_session_keeps_its_history_and_its_model(setup: &Setup) {
-    let mut options = PoolOptions::default();
-    options.park_after = Duration::ZERO;
-    let pool = Pool::new(options).unwrap();
+    let pool = Pool::new(PoolOptions { park_after: Duration::ZERO, ..PoolOptions::default() }).unwrap();
     let client = Client::open_in(&pool, setup.driver.session().model(setup.agent.other_model)).await;
 
     for animal in ["walrus", "narwhal"] {
