@@ -11,18 +11,24 @@
 //! | `tools` | The same with the host tool `echo`, which returns its `text` | The same, and `calls` of the tool |
 //! | `policy` | The same with a policy that allows every call | The same, and `calls` of the policy |
 //! | `trusted-policy` | The same with the folder's own settings loaded, as the TypeScript SDK does by default | The same |
+//! | `streams` | Opens COUNT sessions, and runs a turn in all at once. Each delta holds the time of its writing | `cpu_ms`, `delay_ms` |
 //! | `sessions` | Opens COUNT sessions with a turn each, then waits for the end of stdin | `open` |
 
 use std::{
     error::Error,
     sync::atomic::{AtomicUsize, Ordering},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
-use turnwise::{Claude, Codex, Driver, EventKind, ForRun, Outcome, PolicyDecision, Progress, Request, Session, Trust};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+use turnwise::{
+    Claude, Codex, Driver, EventKind, Events, ForRun, Outcome, PolicyDecision, Progress, Request, Session, Trust,
+};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -88,6 +94,22 @@ async fn turn(session: &Session, prompt: &str) -> Result<f64> {
     if end.outcome == Outcome::Success { Ok(ms_since(start)) } else { Err(format!("{end:?}").into()) }
 }
 
+/// Runs one turn, and gives the delay of each of its deltas.
+async fn delays_of_a_turn(session: Session, mut events: Events, prompt: String) -> Option<Vec<f64>> {
+    session.submit(prompt).await.ok()?;
+    let mut delays = Vec::new();
+    loop {
+        match events.next().await?.kind {
+            EventKind::TextDelta { text } => {
+                let written = SystemTime::UNIX_EPOCH + Duration::from_micros(text.parse().ok()?);
+                delays.push(written.elapsed().ok()?.as_secs_f64() * 1e3);
+            }
+            EventKind::TurnEnd(_) => return Some(delays),
+            _ => {}
+        }
+    }
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -128,6 +150,21 @@ async fn main() -> Result<()> {
                 json!({"turn_ms": turn_ms, "cpu_ms": cpu_ms() - cpu, "calls": CALLS.load(Ordering::Relaxed)})
             );
             session.finish().await?;
+        }
+        "streams" => {
+            let mut sessions = Vec::new();
+            let mut turns = Vec::new();
+            for _ in 0..count {
+                let (session, events) = a_session.clone().deltas().open().await?;
+                turns.push(delays_of_a_turn(session.clone(), events, prompt.clone()));
+                sessions.push(session);
+            }
+            let cpu = cpu_ms();
+            let delays = JoinSet::from_iter(turns).join_all().await;
+            let cpu = cpu_ms() - cpu;
+            let delays = delays.into_iter().collect::<Option<Vec<_>>>().ok_or("a turn has failed")?;
+            println!("{}", json!({"cpu_ms": cpu, "delay_ms": delays.concat()}));
+            futures::future::try_join_all(sessions.iter().map(Session::finish)).await?;
         }
         "sessions" => {
             let mut sessions = Vec::new();

@@ -1,7 +1,8 @@
 //! A stand-in for headless Claude that is never the bottleneck. It plays lines captured from the real one.
 //!
 //! A prompt may ask for `REPLAY n` deltas, a `BIGLINE n` of that many bytes, or `TASKS n` in the background.
-//! `PACED n` gives deltas that hold the time at which they were written. `GROW n` adds that many bytes to the transcript.
+//! `PACED n` gives deltas that hold the time at which they were written, 5 ms apart or `EVERY n` microseconds.
+//! `GROW n` adds that many bytes to the transcript.
 
 use std::{
     fs::{self, File},
@@ -44,6 +45,10 @@ pub fn main(args: &[String]) {
     (answer["message"]["content"], result["result"]) = (json!([{"type": "text", "text": "OK"}]), json!("OK"));
     let deltas = Vec::from_iter(captured.lines().filter(|line| line.contains(r#""text_delta""#)));
 
+    let first_delta: Value = serde_json::from_str(deltas[0]).unwrap();
+    let (before_text, after_text) =
+        deltas[0].split_once(first_delta["event"]["delta"]["text"].as_str().unwrap()).unwrap();
+
     let mut transcript = id.filter(|_| std::env::var_os(KEEPS_TRANSCRIPT).is_some()).map(|id| open_transcript(id));
     let mut out = io::BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let mut serve = |line: String| -> io::Result<()> {
@@ -60,11 +65,10 @@ pub fn main(args: &[String]) {
         }
         writeln!(out, "{init}")?;
         deltas.iter().cycle().take(asked("REPLAY ").unwrap_or(0)).try_for_each(|delta| writeln!(out, "{delta}"))?;
+        let pace = asked("EVERY ").map_or(PACE, |microseconds| Duration::from_micros(microseconds as u64));
         for _ in 0..asked("PACED ").unwrap_or(0) {
-            std::thread::sleep(PACE);
-            let mut delta: Value = serde_json::from_str(deltas[0])?;
-            delta["event"]["delta"]["text"] = json!(unix_microseconds().to_string());
-            writeln!(out, "{delta}")?;
+            std::thread::sleep(pace);
+            writeln!(out, "{before_text}{}{after_text}", unix_microseconds())?;
             out.flush()?;
         }
         if let Some(transcript) = &mut transcript {

@@ -14,10 +14,14 @@ pub fn timed(action: impl FnOnce()) -> f64 {
     ms_since(start)
 }
 
-pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+pub fn percentile(values: impl IntoIterator<Item = f64>, percent: usize) -> f64 {
     let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values[values.len() * percent / 100]
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    percentile(values, 50)
 }
 
 /// Measures each subject once in each round, so that drift hits all alike. Each ratio is the first's to that one's.

@@ -18,7 +18,7 @@ use turnwise::{
 pub const PROMPT: &str = "Reply with exactly: OK";
 pub const PROXY: &str = env!("CARGO_BIN_EXE_agent-proxy");
 pub const TURNWISE: &str = env!("CARGO_BIN_EXE_turnwise");
-const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/peers");
+pub const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/peers");
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Host {
@@ -131,7 +131,11 @@ pub struct Peer {
 
 impl Peer {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        Self::reading(command, Stdio::piped())
+    }
+
+    pub fn reading(command: &mut Command, stdin: Stdio) -> Self {
+        let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         Self { stdout: BufReader::with_capacity(1 << 16, child.stdout.take().unwrap()), child, lines_read: 0 }
     }
 

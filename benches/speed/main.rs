@@ -1,6 +1,7 @@
 //! `cargo bench [-- NAME ...]`: ours beside the peers and the bare CLIs, interleaved, against a scripted model.
 //! Linux only. docs/performance.md holds the figures.
 
+mod acp;
 mod bare;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/store/rig/cluster.rs"]
@@ -13,6 +14,7 @@ mod peers;
 mod pool;
 mod procfs;
 mod store;
+mod streams;
 mod wide;
 
 use hosts::Rig;
@@ -26,7 +28,9 @@ fn main() {
         Some((role, rest)) if role == pool::ROLE => return pool::hold_sessions(rest),
         _ => {}
     }
-    let scenarios = [peers::SCENARIOS, pool::SCENARIOS, store::SCENARIOS, wide::SCENARIOS].concat();
+    let scenarios =
+        [peers::SCENARIOS, streams::SCENARIOS, acp::SCENARIOS, pool::SCENARIOS, store::SCENARIOS, wide::SCENARIOS]
+            .concat();
     let names = Vec::from_iter(scenarios.iter().map(|(name, _)| *name));
     assert!(args.iter().all(|arg| names.contains(&arg.as_str())), "the scenarios are {names:?}");
     let rig = Rig::new();

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use turnwise::{
     Claude, Pool, PoolOptions, Shutdown,
-    testkit::{Cli, Step, script},
+    testkit::{Cli, Step, Testbed, script},
 };
 
 use crate::{
@@ -28,6 +28,7 @@ pub const SCENARIOS: &[Scenario] = &[
     ("big-line", big_line),
     ("cold", cold),
     ("spare", spare),
+    ("parked", parked),
     ("turns", turns),
     ("host-calls", host_calls),
     ("sessions", sessions),
@@ -132,6 +133,29 @@ fn spare(rig: &Rig) {
     });
 }
 
+fn parked(rig: &Rig) {
+    let pool = Pool::new(PoolOptions { park_after: Duration::from_millis(1), ..PoolOptions::default() }).unwrap();
+    let request = rig.bed.driver(Claude::on_path()).unwrap().session().cwd(rig.bed.project()).allow("Bash");
+    let session = block_on(pool.open(request)).unwrap();
+    let prompt_parked = || assert_eq!(block_on(async { session.submit(PROMPT).await?.await }).unwrap().failure, None);
+    prompt_parked();
+    let id = uuid::Uuid::new_v4().to_string();
+    bare::Session::open(&rig.bed, Cli::Claude, &["--session-id", &id]).turn(PROMPT);
+    compare(21, &["parked", "bare resume"], |way| {
+        while block_on(pool.stats()).parked == 0 {
+            sleep(Duration::from_millis(5));
+        }
+        let start = Instant::now();
+        let mut resumed = (way != "parked").then(|| bare::Session::open(&rig.bed, Cli::Claude, &["--resume", &id]));
+        match &mut resumed {
+            Some(bare) => bare.turn(PROMPT),
+            None => prompt_parked(),
+        }
+        vec![("prompt to result ms", ms_since(start))]
+    });
+    block_on(pool.shutdown(Duration::from_secs(60)));
+}
+
 fn turns(rig: &Rig) {
     const COUNT: usize = 21;
     for (cli, name, hosts) in [
@@ -226,16 +250,30 @@ fn stop(rig: &Rig) {
 }
 
 fn tui(rig: &Rig) {
+    tui_turns(&rig.bed, "back to back, ms a turn");
+
+    let bed = rig.bed.sibling().unwrap().with_cli(Cli::Claude).unwrap();
+    let hook = json!([{"hooks": [{"type": "command", "command": "cat >/dev/null"}]}]);
+    let events = ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Notification", "Stop"];
+    let hooks = Value::from_iter(events.map(|event| (event, hook.clone())));
+    let settings =
+        json!({"hooks": hooks, "permissions": {"deny": ["Read(.env)", "Bash(curl *)"], "allow": ["Bash(ls *)"]}});
+    std::fs::create_dir_all(bed.home().join(".claude")).unwrap();
+    std::fs::write(bed.home().join(".claude/settings.json"), settings.to_string()).unwrap();
+    tui_turns(&bed, "with the user's hooks");
+}
+
+fn tui_turns(bed: &Testbed, name: &'static str) {
     let later_turns =
         |turn: &mut dyn FnMut()| median((0..13).map(|_| timed(&mut *turn)).collect::<Vec<_>>().split_off(1));
     compare(5, &["agent-proxy", "floor"], |way| {
         let ms = if way == "floor" {
-            let mut tui = bare::Tui::open(&rig.bed);
+            let mut tui = bare::Tui::open(bed);
             later_turns(&mut || tui.turn(PROMPT))
         } else {
-            let mut proxy = Peer::start(&mut rig.bed.command(PROXY));
+            let mut proxy = Peer::start(&mut bed.command(PROXY));
             later_turns(&mut || proxy.turn(PROMPT))
         };
-        vec![("back to back, ms a turn", ms)]
+        vec![(name, ms)]
     });
 }

@@ -42,10 +42,13 @@ pub fn descriptors(pid: u32, text: &str) -> f64 {
     targets.filter(|target| target.to_string_lossy().contains(text)).count() as f64
 }
 
-pub fn descendants(pid: u32) -> Vec<u32> {
+pub fn children(pid: u32) -> Vec<u32> {
     let lists = Vec::from_iter(each_thread(pid, "children"));
-    let children = lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|child| child.parse().ok());
-    children.flat_map(|child| [child].into_iter().chain(descendants(child))).collect()
+    lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|child| child.parse().ok()).collect()
+}
+
+pub fn descendants(pid: u32) -> Vec<u32> {
+    children(pid).into_iter().flat_map(|child| [child].into_iter().chain(descendants(child))).collect()
 }
 
 pub fn name(pid: u32) -> String {

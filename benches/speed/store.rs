@@ -19,7 +19,7 @@ use crate::{
     Scenario,
     databases::{Database, on_each_engine},
     fake,
-    figures::{compare, median, timed},
+    figures::{compare, median, percentile, timed},
     hosts::{PROMPT, Peer, Rig, TURNWISE},
     procfs,
 };
@@ -134,13 +134,12 @@ fn deltas(rig: &Rig) {
         let mut reader = client(&bed, &database, "key");
 
         reader.send(json!({"type": "submit", "text": format!("PACED {PACED}")}));
-        let mut delays = Vec::from_iter((0..PACED).map(|_| {
+        let delays = Vec::from_iter((0..PACED).map(|_| {
             let written_at: u64 = reader.until(r#""text_delta""#)["text"].as_str().unwrap().parse().unwrap();
             (fake::unix_microseconds() - written_at) as f64 / 1e3
         }));
         reader.until(r#""type":"turn_end""#);
-        delays.sort_by(f64::total_cmp);
-        println!("  delay, ms: median {:.2}, 99th percentile {:.2}", delays[PACED / 2], delays[PACED * 99 / 100]);
+        println!("  delay, ms: median {:.2}, 99th percentile {:.2}", median(delays.clone()), percentile(delays, 99));
 
         let before = reader.lines_read;
         let ms = timed(|| reader.turn(&format!("REPLAY {FLOOD}")));

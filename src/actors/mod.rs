@@ -16,6 +16,7 @@
 
 pub(crate) mod agent;
 mod group;
+mod pace;
 mod pauses;
 mod runtime;
 pub(crate) mod session;

@@ -8,7 +8,7 @@ use std::{
 use actix::{Arbiter, ArbiterHandle, System};
 use tokio::sync::oneshot;
 
-use super::agent::process::cannot_start;
+use super::{agent::process::cannot_start, pace};
 use crate::messages::{ErrorCode, Fault};
 
 /// Enough that a few long reads delay no other start. A burst of sessions would otherwise start hundreds.
@@ -56,8 +56,11 @@ fn own_arbiter() -> io::Result<ArbiterHandle> {
     if let Some(arbiter) = &*own {
         return Ok(arbiter.clone());
     }
-    let tokio =
-        tokio::runtime::Builder::new_current_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
+    let tokio = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .on_thread_park(pace::nap_if_streaming)
+        .enable_all()
+        .build()?;
     let (started, arbiter) = mpsc::channel();
     std::thread::Builder::new().name("turnwise".to_owned()).spawn(move || {
         let tokio = std::cell::Cell::new(Some(tokio));

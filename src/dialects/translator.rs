@@ -49,6 +49,11 @@ impl Translator {
         self.dialect.as_ref()?.deadline()
     }
 
+    /// The observations that have yet to be taken.
+    pub(crate) fn facts(&self) -> &[Observation] {
+        &self.effects.observations.facts
+    }
+
     /// The observations since the last call.
     pub(crate) fn take_observations(&mut self) -> Observations {
         std::mem::take(&mut self.effects.observations)

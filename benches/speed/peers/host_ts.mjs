@@ -8,7 +8,7 @@ const [mode, cli, prompt] = process.argv.slice(2), count = Number(process.argv[5
 /** @type {import("@anthropic-ai/claude-agent-sdk").Options} */
 const options = {
   pathToClaudeCodeExecutable: cli, systemPrompt: { type: "preset", preset: "claude_code" },
-  allowedTools: ["Bash"], includePartialMessages: mode === "run",
+  allowedTools: ["Bash"], includePartialMessages: mode === "run" || mode === "streams",
 };
 let calls = 0;
 /** @param {object} figures */
@@ -32,11 +32,15 @@ async function open() {
   const session = query({ prompt: input(), options });
   await session.initializationResult();
   return {
-    async turn() {
+    /** @param {(text: string) => void} [onDelta] */
+    async turn(onDelta) {
       const start = performance.now();
       send(prompt);
       let message;
-      do message = (await session.next()).value; while (message?.type !== "result");
+      do {
+        message = (await session.next()).value;
+        if (message?.event?.delta?.text) onDelta?.(message.event.delta.text);
+      } while (message?.type !== "result");
       if (message.is_error) throw new Error(JSON.stringify(message));
       return performance.now() - start;
     },
@@ -97,6 +101,18 @@ await {
     while (all.length < count) { const session = await open(); all.push(session); await session.turn(); }
     report({ open: all.length });
     await stdinClosed();
+    await Promise.all(all.map((session) => session.close()));
+  },
+  async streams() {
+    const all = [];
+    while (all.length < count) all.push(await open());
+    /** @type {number[]} */
+    const delay_ms = [];
+    const cpu = cpuMs();
+    /** @param {string} written */
+    const note = (written) => { delay_ms.push(performance.timeOrigin + performance.now() - Number(written) / 1000); };
+    await Promise.all(all.map((session) => session.turn(note)));
+    report({ cpu_ms: cpuMs() - cpu, delay_ms });
     await Promise.all(all.map((session) => session.close()));
   },
   async cancel() {

@@ -1,8 +1,9 @@
 //! Serves the hook and editor commands that an agent runs, on a socket that only this user can reach.
 
-use std::{collections::HashMap, io, path::Path, time::Duration};
+use std::{collections::HashMap, io, path::Path, pin::pin, time::Duration};
 
 use actix::prelude::*;
+use futures::future::{Either, select};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{UnixListener, UnixStream},
@@ -70,9 +71,9 @@ async fn converse(
     let mut request = Vec::new();
     BufReader::new((&mut stream).take(MAX_AGENT_LINE as u64)).read_until(b'\n', &mut request).await?;
     dialect.do_send(FromAgent::Call(id, serde_json::from_slice(&request)?));
-    let reply = tokio::select! {
-        reply = reply => reply.map_err(io::Error::other)?,
-        _ = stream.read_u8() => return Err(io::ErrorKind::ConnectionAborted.into()),
+    let reply = match select(reply, pin!(stream.read_u8())).await {
+        Either::Left((reply, _)) => reply.map_err(io::Error::other)?,
+        Either::Right(_) => return Err(io::ErrorKind::ConnectionAborted.into()),
     };
     let mut line = serde_json::to_vec(&reply)?;
     line.push(b'\n');

@@ -201,7 +201,7 @@ impl Fields {
         match present[..] {
             [] => Ok(None),
             [field] => {
-                let value = self.0.shift_remove(field).unwrap_or_default();
+                let value = self.0.remove(field).unwrap_or_default();
                 serde_json::from_value(value).map(Some).map_err(|_| Malformed::WrongType { field, expected })
             }
             [first, second, ..] => Err(Malformed::Twice(first, second)),

@@ -17,7 +17,7 @@ use super::{calls::Reply, tailer::Tailer, writer::Write};
 use crate::{
     actors::{
         group::ActorGroup,
-        message,
+        message, pace,
         pauses::Pauses,
         session::{
             timeouts::Alarm,
@@ -206,6 +206,7 @@ impl DialectActor {
                 for line in lines::split(&lines) {
                     self.translator.handle_input(Input::Line(line), now);
                 }
+                pace::note_read(lines.len(), self.translator.facts());
                 credit = charge;
             }
             FromAgent::Terminal(bytes) => {

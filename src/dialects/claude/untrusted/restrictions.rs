@@ -90,7 +90,7 @@ pub(super) struct Sorted {
 }
 
 pub(super) fn sort(mut settings: Map<String, Value>) -> Sorted {
-    settings.shift_remove("$schema");
+    settings.retain(|name, _| name != "$schema");
     let mut left_out = Vec::new();
     Sorted { kept: keep(settings, "", &mut left_out), left_out }
 }
