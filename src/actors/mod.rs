@@ -22,6 +22,8 @@ mod runtime;
 pub(crate) mod session;
 
 pub use runtime::Runtime;
+#[cfg(feature = "cli")]
+pub(crate) use runtime::system_on_this_thread;
 
 /// Declares a message that has no reply, which all of ours are: a dropped `send` would cancel its message.
 macro_rules! message {

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, PoisonError, mpsc},
 };
 
-use actix::{Arbiter, ArbiterHandle, System};
+use actix::{Arbiter, ArbiterHandle, System, SystemRunner};
 use tokio::sync::oneshot;
 
 use super::{agent::process::cannot_start, pace};
@@ -56,19 +56,30 @@ fn own_arbiter() -> io::Result<ArbiterHandle> {
     if let Some(arbiter) = &*own {
         return Ok(arbiter.clone());
     }
-    let tokio = tokio::runtime::Builder::new_current_thread()
-        .max_blocking_threads(BLOCKING_THREADS)
-        .on_thread_park(pace::nap_if_streaming)
-        .enable_all()
-        .build()?;
+    let tokio = tokio_for_sessions()?;
     let (started, arbiter) = mpsc::channel();
     std::thread::Builder::new().name("turnwise".to_owned()).spawn(move || {
-        let tokio = std::cell::Cell::new(Some(tokio));
-        let system = System::with_tokio_rt(|| tokio.take().expect("a system builds one runtime"));
+        let system = system_on(tokio);
         _ = started.send(Arbiter::current());
         system.run()
     })?;
     Ok(own.insert(arbiter.recv().map_err(io::Error::other)?).clone())
+}
+
+fn tokio_for_sessions() -> io::Result<tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.max_blocking_threads(BLOCKING_THREADS).on_thread_park(pace::nap_if_streaming).enable_all().build()
+}
+
+fn system_on(tokio: tokio::runtime::Runtime) -> SystemRunner {
+    let tokio = std::cell::Cell::new(Some(tokio));
+    System::with_tokio_rt(|| tokio.take().expect("a system builds one runtime"))
+}
+
+/// Makes the calling thread one like the library's own, for a front that runs beside its sessions.
+#[cfg(feature = "cli")]
+pub(crate) fn system_on_this_thread() -> Result<SystemRunner, Fault> {
+    tokio_for_sessions().map(system_on).map_err(cannot_start)
 }
 
 /// Runs work that reads files on a thread of its own, so that it holds up no session. Call it on an arbiter.

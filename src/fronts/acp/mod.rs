@@ -33,13 +33,13 @@ use std::{
     rc::Rc,
 };
 
-use actix::{Arbiter, System};
+use actix::Arbiter;
 use tokio::sync::mpsc::UnboundedSender;
 
 use self::{connection::Connection, handshake::Editor, output::Output, records::Records, session::Order};
 use super::stdio::Signals;
 use crate::{
-    actors::Runtime,
+    actors::{Runtime, system_on_this_thread},
     dialects::{History, Options},
     driver::Driver,
     messages::{ErrorCode, Fault, Feature},
@@ -64,7 +64,7 @@ pub fn serve(driver: Driver, mut options: Options, limits: PoolOptions) -> Resul
     driver.check_options(options.clone())?;
     let signals = Signals::listen()?;
 
-    System::new().block_on(async {
+    system_on_this_thread()?.block_on(async {
         let runtime = Runtime::on(Arbiter::current());
         let pool = Pool::new(PoolOptions { runtime: runtime.clone(), ..limits })?;
         let (sender, incoming) = input::channel();
