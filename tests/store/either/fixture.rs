@@ -1,4 +1,4 @@
-//! A store of schema version 1, which every release must open. Its worker was killed in the middle of a turn.
+//! A store of each schema version, which every release must open. Its worker was killed in the middle of a turn.
 
 use std::fs;
 
@@ -6,12 +6,13 @@ use sqlx::Row;
 
 use super::support::*;
 
-const FIXTURE: &[u8] = include_bytes!("../../../fixtures/store/version-1.db");
+const FIXTURES: [&[u8]; 2] =
+    [include_bytes!("../../../fixtures/store/version-1.db"), include_bytes!("../../../fixtures/store/version-2.db")];
 
 /// The fixture, in a database of the engine under test.
-fn version_1() -> Database {
+fn database_of(fixture: &[u8]) -> Database {
     let sqlite = Database::Sqlite(tempfile::tempdir().unwrap());
-    fs::write(sqlite.file(), FIXTURE).unwrap();
+    fs::write(sqlite.file(), fixture).unwrap();
     if crate::ENGINE == Engine::Sqlite {
         return sqlite;
     }
@@ -35,8 +36,13 @@ fn version_1() -> Database {
 }
 
 #[test]
-fn every_session_and_event_of_version_1_is_read() {
-    let site = Site::on(version_1(), Cli::Claude);
+fn every_session_and_event_of_each_version_is_read() {
+    for fixture in FIXTURES {
+        assert_is_read(&Site::on(database_of(fixture), Cli::Claude));
+    }
+}
+
+fn assert_is_read(site: &Site) {
     let of_ticket = format!("SELECT id FROM turnwise_sessions WHERE key = {}", sql_bytes(KEY));
     let mut written = Vec::new();
     for row in
@@ -61,8 +67,13 @@ fn every_session_and_event_of_version_1_is_read() {
 }
 
 #[test]
-fn a_session_of_version_1_goes_on() {
-    let site = Site::on(version_1(), Cli::Claude);
+fn a_session_of_each_version_goes_on() {
+    for fixture in FIXTURES {
+        assert_goes_on(&Site::on(database_of(fixture), Cli::Claude));
+    }
+}
+
+fn assert_goes_on(site: &Site) {
     // The grant holds in this folder, which every machine has. The command writes to the home.
     let worker = site.worker(&site.machine(), &["--cwd", "/"]);
     let mut client = site.client(KEY);
