@@ -46,7 +46,12 @@ pub use sys::keeper::Containment;
 pub use tracker::Shutdown;
 
 #[cfg(all(doctest, feature = "schema", feature = "testkit"))]
+#[doc = include_str!("../docs/tutorial.md")]
 #[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/runs.md")]
+#[doc = include_str!("../docs/sessions.md")]
+#[doc = include_str!("../docs/credentials.md")]
+#[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/vocabulary.md")]
 #[doc = include_str!("../docs/control.md")]
 #[doc = include_str!("../docs/history.md")]

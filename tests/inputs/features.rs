@@ -1,9 +1,8 @@
 //! A provider lists its features, and whatever it does not list is refused by name.
 
-use std::{collections::BTreeSet, path::Path, time::Instant};
+use std::{path::Path, time::Instant};
 
 use serde_json::json;
-use strum::VariantArray;
 use turnwise::{
     Claude, Codex, Driver, ErrorCode, EventKind, Fault, Feature, Features, Image, Isolated, McpServer, Prompt, Replay,
     Sandbox, Subagent, Trust,
@@ -96,7 +95,6 @@ async fn options_never_erase_an_earlier_call() {
     driver.session().options(Options::default()).cwd("/").start().await.unwrap();
 }
 
-/// In the order of the manual's columns.
 fn providers() -> [Box<dyn Provider>; 4] {
     [
         Box::new(Claude::on_path()),
@@ -104,22 +102,6 @@ fn providers() -> [Box<dyn Provider>; 4] {
         Box::new(Codex::on_path()),
         Box::new(Codex::on_path().exec()),
     ]
-}
-
-#[test]
-fn the_manual_lists_each_feature_of_each_agent() {
-    let manual = include_str!("../../docs/library.md");
-    let table = manual.lines().skip_while(|line| !line.starts_with("| Feature |")).skip(2);
-    let mut listed = BTreeSet::new();
-    for row in table.take_while(|line| line.starts_with('|')) {
-        let cells = Vec::from_iter(row.split('|').map(str::trim));
-        let feature: Feature = serde_json::from_value(json!(cells[1].trim_matches('`'))).unwrap();
-        let expected = providers().map(|provider| if provider.features().contains(feature) { "yes" } else { "" });
-        assert_eq!(cells[3..7], expected, "{row}");
-        listed.insert(feature);
-    }
-    let known = Feature::VARIANTS.iter().copied().filter(|feature| *feature != Feature::Unknown);
-    assert_eq!(listed, known.collect());
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod features;
 #[path = "../proxy/harness/mod.rs"]
 mod harness;
 mod images;
+mod manual;
 mod mcp_servers;
 mod piped_text;
 mod requests;
