@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, BufWriter, Read, Write},
+    io::{self, BufWriter, Read, Write},
     net::TcpListener,
     path::PathBuf,
     process::Command,
@@ -10,6 +10,7 @@ use std::{
 
 use futures::executor::block_on;
 use serde_json::json;
+use tungstenite::ClientRequestBuilder;
 use turnwise::{
     Claude, Codex,
     install::Platform,
@@ -151,14 +152,16 @@ fn web(rig: &Rig) {
         request.content_type("application/json").send(body.to_string()).unwrap().body_mut().read_to_string().unwrap()
     };
     let turn = |text: String| {
-        let id: serde_json::Value = serde_json::from_str(&post("sessions", json!({"agent": "Claude"}))).unwrap();
-        let session = format!("sessions/{}", id.get("id").unwrap_or(&id).to_string().trim_matches('"'));
-        let events = ureq::get(format!("{origin}/api/{session}/events")).header("authorization", &bearer).call();
-        let mut lines = BufReader::new(events.unwrap().into_body().into_reader()).lines().map(Result::unwrap);
+        let key: String = serde_json::from_str(&post("sessions", json!({"agent": "Claude"}))).unwrap();
+        let session = format!("sessions/{key}");
+        let url = format!("{}/api/{session}/events?from=1", origin.replace("http", "ws"));
+        let request = ClientRequestBuilder::new(url.parse().unwrap()).with_header("authorization", &bearer);
+        let (mut socket, _) = tungstenite::connect(request).unwrap();
+        let mut lines = std::iter::repeat_with(|| socket.read().unwrap().into_text().unwrap());
         lines.find(|line| line.contains(r#""type":"ready""#));
         timed(|| {
             post(&format!("{session}/commands"), json!({"type": "submit", "text": text}));
-            assert!(lines.find(|it| it.contains("turn_end") || it.contains("missed")).unwrap().contains("success"));
+            assert!(lines.find(|it| it.contains("turn_end")).unwrap().contains("success"));
         })
     };
     compare(3, &[100_000, 10_000], |count: usize| {

@@ -4,15 +4,15 @@ use actix_web::{
     Error,
     dev::RequestHead,
     error::{ErrorForbidden, ErrorUnauthorized},
-    http::header::{self, HeaderValue},
+    http::header::{self, HeaderName},
     middleware::DefaultHeaders,
 };
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
-    trusted-types 'none'";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types markdown";
 
 #[derive(Clone)]
 pub struct Guard {
@@ -44,8 +44,11 @@ impl Guard {
 
     /// A header, not a cookie: every other port of this host would be sent a cookie too.
     pub fn check_token(&self, request: &RequestHead) -> Result<(), Error> {
-        let given = request.headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes);
-        let given = given.and_then(|given| given.strip_prefix(b"Bearer ")).unwrap_or_default();
+        let after = |name: HeaderName, prefix: &[u8]| request.headers.get(name)?.as_bytes().strip_prefix(prefix);
+        // The list of subprotocols is the only header that a page can set on a WebSocket.
+        let given = after(header::AUTHORIZATION, b"Bearer ")
+            .or_else(|| after(header::SEC_WEBSOCKET_PROTOCOL, b"bearer, "))
+            .unwrap_or_default();
         bool::from(given.ct_eq(self.token.as_bytes())).then_some(()).ok_or_else(|| {
             ErrorUnauthorized("The token is missing or wrong. Open the address that the server printed.")
         })

@@ -1,16 +1,19 @@
-//! A web page for a pool of agents: `cargo run --example web -- --scripted`. See `docs/web.md`.
+//! A web page for stored sessions: `cargo run --example web -- --scripted`. See `docs/web.md`.
 
 mod agents;
 mod guard;
+mod markdown;
 mod scripted;
 mod server;
 mod sessions;
 
-use std::{error::Error, process::ExitCode};
+use std::{env, error::Error, fs::DirBuilder, os::unix::fs::DirBuilderExt, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
-use turnwise::{Pool, PoolOptions};
+use turnwise::store::Store;
+
+use crate::sessions::Sessions;
 
 /// Serves a page, on loopback, for sessions with Claude Code and Codex in this folder.
 #[derive(Parser)]
@@ -21,6 +24,9 @@ struct Args {
     /// The port; 0 takes any that is free
     #[arg(long, default_value_t = 0)]
     port: u16,
+    /// sqlite://PATH or postgres://… [default: $TURNWISE_STORE, or else ~/.local/state/turnwise/web.db]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
 }
 
 #[actix::main]
@@ -30,15 +36,37 @@ async fn main() -> ExitCode {
 
 async fn run(args: Args) -> Result<(), Box<dyn Error>> {
     let testbed = args.scripted.then(scripted::testbed).transpose()?;
-    let agents = testbed.as_ref().map_or_else(agents::installed, scripted::agents)?;
-    // A reload replays the window, so it has to hold a long conversation, deltas and all.
-    let pool = Pool::new(PoolOptions { window_bytes: 64 << 20, ..PoolOptions::default() })?;
+    let agents = match &testbed {
+        Some(testbed) => scripted::agents(testbed)?,
+        None => agents::installed()?,
+    };
+    let store = Store::connect(&store_url(args.store)?).await?;
+    let sessions = Sessions::new(store, agents);
+    let mut worker = sessions.worker()?;
+    if let Some(testbed) = &testbed {
+        // The worker's notes are about the agents' files, so they go with the throwaway home.
+        worker = worker.state_dir(testbed.home().join("worker"));
+    }
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let stop = async move {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
     };
-    let (url, server) = server::start(pool, agents, args.port, stop)?;
+    let (url, server) = server::start(sessions, worker, args.port, stop).await?;
     println!("{url}");
     Ok(server.await?)
+}
+
+/// The default store is outside the project, where an agent would come across it.
+fn store_url(given: Option<String>) -> Result<String, Box<dyn Error>> {
+    if let Some(url) = given.or_else(|| env::var("TURNWISE_STORE").ok()) {
+        return Ok(url);
+    }
+    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
+    let folder = state.ok_or("there is no home for the store; give --store")?.join("turnwise");
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    made.map_err(|error| format!("cannot make {} for the store: {error}", folder.display()))?;
+    Ok(format!("sqlite://{}", folder.join("web.db").display()))
 }

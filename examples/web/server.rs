@@ -1,69 +1,71 @@
 //! The routes: the page's files, and an API that carries the wire's commands and events.
 
 use std::{
-    io,
+    error::Error,
     net::{Ipv4Addr, TcpListener},
     time::Duration,
 };
 
 use actix_web::{
-    App, Error, HttpRequest, HttpResponse, HttpServer, Result,
+    App, HttpRequest, HttpResponse, HttpServer, Result,
     body::BoxBody,
     dev::{Server, ServiceRequest, ServiceResponse},
     error::{ErrorBadRequest, ErrorConflict, ErrorNotFound, ErrorServiceUnavailable},
     middleware::{Next, from_fn},
-    web::{self, Bytes, Data, Json, Path},
+    web::{self, Bytes, Data, Json, Path, Payload, Query},
 };
-use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use turnwise::{Pool, PoolStats, PooledSession, Update, messages::Envelope};
+use turnwise::{
+    Event, EventKind,
+    messages::{Envelope, TaskContent},
+    store::{SessionInfo, StoredEvents, Worker},
+};
 
 use crate::{
-    agents::Agent,
     guard::{self, Guard},
+    markdown,
     sessions::{Sessions, Summary},
 };
 
 const COMMAND_BYTES: usize = 8 << 20;
-const FILES: [(&str, &str, &str); 8] = [
+const FILES: [(&str, &str, &str); 10] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/style.css", "text/css", include_str!("page/style.css")),
     ("/api.js", "text/javascript", include_str!("page/api.js")),
     ("/app.js", "text/javascript", include_str!("page/app.js")),
+    ("/composer.js", "text/javascript", include_str!("page/composer.js")),
     ("/dom.js", "text/javascript", include_str!("page/dom.js")),
     ("/request.js", "text/javascript", include_str!("page/request.js")),
+    ("/tool.js", "text/javascript", include_str!("page/tool.js")),
     ("/transcript.js", "text/javascript", include_str!("page/transcript.js")),
 ];
 
 struct State {
     guard: Guard,
-    pool: Pool,
-    agents: Vec<Agent>,
     sessions: Sessions,
 }
 
-/// Gives the page's address, and a server that runs until `stop` and then shuts the pool down.
-pub fn start(
-    pool: Pool,
-    agents: Vec<Agent>,
+/// Gives the page's address, and a server that runs until `stop` and then shuts the worker down.
+pub async fn start(
+    sessions: Sessions,
+    worker: Worker,
     port: u16,
     stop: impl Future<Output = ()> + Send + 'static,
-) -> io::Result<(String, Server)> {
+) -> Result<(String, Server), Box<dyn Error>> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
     let guard = Guard::new(listener.local_addr()?.port());
     let url = guard.url();
-    let state = Data::new(State { guard, pool: pool.clone(), agents, sessions: Sessions::default() });
+    let worker = worker.start().await?;
+    let state = Data::new(State { guard, sessions });
     let app = move || App::new().app_data(state.clone()).configure(routes).wrap(from_fn(admit)).wrap(guard::headers());
     let server = HttpServer::new(app)
         .workers(1)
         .tcp_nodelay(true)
-        // Otherwise the stream of a quiet session would outlive its page.
-        .h1_allow_half_closed(false)
-        // The pool goes first, so that open pages get the closing events.
+        // The worker goes first, so that open pages get the closing events.
         .shutdown_signal(async move {
             stop.await;
-            pool.shutdown(Duration::ZERO).await;
+            worker.shutdown(Duration::ZERO).await;
         })
         .shutdown_timeout(1);
     Ok((url, server.listen(listener)?.run()))
@@ -76,11 +78,11 @@ fn routes(config: &mut web::ServiceConfig) {
     config
         .app_data(web::PayloadConfig::new(COMMAND_BYTES))
         .route("/api/agents", web::get().to(agents))
-        .route("/api/sessions", web::get().to(overview))
-        .route("/api/sessions", web::post().to(open))
-        .route("/api/sessions/{id}", web::delete().to(close))
-        .route("/api/sessions/{id}/commands", web::post().to(command))
-        .route("/api/sessions/{id}/events", web::get().to(events));
+        .route("/api/sessions", web::get().to(list))
+        .route("/api/sessions", web::post().to(create))
+        .route("/api/sessions/{key}", web::delete().to(delete))
+        .route("/api/sessions/{key}/commands", web::post().to(command))
+        .route("/api/sessions/{key}/events", web::get().to(events));
 }
 
 /// Everything but the page's own files needs the token, so that a new route cannot be left open.
@@ -94,60 +96,102 @@ async fn admit(state: Data<State>, request: ServiceRequest, next: Next<BoxBody>)
 }
 
 async fn agents(state: Data<State>) -> HttpResponse {
-    HttpResponse::Ok().json(&state.agents)
+    HttpResponse::Ok().json(&state.sessions.agents)
 }
 
-#[derive(Serialize)]
-struct Overview {
-    sessions: Vec<Summary>,
-    pool: PoolStats,
-}
-
-async fn overview(state: Data<State>) -> Json<Overview> {
-    Json(Overview { pool: state.pool.stats().await, sessions: state.sessions.summaries() })
+async fn list(state: Data<State>) -> Result<Json<Vec<Summary>>> {
+    Ok(Json(state.sessions.list().await.map_err(ErrorServiceUnavailable)?))
 }
 
 #[derive(Deserialize)]
-struct Open {
+struct Creation {
     agent: String,
 }
 
-async fn open(state: Data<State>, wanted: Json<Open>) -> Result<Json<u64>> {
-    let agent = state.agents.iter().find(|agent| agent.name == wanted.agent);
+async fn create(state: Data<State>, wanted: Json<Creation>) -> Result<Json<String>> {
+    let agent = state.sessions.agents.iter().find(|agent| agent.name == wanted.agent);
     let agent = agent.ok_or_else(|| ErrorBadRequest("no such agent"))?;
-    let session = state.pool.start(agent.request.clone()).await.map_err(ErrorServiceUnavailable)?;
-    Ok(Json(state.sessions.add(agent.name, session)))
+    Ok(Json(state.sessions.create(agent).await.map_err(ErrorServiceUnavailable)?))
 }
 
-async fn close(state: Data<State>, id: Path<u64>) -> Result<HttpResponse> {
-    // An error only says that it had failed before, which its stream has told.
-    _ = found(state.sessions.remove(*id))?.close().await;
+#[derive(Deserialize)]
+struct Deletion {
+    #[serde(default)]
+    force: bool,
+}
+
+async fn delete(state: Data<State>, key: Path<String>, wanted: Query<Deletion>) -> Result<HttpResponse> {
+    let info = find(&state, &key).await?;
+    if !wanted.force && !state.sessions.summary(&info).await.map_err(ErrorServiceUnavailable)?.outstanding.is_idle() {
+        return Err(ErrorConflict("The session is busy."));
+    }
+    state.sessions.delete(&info).await.map_err(ErrorServiceUnavailable)?;
     Ok(HttpResponse::NoContent().finish())
 }
 
-async fn command(state: Data<State>, id: Path<u64>, line: Bytes) -> Result<HttpResponse> {
+async fn command(state: Data<State>, key: Path<String>, line: Bytes) -> Result<HttpResponse> {
     let envelope = Envelope::parse(&line).ok_or_else(|| ErrorBadRequest("no command"))?;
-    found(state.sessions.get(*id))?.send(envelope).await.map_err(ErrorConflict)?;
+    let session = state.sessions.open(&find(&state, &key).await?).await.map_err(ErrorServiceUnavailable)?;
+    session.send(envelope).await.map_err(ErrorConflict)?;
     Ok(HttpResponse::NoContent().finish())
 }
 
-async fn events(state: Data<State>, id: Path<u64>, request: HttpRequest) -> Result<HttpResponse> {
-    let seen = request.headers().get("last-event-id").map_or(Some(0), |id| id.to_str().ok()?.parse::<u64>().ok());
-    let seen = seen.ok_or_else(|| ErrorBadRequest("Last-Event-ID is not a seq"))?;
-    let frames = found(state.sessions.get(*id))?.subscribe(seen.saturating_add(1)).map(|update| frame(&update));
-    // It tells the end of the session from a broken connection, which is worth another try.
-    let end = stream::iter([Ok(Bytes::from("event: end\ndata: null\n\n"))]);
-    Ok(HttpResponse::Ok().content_type("text/event-stream").streaming(frames.chain(end)))
+#[derive(Deserialize)]
+struct Subscription {
+    from: u64,
 }
 
-fn frame(update: &Update) -> serde_json::Result<Bytes> {
-    let (name, event) = match update {
-        Update::Event(event) => ("message", &**event),
-        Update::Missed(state) => ("missed", &**state),
-    };
-    Ok(format!("event: {name}\nid: {}\ndata: {}\n\n", event.seq, serde_json::to_string(event)?).into())
+/// A WebSocket, because a streamed response would hold one of the six connections that a browser's tabs share.
+async fn events(
+    state: Data<State>,
+    key: Path<String>,
+    wanted: Query<Subscription>,
+    request: HttpRequest,
+    body: Payload,
+) -> Result<HttpResponse> {
+    let session = state.sessions.open(&find(&state, &key).await?).await.map_err(ErrorServiceUnavailable)?;
+    let events = session.subscribe(wanted.from).map_err(ErrorServiceUnavailable)?;
+    let (response, mut socket, mut incoming) = actix_ws::handle_with_protocols(&request, body, &["bearer"])?;
+    actix::spawn(async move {
+        tokio::select! {
+            _ = forward(events, &mut socket) => {}
+            // The page sends nothing but its goodbye.
+            _ = incoming.recv() => {}
+        }
+        _ = socket.close(None).await;
+    });
+    Ok(response)
 }
 
-fn found(session: Option<PooledSession>) -> Result<PooledSession, Error> {
-    session.ok_or_else(|| ErrorNotFound("no such session"))
+/// An event of the wire, with its text as HTML if it has any.
+#[derive(Serialize)]
+struct Rendered<'a> {
+    #[serde(flatten)]
+    event: &'a Event,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    html: Option<String>,
+}
+
+async fn forward(mut events: StoredEvents, socket: &mut actix_ws::Session) -> Result<(), Box<dyn Error>> {
+    while let Some(event) = events.next().await.transpose()? {
+        let html = text_of(&event).map(markdown::render);
+        socket.text(serde_json::to_string(&Rendered { event: &event, html })?).await?;
+    }
+    Ok(())
+}
+
+fn text_of(event: &Event) -> Option<&str> {
+    match &event.kind {
+        EventKind::Text { text } => Some(text),
+        EventKind::TaskEvent(news) => match &news.event {
+            TaskContent::Text { text } => Some(text),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+async fn find(state: &State, key: &str) -> Result<SessionInfo> {
+    let info = state.sessions.find(key).await.map_err(ErrorServiceUnavailable)?;
+    info.ok_or_else(|| ErrorNotFound("This session has been deleted."))
 }

@@ -61,12 +61,42 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, selector: &str, text: &str) {
         loop {
-            let found = self.until(&format!("all({selector:?}).find(it => it.textContent.includes({text:?}))"));
+            let found =
+                self.until(&format!("all({selector:?}).find(it => usable(it) && it.textContent.includes({text:?}))"));
             match self.try_post(&format!("/element/{}/click", id_of(&found)), json!({})) {
                 Err(error) if error["error"] == "stale element reference" => {}
                 result => return drop(result.unwrap()),
             }
         }
+    }
+
+    /// A press of the mouse on the element, as the `count`th of a double or triple click.
+    #[track_caller]
+    pub fn press(&self, selector: &str, count: u8) {
+        let area = self.until(&format!("all({selector:?}).find(usable)?.getBoundingClientRect().toJSON()"));
+        let middle = |start: &str, size: &str| area[start].as_f64().unwrap() + area[size].as_f64().unwrap() / 2.0;
+        for kind in ["mousePressed", "mouseReleased"] {
+            let mut event = json!({"type": kind, "button": "left", "clickCount": count});
+            event["x"] = json!(middle("x", "width"));
+            event["y"] = json!(middle("y", "height"));
+            self.devtools("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub fn devtools(&self, method: &str, params: Value) {
+        self.post("/goog/cdp/execute", json!({"cmd": method, "params": params}));
+    }
+
+    /// Opens a tab, goes to it, and gives its handle.
+    pub fn new_tab(&self, url: &str) -> Value {
+        let tab = self.post("/window/new", json!({"type": "tab"}))["handle"].take();
+        self.switch_to(&tab);
+        self.go(url);
+        tab
+    }
+
+    pub fn switch_to(&self, tab: &Value) {
+        self.post("/window", json!({"handle": tab}));
     }
 
     #[track_caller]
@@ -94,9 +124,10 @@ impl Browser {
 
     /// Tries the expression at each change of the page, until it is truthy.
     #[track_caller]
-    fn until(&self, expression: &str) -> Value {
+    pub fn until(&self, expression: &str) -> Value {
         let script = format!(
             "const [done] = arguments, all = selector => [...document.querySelectorAll(selector)];
+             const usable = it => it.checkVisibility() && !it.disabled;
              const finish = result => {{ changes.disconnect(); done(result); }};
              const look = () => {{ const found = {expression}; if (found) finish({{found}}); }};
              const changes = new MutationObserver(look);

@@ -6,6 +6,8 @@
 mod agents;
 #[path = "../../examples/web/guard.rs"]
 mod guard;
+#[path = "../../examples/web/markdown.rs"]
+mod markdown;
 #[path = "../../examples/web/scripted.rs"]
 mod scripted;
 #[path = "../../examples/web/server.rs"]
@@ -13,16 +15,30 @@ mod server;
 #[path = "../../examples/web/sessions.rs"]
 mod sessions;
 
+/// Runs each case once on Claude and once on Codex.
+macro_rules! for_both_agents {
+    ($($case:ident),* $(,)?) => {
+        mod claude { $(#[test] fn $case() { super::$case("Claude") })* }
+        mod codex { $(#[test] fn $case() { super::$case("Codex") })* }
+    };
+}
+
 mod browser;
 mod http;
 mod page;
+mod requests;
+mod tabs;
+mod transcript;
 
 use std::{sync::mpsc, thread, time::Duration};
 
 use tokio::sync::oneshot;
-use turnwise::{Pool, PoolOptions, testkit::Testbed};
+use turnwise::{store::Store, testkit::Testbed};
+
+use crate::{browser::Browser, sessions::Sessions};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const ENTER: char = '\u{e007}';
 
 /// The app as `--scripted` runs it.
 struct App {
@@ -32,18 +48,32 @@ struct App {
 }
 
 impl App {
-    fn start(options: PoolOptions) -> Self {
+    fn start() -> Self {
         let bed = scripted::testbed().unwrap();
-        let (pool, agents) = (Pool::new(options).unwrap(), scripted::agents(&bed).unwrap());
-        let ((stop, stopped), (started, url)) = (oneshot::channel(), mpsc::channel());
+        let store = format!("sqlite://{}", bed.home().join("web.db").display());
+        Self::start_on(bed, store)
+    }
+
+    fn start_on(bed: Testbed, store: String) -> Self {
+        let agents = scripted::agents(&bed).unwrap();
+        let state_dir = bed.home().join("worker");
+        let (stop, stopped) = oneshot::channel();
+        let (started, url) = mpsc::channel();
         let thread = thread::spawn(move || {
             actix::System::new().block_on(async {
-                let (url, server) = server::start(pool, agents, 0, async { _ = stopped.await }).unwrap();
+                let sessions = Sessions::new(Store::connect(&store).await.unwrap(), agents);
+                let worker = sessions.worker().unwrap().state_dir(state_dir);
+                let (url, server) = server::start(sessions, worker, 0, async { _ = stopped.await }).await.unwrap();
                 started.send(url).unwrap();
                 server.await.unwrap();
             });
         });
         Self { url: url.recv().unwrap(), bed, running: Some((stop, thread)) }
+    }
+
+    /// Everything that the agents have sent to the model.
+    fn told_to_model(&self) -> String {
+        self.bed.model().requests().iter().map(|request| request.body.to_string()).collect()
     }
 
     fn stop(&mut self) {
@@ -58,6 +88,33 @@ impl Drop for App {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// A page with a session of this agent.
+fn open(agent: &str) -> (App, Browser) {
+    let page = Browser::start();
+    let app = App::start();
+    page.go(&app.url);
+    add_session(&page, agent);
+    (app, page)
+}
+
+#[track_caller]
+fn add_session(page: &Browser, agent: &str) {
+    page.click("#new button", agent);
+    page.sees(".selected", &format!("New session{agent}"));
+    drained(page);
+}
+
+#[track_caller]
+fn submit(page: &Browser, prompt: &str) {
+    page.type_in("#draft", &format!("{prompt}{ENTER}"));
+}
+
+#[track_caller]
+fn drained(page: &Browser) {
+    page.shows(".status", &["Idle"]);
+    page.shows(".counts li, .row", &[]);
 }
 
 fn client() -> ureq::Agent {

@@ -1,47 +1,45 @@
 // @ts-check
-// Around the transcript: the list of sessions, the pool's numbers and the composer.
+// The list of sessions, and which of them is on show.
 
-/** @import { Agent, Overview, Send, Summary } from "./api.js" */
-import { Refusal, call, follow, pause } from "./api.js";
-import { button, el, figures } from "./dom.js";
+/** @import { Agent, Summary } from "./api.js" */
+import { Refusal, call, explain, follow, pause, statusOf } from "./api.js";
+import { attach, focusDraft, offerSteering } from "./composer.js";
+import { button, byId, el } from "./dom.js";
 import { Transcript } from "./transcript.js";
-
-const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
-const draft = /** @type {HTMLTextAreaElement} */ (byId("draft"));
-const composer = /** @type {HTMLFormElement} */ (byId("composer"));
 
 /** @type {Agent[]} */
 let agents = [];
-/** The session on show. @type {{id: number, reader: AbortController} | undefined} */
-let shown;
-let drawnList = "";
+/** The key of the session on show, or "" for none. Only the user changes it, so no text goes to another agent. */
+let selected = "";
+let reader = new AbortController();
+/** The list's lines by key. They are updated in place, which keeps the focus. @type {Map<string, HTMLElement>} */
+const lines = new Map();
 let refreshes = 0;
 
+// A click can put another button under the pointer, which the rest of a double click must not press.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !(event.target instanceof Element) || !event.target.closest("button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
+addEventListener("resize", revealSelected);
+
 /** @param {unknown} error */
-const explain = (error) => (error instanceof Refusal ? error.message : "The server is not answering.");
-
-/** Does what a person asked for, and shows why if it could not. @param {() => Promise<unknown>} action */
-async function attempt(action) {
-  const problem = await action().then(() => "", explain);
-  byId("problem").textContent = problem;
-  refresh();
-  return !problem;
-}
-
-/** @type {Send} */
-function send(command) {
-  // The scroller is reversed, so this is its end.
-  if (command.type === "submit") document.querySelector(".scroller")?.scrollTo(0, 0);
-  return attempt(() => call("POST", `sessions/${shown?.id}/commands`, command));
+function complain(error) {
+  byId("problem").textContent = explain(error);
 }
 
 async function refresh() {
   const own = ++refreshes;
   try {
     if (!agents.length) offer(await call("GET", "agents"));
-    const overview = await call("GET", "sessions");
-    // An overtaken reply may lack the session that was just selected.
-    if (own === refreshes) draw(overview);
+    const sessions = await call("GET", "sessions");
+    // An overtaken reply may lack a session that has just been made.
+    if (own === refreshes) draw(sessions);
     byId("offline").textContent = "";
   } catch (error) {
     byId("offline").textContent = explain(error);
@@ -52,78 +50,119 @@ async function refresh() {
 function offer(offered) {
   agents = offered;
   byId("scripted").hidden = !agents.some((agent) => agent.scripted);
-  const open = async (/** @type {string} */ agent) => select(await call("POST", "sessions", { agent }));
-  byId("new").replaceChildren(...agents.map(({ name }) => button("", `+ ${name}`, () => attempt(() => open(name)))));
+  byId("new").replaceChildren(...agents.map(({ name }) => button("", `+ ${name}`, () => create(name))));
 }
 
-/** @param {number} id */
-function select(id) {
-  sessionStorage.setItem("selected", `${id}`);
-  return refresh();
-}
+/** @param {Summary[]} sessions */
+function draw(sessions) {
+  for (const [key, line] of lines) {
+    if (sessions.some((session) => session.key === key)) continue;
+    line.remove();
+    lines.delete(key);
+  }
+  for (const session of sessions.toReversed()) drawLine(session);
 
-/** @param {Overview} overview */
-function draw({ sessions, pool }) {
-  const selected = sessions.find(({ id }) => `${id}` === sessionStorage.getItem("selected")) ?? sessions.at(-1);
-  if (selected?.id !== shown?.id) show(selected);
-  byId("pool").replaceChildren(...figures(pool));
-  // Needless redrawing would take the focus, or a click, from under the user.
-  const list = JSON.stringify([sessions, shown?.id]);
-  if (list !== drawnList) byId("sessions").replaceChildren(...sessions.map(line));
-  drawnList = list;
+  // A page that has just loaded goes back to its session, or else to the newest.
+  if (!selected && sessionStorage.getItem("selected") !== "") {
+    const key = sessionStorage.getItem("selected") ?? sessions[0]?.key;
+    if (key) select(key, sessions.find((session) => session.key === key)?.agent);
+  }
+  const isGone = !!selected && !lines.has(selected);
+  byId("gone").hidden = !isGone;
+  byId("transcript").inert = isGone;
+  if (isGone) reader.abort();
 }
 
 /** @param {Summary} session */
-function line({ id, agent, title, outstanding, ended }) {
-  const busy = Object.values(outstanding).some(Boolean);
-  const state = ended ? "ended" : outstanding.input ? "needs you" : busy ? "working" : "idle";
-  const label = el("span", "", el("b", "", title ?? "New session"), el("small", state, `${agent} · ${state}`));
-  const close = button("close", "×", () => attempt(() => call("DELETE", `sessions/${id}`)));
-  close.ariaLabel = close.title = "Close the session";
-  return el("div", id === shown?.id ? "selected" : "", button("select", label, () => select(id)), close);
+function drawLine({ key, agent, title, outstanding }) {
+  let line = lines.get(key);
+  if (!line) {
+    const close = button("close", "×", () => remove(key).catch(complain));
+    close.title = "Delete the session";
+    close.ariaLabel = close.title;
+    line = el("div", "", button("select", el("span", "", el("b"), el("small")), () => select(key, agent)), close);
+    line.classList.toggle("selected", key === selected);
+    lines.set(key, line);
+    byId("sessions").prepend(line);
+    revealSelected();
+  }
+  const status = statusOf(outstanding).toLowerCase();
+  const [name, detail] = line.querySelectorAll("b, small");
+  name.textContent = title ?? "New session";
+  detail.textContent = `${agent} · ${status}`;
+  detail.className = status;
 }
 
-/** @param {Summary | undefined} session */
-function show(session) {
-  shown?.reader.abort();
-  shown = session && { id: session.id, reader: new AbortController() };
-  byId("session").hidden = !shown;
-  byId("empty").hidden = !!shown;
-  if (!shown) return;
+function revealSelected() {
+  lines.get(selected)?.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
 
-  sessionStorage.setItem("selected", `${shown.id}`);
-  const transcript = new Transcript(byId("transcript"), send);
-  follow(shown.id, shown.reader.signal, (update) => transcript.take(update));
-  draft.value = sessionStorage.getItem(`draft ${shown.id}`) ?? "";
+/** @param {string} key @param {string} [agent] */
+function select(key, agent) {
+  selected = key;
+  sessionStorage.setItem("selected", key);
+  reader.abort();
+  reader = new AbortController();
+  for (const [other, line] of lines) line.classList.toggle("selected", other === key);
+  byId("session").hidden = !key;
+  byId("empty").hidden = !!key;
+  byId("empty").textContent = "Start a session, or choose one.";
   byId("problem").textContent = "";
-  const prompts = agents.find(({ name }) => name === session?.agent)?.scripted ?? [];
-  byId("prompts").replaceChildren(
-    ...prompts.map(({ label, prompt, script }) =>
-      button("", label, () => send({ type: "submit", text: `${prompt}\n${script}`, ref: { prompt } })),
-    ),
-  );
+  byId("gone").hidden = true;
+  byId("transcript").inert = false;
+  if (!key) return;
+
+  attach(key, agents.find(({ name }) => name === agent)?.scripted ?? []);
+  const transcript = new Transcript(byId("transcript"), key, complain);
+  follow(key, reader.signal, (event) => {
+    const focused = document.activeElement;
+    transcript.take(event);
+    offerSteering(transcript.runningTurn);
+    // The focus never goes to an approval, where a stray key would press Allow.
+    if (!focused?.isConnected) focusDraft();
+  });
+  revealSelected();
 }
 
-/** @param {number | undefined} id @param {string} text */
-function keepDraft(id, text) {
-  if (id === shown?.id && draft.value !== text) draft.value = text;
-  sessionStorage.setItem(`draft ${id}`, text);
+/** @param {string} agent */
+async function create(agent) {
+  select("");
+  const own = reader;
+  byId("empty").textContent = `Starting ${agent}…`;
+  try {
+    const key = await call("POST", "sessions", { agent });
+    // The user may have chosen another session meanwhile.
+    if (own === reader) select(key, agent);
+  } catch (error) {
+    if (own === reader) select("");
+    complain(error);
+  }
+  await refresh();
 }
 
-draft.oninput = () => keepDraft(shown?.id, draft.value);
-draft.onkeydown = (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  composer.requestSubmit();
-};
-composer.onsubmit = async (event) => {
-  event.preventDefault();
-  const [id, prompt] = [shown?.id, draft.value];
-  if (!prompt.trim()) return;
-  keepDraft(id, "");
-  const sent = await send({ type: "submit", text: prompt, ref: { prompt } });
-  if (!sent) keepDraft(id, prompt + (sessionStorage.getItem(`draft ${id}`) ?? ""));
-};
+/** @param {string} key */
+async function remove(key) {
+  try {
+    await call("DELETE", `sessions/${key}`);
+  } catch (error) {
+    if (!(error instanceof Refusal && error.status === 409)) throw error;
+    if (!(await confirmed())) return;
+    await call("DELETE", `sessions/${key}?force=true`);
+  }
+  sessionStorage.removeItem(`draft ${key}`);
+  if (key === selected) select("");
+  if (selected) focusDraft();
+  else byId("new").querySelector("button")?.focus();
+  await refresh();
+}
 
-// The pool has no stream of its own numbers.
+/** @returns {Promise<boolean>} */
+function confirmed() {
+  const dialog = /** @type {HTMLDialogElement} */ (byId("confirm"));
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "delete")));
+}
+
+// The store has no stream of its list.
 for (;;) await refresh().then(pause);

@@ -1,5 +1,5 @@
 // @ts-check
-// The one way in which the page makes elements. A string always becomes a text node, never markup.
+// The one way in which the page makes elements. A string always becomes a text node, except in `markdown`.
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -19,7 +19,15 @@ export function button(className, label, onclick) {
   return Object.assign(el("button", className, label), { type: "button", onclick });
 }
 
-/** Named numbers, with the zeros dimmed. @param {Record<string, number>} numbers */
-export function figures(numbers) {
-  return Object.entries(numbers).map(([name, n]) => el("li", n ? "some" : "", el("b", "", `${n}`), ` ${name}`));
+/** @param {string} id */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+// The content security policy lets markup in through this policy alone.
+const policy = /** @type {any} */ (window).trustedTypes?.createPolicy("markdown", { createHTML: String });
+
+/** An agent's text, which the server has rendered and sanitised. @param {string} html */
+export function markdown(html) {
+  const element = el("div", "text");
+  element.innerHTML = policy?.createHTML(html) ?? html;
+  return element;
 }

@@ -1,40 +1,47 @@
 // @ts-check
-// One session, drawn from its events alone. So replaying them after a reload draws the same page.
+// One session, drawn from its events alone. So replaying them after a reload or a restart draws the same page.
 
-/** @import { InputRequest, Send, State, Task, Update, WireEvent } from "./api.js" */
-import { button, el, figures } from "./dom.js";
-import { requestForm } from "./request.js";
+/** @import { Command, Content, Process, WireEvent } from "./api.js" */
+import { send, statusOf } from "./api.js";
+import { button, el, markdown } from "./dom.js";
+import { forgetDrafts, requestForm } from "./request.js";
+import { addResult, toolCard } from "./tool.js";
+
+/** @type {Record<string, string>} */
+const COUNT_NAMES = { user: "prompt", unowned: "own turn", background: "task", agent: "subagent", input: "request" };
 
 export class Transcript {
-  #status = el("h2", "status", "Starting");
+  /** The id of the turn that is running, or "" for none. */
+  runningTurn = "";
+  #status = el("h2", "status", "Loading");
   #counts = el("ul", "counts");
   #log = el("div", "log");
-  /** A row for each open turn, below the log, so that a queued prompt does not split the running answer. */
+  /** Where output goes: the running turn's own section, or else the end of the log. @type {HTMLElement} */
+  #place = this.#log;
+  /** A row for each open turn and each orphan, below the log. */
   #rows = el("div", "rows");
-  /** @type {Map<string, {row: HTMLElement, prompt?: string}>} */
+  /** The open turns. @type {Map<string, {row: HTMLElement, prompts: string[]}>} */
   #turns = new Map();
-  /** Blocks, tool calls, tasks and requests that have not ended. @type {Map<string, Element>} */
-  #open = new Map();
-  #send;
+  /** The elements that later events may change, by their kind and id. @type {Map<string, HTMLElement>} */
+  #named = new Map();
+  #session;
+  #complain;
 
-  /** @param {HTMLElement} parent @param {Send} send */
-  constructor(parent, send) {
-    this.#send = send;
+  /** @param {HTMLElement} parent @param {string} session @param {(error: unknown) => void} complain */
+  constructor(parent, session, complain) {
+    this.#session = session;
+    this.#complain = complain;
     const scroller = el("div", "scroller", el("div", "column", this.#log, this.#rows));
     parent.replaceChildren(el("header", "", this.#status, this.#counts), scroller);
   }
 
-  /** @param {Update} update */
-  take(update) {
-    if (update.name === "end") {
-      this.#status.textContent = "Ended";
-      return;
-    }
-    if (update.name === "missed") this.#catchUp(update.data);
-    else this.#draw(update.data);
-    const counts = update.data.outstanding;
-    this.#counts.replaceChildren(...figures(counts));
-    this.#status.textContent = counts.input ? "Needs you" : Object.values(counts).some(Boolean) ? "Working" : "Idle";
+  /** @param {WireEvent} event */
+  take(event) {
+    this.#draw(event);
+    const counts = Object.entries(event.outstanding).filter(([, count]) => count);
+    const items = counts.map(([name, n]) => el("li", "", `${n} ${COUNT_NAMES[name] ?? name}${n > 1 ? "s" : ""}`));
+    this.#counts.replaceChildren(...items);
+    this.#status.textContent = statusOf(event.outstanding);
   }
 
   /** @param {WireEvent} event */
@@ -42,141 +49,193 @@ export class Transcript {
     const turn = event.turn?.id ?? "";
     switch (event.type) {
       case "ack":
-        if (event.request) this.#settle(`request ${event.request}`, event.ref?.answer);
-        else if (turn && !this.#turns.has(turn)) this.#queue(turn, event.ref?.prompt);
+        if (event.command === "submit" && !event.repeated) this.#queue(turn, event.ref?.label ?? event.prompt);
+        if (event.command === "answer") this.#settle(`request ${event.request}`, event.ref?.label);
+        if (event.command === "steer") {
+          const steer = el("p", "prompt steer", event.prompt ?? "", el("small", "", "Steering…"));
+          this.#add(steer, `steer ${event.steer}`);
+        }
         break;
+      case "steered": {
+        const steer = this.#close(`steer ${event.steer}`);
+        steer?.lastElementChild?.replaceChildren(event.state === "joined" ? "Joined the turn" : "Not delivered");
+        if (!event.as_turn) break;
+        this.#queue(event.as_turn, steer?.firstChild?.textContent ?? "");
+        steer?.remove();
+        break;
+      }
       case "turn_start":
-        if (event.caused_by) this.#add(el("p", "note", "A background task woke the agent."));
         this.#begin(turn);
+        if (event.caused_by) this.#add(el("p", "note", "A background task woke the agent."));
         break;
+      case "turn_end": {
+        const section = this.#end(turn);
+        if (event.outcome === "cancelled") section.append(el("p", "note cancelled", "Cancelled."));
+        if (event.error) section.append(el("p", "problem", `The turn failed (${event.failure}): ${event.error}`));
+        break;
+      }
       case "text_delta":
       case "thinking_delta":
         this.#block(event.type === "text_delta" ? "text" : "thinking").append(event.text);
         break;
-      case "text":
       case "thinking":
-        this.#block(event.type).textContent = event.text;
-        this.#close(event.type);
+        this.#block("thinking").textContent = event.text;
+        this.#close("thinking");
         break;
-      case "tool_use": {
-        const title = el("h3", "", event.tool, el("code", "", plain(event.input)));
-        this.#add(el("div", "card tool", title), event.tool_use_id);
+      case "text":
+        this.#block("text").replaceWith(markdown(event.html ?? ""));
+        this.#close("text");
+        break;
+      case "tool_use":
+      case "tool_result":
+        this.#content(event, this.#place);
+        break;
+      case "plan": {
+        const items = event.items.map(({ text, status }) => el("li", status, text));
+        const card = this.#named.get(`plan ${turn}`) ?? this.#add(el("div", "card plan"), `plan ${turn}`);
+        card.replaceChildren(el("h3", "", "Plan"), el("ul", "", ...items));
         break;
       }
-      case "tool_result": {
-        const card = this.#close(event.tool_use_id) ?? this.#add(el("div", "card tool"));
-        card.append(el("pre", event.is_error ? "result failed" : "result", plain(event.content) || "(no output)"));
+      case "task_start": {
+        const name = event.task.kind === "agent" ? "Subagent in the background" : "Background task";
+        const title = el("h3", "", name, el("code", "", event.action?.command ?? event.summary ?? ""));
+        const stop = this.#button("stop", "Stop", { type: "stop_task", task: event.task.id });
+        this.#add(el("div", "card task", title, el("div", "actions", stop)), `task ${event.task.id}`);
         break;
       }
-      case "task_start":
-        this.#task({ ...event, id: event.task.id });
+      case "task_event":
+        this.#content(event.event, this.#workOf(event.task.id, event.tool_use_id), event.html);
         break;
-      case "task_end":
-        this.#settle(`task ${event.task.id}`, event.status);
+      case "task_end": {
+        const exit = event.exit_code === null ? "" : `, exit code ${event.exit_code}`;
+        this.#settle(`task ${event.task.id}`, event.status + exit);
         this.#close(`task ${event.task.id}`)?.append(el("pre", "result", event.output ?? ""));
         break;
+      }
+      case "orphan_start": {
+        const row = el("div", "row running orphan", el("span", "", `Left running: ${describe(event.process)}`));
+        this.#add(row, `orphan ${event.process.pid}`, this.#rows);
+        break;
+      }
+      case "orphan_end":
+        this.#close(`orphan ${event.process.pid}`)?.remove();
+        if (event.process.command) this.#add(el("p", "note", `${describe(event.process)}: ${event.status}`));
+        break;
       case "input_request":
-        this.#request(event.request);
+        this.#add(requestForm(this.#session, event.request), `request ${event.request.id}`);
         break;
       case "input_resolved":
         this.#settle(`request ${event.request}`, event.reason === "answered" ? "" : event.reason.replace("_", " "));
         this.#close(`request ${event.request}`);
-        break;
-      case "turn_end":
-        // One that ends in the queue has no part in the text that is streaming.
-        if (this.#turns.get(turn)?.row.matches(".running")) ["text", "thinking"].forEach((kind) => this.#close(kind));
-        this.#begin(turn).remove();
-        this.#turns.delete(turn);
-        if (event.outcome === "cancelled") this.#add(el("p", "note cancelled", "Cancelled."));
-        if (event.error) this.#add(el("p", "problem", `The turn failed (${event.failure}): ${event.error}`));
+        forgetDrafts(this.#session, event.request);
         break;
       case "notice":
         this.#add(el("p", "note", event.text));
         break;
       case "error":
-        this.#add(el("p", "problem", event.error));
+        // A rejected command has been explained to whoever sent it.
+        if (!event.ref) this.#add(el("p", "problem", event.error));
         break;
     }
   }
 
-  /** Events are lost, so only the state can say what is still open. @param {State} state */
-  #catchUp(state) {
-    for (const key of [...this.#open.keys()]) {
-      this.#settle(key);
-      this.#close(key);
+  /** @param {Content} content @param {HTMLElement} parent @param {string} [html] */
+  #content(content, parent, html = "") {
+    if (content.type === "text") parent.append(markdown(html));
+    if (content.type === "tool_use") this.#add(toolCard(content), `tool ${content.tool_use_id}`, parent);
+    if (content.type === "tool_result") {
+      const card = this.#named.get(`tool ${content.tool_use_id}`) ?? this.#add(el("div", "card tool"), "", parent);
+      addResult(card, content);
     }
-    this.#turns.clear();
-    this.#rows.replaceChildren();
-    this.#add(el("p", "note missed", "Some earlier events are no longer kept."));
-    for (const turn of state.turns) turn.state === "running" ? this.#begin(turn.id) : this.#queue(turn.id);
-    state.tasks.forEach((task) => this.#task(task));
-    state.input_requests?.forEach((request) => this.#request(request));
   }
 
-  /** @param {string} turn @param {string} [prompt] */
-  #queue(turn, prompt) {
-    const cancel = button("cancel", "Cancel", () => this.#send({ type: "cancel", turn }));
-    const open = { row: el("div", "row", el("span", "", `Queued: ${prompt ?? turn}`), cancel), prompt };
-    this.#rows.append(open.row);
-    this.#turns.set(turn, open);
-    return open;
+  /** The place for a subagent's work: its task, or its call. @param {string} task @param {string} [call] */
+  #workOf(task, call) {
+    const card = this.#named.get(`task ${task}`) ?? this.#named.get(`tool ${call}`) ?? this.#place;
+    return this.#named.get(`work ${task}`) ?? this.#add(el("div", "work"), `work ${task}`, card);
   }
 
-  /** Moves a turn's prompt from the queue to the log. @param {string} turn */
-  #begin(turn) {
-    const open = this.#turns.get(turn) ?? this.#queue(turn);
-    if (open.prompt) this.#add(el("p", "prompt", open.prompt));
-    open.prompt = undefined;
-    open.row.classList.add("running");
-    open.row.firstElementChild?.replaceChildren("Running");
-    this.#rows.prepend(open.row);
-    return open.row;
+  /**
+   * Steers that miss a turn together may share the next, so a turn can have several prompts.
+   * @param {string} id @param {string} [prompt]
+   */
+  #queue(id, prompt) {
+    let turn = this.#turns.get(id);
+    if (!turn) {
+      const cancel = this.#button("cancel", "Cancel", { type: "cancel", turn: id });
+      turn = { row: el("div", "row", el("span", "", `Queued: ${prompt}`), cancel), prompts: [] };
+      this.#turns.set(id, turn);
+      this.#rows.append(turn.row);
+    }
+    if (prompt) turn.prompts.push(prompt);
+    return turn;
+  }
+
+  /** A section of the log that begins with a turn's prompts. @param {string} id */
+  #section(id) {
+    const prompts = this.#queue(id).prompts.map((prompt) => el("p", "prompt", prompt));
+    return this.#add(el("section", "turn", ...prompts), "", this.#log);
+  }
+
+  /** @param {string} id */
+  #begin(id) {
+    this.runningTurn = id;
+    this.#place = this.#section(id);
+    const { row } = this.#queue(id);
+    row.classList.add("running");
+    row.firstElementChild?.replaceChildren("Running");
+    if (row !== this.#rows.firstChild) this.#rows.prepend(row);
+  }
+
+  /** Gives the turn's section. One that ends in the queue leaves the running turn alone. @param {string} id */
+  #end(id) {
+    const section = id === this.runningTurn ? this.#place : this.#section(id);
+    this.#turns.get(id)?.row.remove();
+    this.#turns.delete(id);
+    if (id === this.runningTurn) {
+      this.#close("text");
+      this.#close("thinking");
+      this.runningTurn = "";
+      this.#place = this.#log;
+    }
+    return section;
   }
 
   /** @param {"text" | "thinking"} kind */
   #block(kind) {
-    return this.#open.get(kind) ?? this.#add(el("p", kind), kind);
+    return this.#named.get(kind) ?? this.#add(el("p", kind), kind);
   }
 
-  /** @param {Task} task */
-  #task({ id, summary, command }) {
-    const title = el("h3", "", "Background task", el("code", "", command ?? summary ?? id));
-    const stop = button("stop", "Stop", () => this.#send({ type: "stop_task", task: id }));
-    this.#add(el("div", "card task", title, el("div", "actions", stop)), `task ${id}`);
+  /** @param {string} className @param {string} label @param {Command} command */
+  #button(className, label, command) {
+    return button(className, label, () => send(this.#session, command).catch(this.#complain));
   }
 
-  /** @param {InputRequest} request */
-  #request(request) {
-    this.#add(requestForm(request, this.#send), `request ${request.id}`);
-  }
-
-  /** Puts an outcome in the place of a card's controls. @param {string} key @param {string} [outcome] */
-  #settle(key, outcome) {
-    const card = this.#open.get(key);
-    card?.querySelectorAll("label, input, button").forEach((control) => control.remove());
+  /** Puts an outcome in the place of a card's controls. @param {string} name @param {string} [outcome] */
+  #settle(name, outcome) {
+    const card = this.#named.get(name);
+    for (const control of card?.querySelectorAll("label, input, button, .problem") ?? []) control.remove();
     if (outcome) card?.querySelector(".actions")?.replaceChildren(el("span", "outcome", outcome));
   }
 
-  /** @param {Element} element @param {string} [key] Keeps it open under this name. */
-  #add(element, key) {
-    this.#log.append(element);
-    if (key) this.#open.set(key, element);
-    element.classList.toggle("open", !!key);
+  /** @param {HTMLElement} element @param {string} [name] @param {HTMLElement} [parent] */
+  #add(element, name, parent = this.#place) {
+    parent.append(element);
+    if (name) this.#named.set(name, element);
+    element.classList.toggle("open", !!name);
     return element;
   }
 
-  /** @param {string} key */
-  #close(key) {
-    const element = this.#open.get(key);
+  /** @param {string} name */
+  #close(name) {
+    const element = this.#named.get(name);
     element?.classList.remove("open");
-    this.#open.delete(key);
+    this.#named.delete(name);
     return element;
   }
 }
 
-/** A tool's input or result, which may be any JSON, as text. @param {any} value @returns {string} */
-function plain(value) {
-  if (Array.isArray(value)) return value.map(plain).join("\n");
-  const gist = value?.command ?? (value?.type === "text" ? value.text : value) ?? "";
-  return typeof gist === "string" ? gist : JSON.stringify(gist);
+/** @param {Process} process */
+function describe({ command, pid }) {
+  return `${command ?? "a process"} (pid ${pid})`;
 }
