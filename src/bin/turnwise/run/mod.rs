@@ -15,7 +15,7 @@ use std::{
 
 use futures::executor::block_on;
 use turnwise::{
-    Event, EventKind, Fault, Progress, RunError, Verdict,
+    Event, EventKind, Fault, Feature, Progress, RunError, Verdict,
     stdio::{Signals, Stdout},
 };
 
@@ -58,6 +58,7 @@ struct Run<'a> {
     held_events: Option<Vec<Event>>,
     /// The driver is not kept, so that a temporary home goes with the session however we exit.
     has_tool_lists: bool,
+    has_sandbox: bool,
     feed: Feed,
     person: Option<Person>,
     display: Option<ProgressDisplay>,
@@ -89,6 +90,7 @@ impl<'a> Run<'a> {
             has_worked: false,
             held_events: fallback.map(|_| Vec::new()),
             has_tool_lists,
+            has_sandbox: driver.provider().features().contains(Feature::Sandbox),
             feed: Feed::new(stream),
             person,
             display,
@@ -168,7 +170,7 @@ impl<'a> Run<'a> {
             self.written = stdout::answer(verdict);
         }
         for tool in &self.denied {
-            report::denied(tool, self.has_tool_lists, &self.attempt.flags.permissions);
+            report::denied(tool, self.has_tool_lists, self.has_sandbox, &self.attempt.flags.permissions);
         }
         let exit = match result {
             Ok(verdict) => report::verdict(verdict),

@@ -78,16 +78,16 @@ pub fn error(error: &RunError, args: &Args, own: &Flags) -> Exit {
     Exit::from(error)
 }
 
-pub fn denied(tool: &str, has_tool_lists: bool, permissions: &PermissionFlags) {
+pub fn denied(tool: &str, has_tool_lists: bool, has_sandbox: bool, permissions: &PermissionFlags) {
     let rule = permissions.deny.iter().find(|rule| rule.split('(').next() == Some(tool));
     let cure = match (has_tool_lists, rule, permissions.sandbox) {
         (true, Some(rule), _) => format!("--allow {tool} allows it, except where --deny '{rule}' applies"),
         (true, None, _) => format!("--allow {tool} allows it"),
-        (false, _, None | Some(Sandbox::ReadOnly)) => {
+        (false, _, None | Some(Sandbox::ReadOnly)) if has_sandbox => {
             "--sandbox workspace-write allows changes in the working directory".to_owned()
         }
         (false, _, Some(Sandbox::WorkspaceWrite)) => "--sandbox danger-full-access allows changes anywhere".to_owned(),
-        (false, _, Some(_)) => "--bypass-permissions stops the agent from asking".to_owned(),
+        (false, _, _) => "--bypass-permissions stops the agent from asking".to_owned(),
     };
     say(format_args!("denied {tool}; {cure}"));
 }
