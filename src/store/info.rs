@@ -32,6 +32,9 @@ pub struct SessionInfo {
     pub active_at: u64,
     /// The agent's id for the conversation, once it has been ready.
     pub session_id: Option<String>,
+    /// The ids of the conversations that it has resumed and did not begin. Deleting the session leaves those alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resumed_conversations: Vec<String>,
     /// The `seq` of its last event.
     pub last_seq: u64,
     /// How many of its turns have ended.

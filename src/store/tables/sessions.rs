@@ -24,6 +24,8 @@ const SELECT: &str = "SELECT *, CASE WHEN owner IN (SELECT id FROM turnwise_work
 #[serde(default)]
 pub(in crate::store) struct Summary {
     pub(in crate::store) session_id: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(in crate::store) resumed_conversations: Vec<String>,
     pub(in crate::store) turns: u64,
     pub(in crate::store) usage: Usage,
     pub(in crate::store) memo: Memo,
@@ -56,6 +58,7 @@ impl SessionRow {
             created_at: number(row, "created_at")?,
             active_at: number(row, "active_at")?,
             session_id: summary.session_id.clone(),
+            resumed_conversations: summary.resumed_conversations.clone(),
             last_seq: number(row, "last_seq")?,
             turns: summary.turns,
             usage: summary.usage,

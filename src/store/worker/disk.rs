@@ -10,6 +10,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     messages::{ErrorCode, Fault},
     store::{SessionInfo, tables::random_id},
@@ -24,11 +26,19 @@ pub(super) struct Disk {
     folder: PathBuf,
 }
 
-/// One session's note: a line for each conversation that it has had. It is locked while its files are in use.
+/// One session's note: a line for each conversation and working folder. It is locked while its files are in use.
 pub(super) struct Note {
     file: File,
     path: PathBuf,
-    pub(super) lines: Vec<SessionInfo>,
+    pub(super) lines: Vec<Line>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Line {
+    #[serde(flatten)]
+    pub(super) info: SessionInfo,
+    /// The folder that a worker has made for the session. The worker that tidies may keep its own folders elsewhere.
+    pub(super) working_folder: Option<PathBuf>,
 }
 
 /// `turnwise/sessions` in `$XDG_STATE_HOME`, or else in `~/.local/state`.
@@ -93,11 +103,15 @@ impl Note {
         Ok(Self { file, path, lines })
     }
 
-    /// Adds a line, unless the session's conversation has one.
-    pub(super) fn add(&mut self, info: SessionInfo) -> io::Result<()> {
-        if self.lines.iter().all(|line| line.session_id != info.session_id) {
-            self.file.write_all(format!("\n{}", serde_json::to_string(&info)?).as_bytes())?;
-            self.lines.push(info);
+    /// Adds a line, unless there is one for the same conversation and folder.
+    pub(super) fn add(&mut self, new: Line) -> io::Result<()> {
+        if self
+            .lines
+            .iter()
+            .all(|line| line.info.session_id != new.info.session_id || line.working_folder != new.working_folder)
+        {
+            self.file.write_all(format!("\n{}", serde_json::to_string(&new)?).as_bytes())?;
+            self.lines.push(new);
         }
         Ok(())
     }

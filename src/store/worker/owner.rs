@@ -14,12 +14,13 @@ use tokio::{
 use super::{
     Worker,
     claiming::{Occupied, Stopping},
-    disk::{Note, cannot_keep_notes},
+    disk::{Line, Note, cannot_keep_notes},
     takeover,
     writer::{Batch, Lost, Writer, numbered_reference},
 };
 use crate::{
     actors::session::recorder::{Record, Recording},
+    dialects::History,
     driver::{Parts, Session},
     messages::{Command, Envelope, ErrorCode, EventKind, Fault},
     store::{
@@ -54,6 +55,8 @@ struct Live {
     last_given: u64,
     status: Option<SessionStatus>,
     has_ended: bool,
+    /// Whether the next conversation that it names is one that the request resumes, and so not its own.
+    awaits_resumed_id: bool,
 }
 
 impl Owner {
@@ -116,7 +119,9 @@ impl Owner {
         let recording =
             Recording { succession: Arc::new(succession.clone()), recorder, deadline: self.deadline.clone() };
         let session = pool.start_recorded(parts.clone(), row.info.key.clone(), recording).await?;
-        Ok(Live { session, parts, last_given: row.applied_command, status: None, has_ended: false })
+        let resumes = parts.options.history != History::New && !parts.options.fork;
+        let awaits_resumed_id = resumes && !succession.has_conversation();
+        Ok(Live { session, parts, last_given: row.applied_command, status: None, has_ended: false, awaits_resumed_id })
     }
 
     /// Says that this disk has files of the session, before it has any.
@@ -136,9 +141,12 @@ impl Owner {
 
     fn note_conversation(&mut self) -> Result<(), Fault> {
         let SessionRow { info, summary, .. } = &self.writer.row;
+        // What is noted is removed with the session.
+        let session_id = summary.session_id.clone().filter(|id| !summary.resumed_conversations.contains(id));
+        let working_folder = self.worker.working_folder(info).and_then(|folder| std::path::absolute(folder).ok());
         match &mut self.note {
             Some(note) => note
-                .add(SessionInfo { session_id: summary.session_id.clone(), ..info.clone() })
+                .add(Line { info: SessionInfo { session_id, ..info.clone() }, working_folder })
                 .map_err(cannot_keep_notes),
             None => Ok(()),
         }
@@ -250,6 +258,10 @@ impl Owner {
             for event in std::mem::take(&mut record.events) {
                 let names_conversation = matches!(event.kind, EventKind::Ready(_) | EventKind::Session { .. });
                 self.writer.add(&mut batch, event);
+                if names_conversation && std::mem::take(&mut live.awaits_resumed_id) {
+                    let summary = &mut self.writer.row.summary;
+                    summary.resumed_conversations.extend(summary.session_id.clone());
+                }
                 if names_conversation && let Err(fault) = self.note_conversation() {
                     tracing::error!(%fault);
                 }

@@ -1,17 +1,19 @@
 //! Removes what deleted sessions have left on a worker's disk: the agent's copy of the conversation, and the working folder.
 
-use std::{collections::HashSet, fs, io};
+use std::{collections::HashSet, fs, io, path::Path};
 
 use tokio::task::block_in_place;
 
 use super::{
     Worker,
-    disk::{Disk, cannot_keep_notes},
+    disk::{Disk, Line, cannot_keep_notes},
     takeover,
 };
 use crate::{
-    messages::{ErrorCode, Fault},
+    dialects::ConversationFiles,
+    messages::{ErrorCode, Fault, Feature},
     store::{SessionInfo, database::Topic, tables::copies},
+    sys::beneath,
 };
 
 enum Attempt {
@@ -54,14 +56,18 @@ async fn remove(worker: &Worker, disk: &Disk, session: i64) -> Result<Attempt, F
     let Some(note) = block_in_place(|| disk.note_to_remove(session)).map_err(cannot_keep_notes)? else {
         return Ok(Attempt::InUse);
     };
-    if let Some(last) = note.lines.last() {
+    if let Some(Line { info: last, .. }) = note.lines.last() {
         if !last.profile.as_ref().is_some_and(|name| worker.profiles.contains_key(name)) {
             return Ok(Attempt::Foreign);
         }
         let info = SessionInfo { id: session, is_deleted: true, ..last.clone() };
-        let conversations = Vec::from_iter(note.lines.iter().filter_map(|line| line.session_id.clone()));
-        let deleted = delete_conversations(worker, &info, conversations).await;
-        block_in_place(|| remove_working_folder(worker, &info))?;
+        let deleted = delete_conversations(worker, &info, &note.lines).await;
+        for folder in note.lines.iter().filter_map(|line| line.working_folder.as_ref()) {
+            // Whatever a note says, only a folder with the session's own name is removed.
+            if folder.ends_with(info.folder_name()) {
+                block_in_place(|| remove_working_folder(folder))?;
+            }
+        }
         deleted?;
     }
     block_in_place(|| note.remove()).map_err(cannot_keep_notes)?;
@@ -69,14 +75,26 @@ async fn remove(worker: &Worker, disk: &Disk, session: i64) -> Result<Attempt, F
 }
 
 /// Only the profile knows which agent had them, and in which home.
-async fn delete_conversations(worker: &Worker, info: &SessionInfo, conversations: Vec<String>) -> Result<(), Fault> {
-    let parts = match takeover::request(worker, info).await {
+async fn delete_conversations(worker: &Worker, info: &SessionInfo, lines: &[Line]) -> Result<(), Fault> {
+    let mut parts = match takeover::request(worker, info).await {
         Ok(parts) => parts,
         // A profile that has always refused this session has never started an agent for it.
-        Err(_) if conversations.is_empty() => return Ok(()),
+        Err(_) if lines.iter().all(|line| line.info.session_id.is_none()) => return Ok(()),
         Err(fault) => return Err(fault),
     };
-    for id in conversations {
+    let profiles_folder = parts.options.cwd.clone();
+    let can_delete = parts.driver.provider().features().contains(Feature::History);
+    for line in lines {
+        let Some(id) = &line.info.session_id else {
+            continue;
+        };
+        if !can_delete {
+            // These agents file a conversation under its working folder.
+            parts.options.cwd =
+                line.working_folder.clone().filter(|folder| folder.is_dir()).or(profiles_folder.clone());
+            block_in_place(|| remove_files(&parts.conversation_files(id)?))?;
+            continue;
+        }
         match parts.driver.delete_conversation(id).await {
             Err(fault) if fault.code != ErrorCode::UnknownConversation => return Err(fault),
             _ => {}
@@ -85,14 +103,24 @@ async fn delete_conversations(worker: &Worker, info: &SessionInfo, conversations
     Ok(())
 }
 
-fn remove_working_folder(worker: &Worker, info: &SessionInfo) -> Result<(), Fault> {
-    let Some(folder) = worker.working_folder(info) else {
-        return Ok(());
-    };
-    match fs::remove_dir_all(&folder) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => {
-            Err(Fault::new(ErrorCode::Store, format!("cannot remove {}: {error}", folder.display())).with_source(error))
-        }
+/// Removes the files that a store carries, for an agent that has no way to delete a conversation.
+fn remove_files(files: &ConversationFiles) -> Result<(), Fault> {
+    let (base, rest) =
+        files.fence.split(&files.folder).map_err(|escape| cannot_remove(&files.folder, escape.into()))?;
+    for name in beneath::files(&files.folder, &files.entries) {
+        beneath::remove_file(&base, &rest.join(&name))
+            .map_err(|error| cannot_remove(&files.folder.join(name), error))?;
+    }
+    Ok(())
+}
+
+fn cannot_remove(path: &Path, error: io::Error) -> Fault {
+    Fault::new(ErrorCode::Store, format!("cannot remove {}: {error}", path.display())).with_source(error)
+}
+
+fn remove_working_folder(folder: &Path) -> Result<(), Fault> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot_remove(folder, error)),
         _ => Ok(()),
     }
 }

@@ -1,6 +1,7 @@
 //! What is particular to one agent: its defaults, what it loads from a folder, and where it departs from the protocol.
 
 mod defaults;
+mod deleting;
 mod folders;
 mod turns;
 

@@ -86,18 +86,18 @@ fn deleting_reaches_the_disk_of_every_worker_that_had_the_session() {
     for cli in [Cli::Claude, Cli::Codex] {
         let site = Site::new(cli);
         let [earlier, later] = [site.machine(), site.machine()];
-        let worker_on = |machine: &Machine| {
-            site.worker(machine, &["--session-dirs", machine.home().join("folders").to_str().unwrap()])
+        let worker_on = |machine: &Machine, folders: &str| {
+            site.worker(machine, &["--session-dirs", machine.home().join(folders).to_str().unwrap()])
         };
         let talk = || {
             for key in ["doomed", "spared"] {
                 site.client(key).run(&echo(&format!("{key}-words")));
             }
         };
-        let worker = worker_on(&earlier);
+        let worker = worker_on(&earlier, "folders");
         talk();
         worker.stop();
-        let _worker = worker_on(&later);
+        let _worker = worker_on(&later, "folders");
         talk();
         let spared = || [&earlier, &later].map(|machine| files_with(machine, &machine.home(), "spared"));
         let spared_before = spared();
@@ -106,7 +106,7 @@ fn deleting_reaches_the_disk_of_every_worker_that_had_the_session() {
         assert!(wait(site.store().delete("doomed")).unwrap());
         eventually("the running worker has tidied", || site.rows("turnwise_copies") == 3);
         assert_eq!(files_with(&later, &later.home(), "doomed"), "");
-        let _returned = worker_on(&earlier);
+        let _returned = worker_on(&earlier, "other-folders");
         eventually("the worker that was away has tidied", || site.rows("turnwise_copies") == 2);
         assert_eq!(files_with(&earlier, &earlier.home(), "doomed"), "");
         assert_eq!(spared(), spared_before);
@@ -123,6 +123,26 @@ fn deleting_a_session_that_served_itself_removes_its_conversation() {
         assert_eq!(sessions(&site, &["delete", KEY]).code, Some(0));
         assert_eq!(files_with(&site.bed, &site.bed.home(), "private-matter"), "");
         assert_eq!(client.wait_for_exit().code, Some(4));
+    }
+}
+
+#[test]
+fn deleting_spares_a_conversation_that_the_session_did_not_begin() {
+    for cli in [Cli::Claude, Cli::Codex] {
+        let site = Site::new(cli);
+        let files = |word| files_with(&site.bed, &site.bed.home(), word);
+        let run = printed(site.bed.command(TURNWISE).args(["run", "-n", "--json", "-a", cli.name(), &echo("my-own")]));
+        let ready = json_lines(run).into_iter().find(|event| event["type"] == "ready").unwrap();
+        let id = ready["session_id"].as_str().unwrap();
+        for flags in [&["--resume", id][..], &["--resume", id, "--fork"]] {
+            let word = if flags.contains(&"--fork") { "forked-words" } else { "resumed-words" };
+            let mut client = site.self_serving(&site.bed, flags);
+            client.run(&echo(word));
+            client.finish_cleanly();
+            assert_eq!(sessions(&site, &["delete", KEY]).code, Some(0));
+            assert!(files("my-own").contains(id), "{flags:?}");
+        }
+        assert_eq!(files("forked-words"), "");
     }
 }
 

@@ -140,12 +140,16 @@ struct OwnConversation {
 
 fn own_conversations(store: &Store, key: &str) -> Result<Vec<OwnConversation>, Fault> {
     let mut conversations = Vec::new();
-    if block_on(store.info(key))?.is_none_or(|session| session.profile.is_some()) {
+    let Some(session) = block_on(store.info(key))?.filter(|session| session.profile.is_none()) else {
         return Ok(conversations);
-    }
+    };
     let mut agent = String::new();
     let mut events = block_on(store.read(key, 1))?;
     while let Some(event) = block_on(events.next()).transpose()? {
+        // Of a later conversation, it is not known whether it was resumed.
+        if event.seq > session.last_seq {
+            break;
+        }
         let id = match event.kind {
             EventKind::Ready(ready) => {
                 agent = ready.agent;
@@ -154,7 +158,9 @@ fn own_conversations(store: &Store, key: &str) -> Result<Vec<OwnConversation>, F
             EventKind::Session { session_id } => session_id,
             _ => continue,
         };
-        conversations.push(OwnConversation { agent: agent.clone(), id });
+        if !session.resumed_conversations.contains(&id) {
+            conversations.push(OwnConversation { agent: agent.clone(), id });
+        }
     }
     Ok(conversations)
 }
@@ -164,7 +170,10 @@ impl OwnConversation {
         let driver = match self.agent.as_str() {
             "codex" => Driver::new(Codex::on_path()),
             "claude" => Driver::new(Claude::on_path()),
-            _ => return Ok(()),
+            agent => {
+                say(format_args!("{agent} keeps its own copy of the conversation {}; delete that in {agent}", self.id));
+                return Ok(());
+            }
         };
         // A machine without the agent has none of its conversations.
         let Ok(driver) = driver else {
