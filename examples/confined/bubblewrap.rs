@@ -26,7 +26,10 @@ const SYSTEM: [&str; 15] = [
 
 pub fn confine(agent: &AgentLaunch<'_>) -> Result<Wrapper, Box<dyn Error + Send + Sync>> {
     // The host reads instruction files from anywhere in a repository, and follows links that stay in it.
-    if let Some(root) = agent.cwd.ancestors().skip(1).find(|folder| folder.join(".git").exists()) {
+    // An empty `.git` is no repository. Codex's sandbox puts one in `/tmp` while a command runs.
+    let is_repository =
+        |folder: &&Path| folder.join(".git").is_file() || folder.join(".git/HEAD").symlink_metadata().is_ok();
+    if let Some(root) = agent.cwd.ancestors().skip(1).find(is_repository) {
         return Err(format!("a tenant's folder must not be inside the repository {}", root.display()).into());
     }
     let mut bwrap = Wrapper::new("bwrap")

@@ -251,6 +251,8 @@ async fn a_link_in_place_of_the_profiles_lock_makes_no_file_elsewhere() {
 async fn a_tenant_inside_a_shared_repository_is_refused() {
     let service = Service::new(Cli::Claude);
     fs::create_dir(service.bed.project().join(".git")).unwrap();
+    service.session(service.confined("ann"), "ann").open().await.unwrap().0.close().await.unwrap();
+    fs::write(service.bed.project().join(".git/HEAD"), "ref: refs/heads/main\n").unwrap();
     let fault = service.session(service.confined("ann"), "ann").open().await.unwrap_err();
     assert!(fault.message.contains("inside the repository"), "{fault}");
 }
