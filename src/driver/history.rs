@@ -54,9 +54,7 @@ impl Driver {
     /// ```
     pub async fn conversations(&self, folder: impl AsRef<Path>) -> Result<Vec<Conversation>, Fault> {
         let query = Query::new(self, folder.as_ref());
-        let (sender, listed) = oneshot::channel();
-        on_own_thread(move || drop(sender.send(query.list())))?;
-        listed.await.map_err(|_| reader_panicked())?
+        result_from_own_thread(move || query.list()).await
     }
 
     /// A saved conversation as the events of one session, with each prompt in its `ack`. No model is called.
@@ -102,9 +100,7 @@ impl Driver {
             folder.make().map_err(cannot_start)?;
             Query::new(&driver, folder.path()).delete(&id)
         };
-        let (sender, deleted) = oneshot::channel();
-        on_own_thread(move || drop(sender.send(delete())))?;
-        deleted.await.map_err(|_| reader_panicked())?
+        result_from_own_thread(delete).await
     }
 }
 
@@ -131,6 +127,14 @@ impl Stream for PastEvents {
 /// A reader waits for its caller for as long as that takes, so it must not use up a thread that plans sessions.
 fn on_own_thread(job: impl FnOnce() + Send + 'static) -> Result<(), Fault> {
     thread::Builder::new().name("turnwise-history".to_owned()).spawn(job).map(drop).map_err(cannot_start)
+}
+
+async fn result_from_own_thread<T: Send + 'static>(
+    job: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> Result<T, Fault> {
+    let (sender, result) = oneshot::channel();
+    on_own_thread(move || drop(sender.send(job())))?;
+    result.await.map_err(|_| reader_panicked())?
 }
 
 fn reader_panicked() -> Fault {

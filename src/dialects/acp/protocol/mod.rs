@@ -2,8 +2,6 @@
 //!
 //! The types are lenient, since agents add values and fields in every release. Whatever is unknown is kept or skipped.
 
-#![allow(dead_code, unused_imports, reason = "each side of the protocol uses only a part of it")]
-
 mod content;
 mod permission;
 mod rpc;
