@@ -48,6 +48,7 @@ pub fn play(provider: &dyn Provider, bytes: &[u8], single_prompt: Option<&Prompt
             (b"line", line) => replay.input(Input::Line(line), now),
             (b"terminal", json) => replay.input(Input::Terminal(text(json).as_bytes()), now),
             (b"snapshot", json) => replay.input(Input::Snapshot(text(json).as_bytes()), now),
+            (b"processes", json) => replay.input(Input::Processes(&from_slice::<Vec<_>>(json).unwrap_or_default()), now),
             (b"call", json) => {
                 from_slice(json).into_iter().for_each(|(id, call): (CallId, Call)| replay.input(Input::Call(id, &call), now));
             }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, process::ExitStatus, sync::
 
 use serde::{Deserialize, Serialize};
 
-use crate::messages::{Action, Notice, NoticeKind, Observation, Observations};
+use crate::messages::{Action, Notice, NoticeKind, Observation, Observations, Process};
 pub use crate::sys::helper::Call;
 
 /// One agent's way of talking, as a synchronous state machine. It does no I/O and reads no clock.
@@ -43,6 +43,8 @@ pub enum Input<'a> {
     Snapshot(&'a [u8]),
     /// What a [`Lookup`] has returned.
     Found(&'a [u8]),
+    /// The processes that [`Effect::FindProcesses`] has found, each with its whole command line.
+    Processes(&'a [Process]),
     /// It ran one of the [`Helpers`](super::Helpers), which now waits for [`Effect::Reply`].
     Call(CallId, &'a Call),
     /// That helper is gone.
@@ -98,6 +100,8 @@ pub enum Effect {
     ReadFirstLine(PathBuf),
     /// Run this on a thread where it may block, and give what it returns as [`Input::Found`].
     LookUp(Lookup),
+    /// Give, as [`Input::Processes`], the agent's topmost descendants whose arguments hold this text.
+    FindProcesses(String),
     /// Answer a call, or refuse it with `None`.
     Reply(CallId, Option<String>),
     /// From now on, take this secret out of errors, notices and traces.

@@ -114,9 +114,8 @@ pub enum TaskStatus {
     Killed,
     /// The agent or the client stopped it.
     Stopped,
-    /// One that a later version has added.
+    /// The agent does not tell, or it ended in a way that a later version has added.
     #[serde(other)]
-    #[schemars(skip)]
     Unknown,
 }
 

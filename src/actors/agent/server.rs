@@ -108,6 +108,8 @@ impl Link for GuestLink {
             }
             // The conversation may move to another server, whose tools this one's keeper would then take for its own.
             Order::Mark(_) => {}
+            // A server's processes belong to no one session.
+            Order::Find(_) => self.dialect.do_send(FromAgent::Processes(Vec::new())),
             // It is for a wrapped agent, and no server is one.
             Order::ReadEnd { .. } => {}
             Order::Start(_) | Order::Stop { .. } => self.server.do_send(FromGuest::Leave(self.id)),

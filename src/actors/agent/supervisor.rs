@@ -85,6 +85,7 @@ impl StreamHandler<Report> for Supervisor {
                 self.dialect.do_send(FromAgent::Fact(Observation::OrphanEnded(end)));
             }
             Report::Scanned => self.dialect.do_send(FromAgent::Scanned),
+            Report::Found(found) => self.dialect.do_send(FromAgent::Processes(found)),
             Report::FileEnd(text) => self.dialect.do_send(FromAgent::TaskOutput(text)),
             Report::NotStarted { error } => {
                 let message = format!("cannot run {}: {error}; check that it is a working install", self.program);
@@ -114,6 +115,7 @@ impl Handler<Order> for Supervisor {
             Order::Mark(marker) => self.descendants.add_marker(marker),
             Order::Start(_)
             | Order::Scan
+            | Order::Find(_)
             | Order::ReadEnd { .. }
             | Order::AwaitChildren
             | Order::RemovePlaceholders { .. }

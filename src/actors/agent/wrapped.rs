@@ -109,6 +109,7 @@ impl StreamHandler<Report> for WrappedSupervisor {
                 self.dialect.do_send(FromAgent::Fact(Observation::OrphanEnded(end)));
             }
             Report::Scanned => self.dialect.do_send(FromAgent::Scanned),
+            Report::Found(found) => self.dialect.do_send(FromAgent::Processes(found)),
             Report::FileEnd(text) => self.dialect.do_send(FromAgent::TaskOutput(text)),
             Report::NotStarted { error } => {
                 let message = format!("cannot run {} inside the launcher's wrapper: {error}", self.program);

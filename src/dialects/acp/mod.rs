@@ -7,6 +7,7 @@ pub(crate) mod protocol;
 mod provider;
 mod servers;
 mod settings;
+mod task_list;
 mod untrusted;
 
 pub use provider::Acp;

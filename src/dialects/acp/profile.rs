@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::client::Setup;
+use super::{client::Setup, task_list::TaskSource};
 use crate::{
     dialects::{
         ConversationFiles, Launch, Options, Site, Trust,
@@ -36,6 +36,7 @@ pub(super) struct Profile {
     /// What stands before the name of one of the host's tools, in the name that the agent gives it.
     pub(super) host_tool_prefix: &'static str,
     pub(super) usage: UsageReport,
+    pub(super) tasks: TaskSource,
     pub(super) woken_turns: WokenTurns,
     /// Whether it leaves out an image without a word, for a model that it does not know to take images.
     pub(super) may_drop_images: bool,
@@ -152,8 +153,8 @@ impl Profile {
         tool_names: ToolNames::Untold,
         host_tool_prefix: "mcp__host__",
         usage: UsageReport::Unknown,
+        tasks: TaskSource::Untold,
         woken_turns: WokenTurns::Unmarked,
-
         may_drop_images: false,
         reports_context_late: false,
         remark_prefixes: &[],

@@ -77,6 +77,8 @@ pub(crate) enum Order {
     Start(Box<AgentCommand>),
     /// Look for orphans now, and reply [`Report::Scanned`].
     Scan,
+    /// Look for the agent's topmost descendants whose arguments hold this text, and reply [`Report::Found`].
+    Find(String),
     /// Read the end of a file as the agent sees it, and reply [`Report::FileEnd`].
     ReadEnd { path: OsString, bytes: u64 },
     /// Processes with this marker are the agent's too.
@@ -105,6 +107,7 @@ pub(crate) enum Report {
     OrphanStarted(Process),
     OrphanEnded(OrphanEnd),
     Scanned,
+    Found(Vec<Process>),
     /// It has no text if the file cannot be read.
     FileEnd(Option<String>),
     /// The last report: the agent has been reaped, and the rest of its tree too.

@@ -192,6 +192,7 @@ fn serve(
                 // A `turn_end` waits for that report, and removing reads every process's mounts.
                 placeholders.remove_abandoned();
             }
+            Some(Ok(Order::Find(text))) => tree.report(&Report::Found(tree.find(&text))),
             Some(Ok(Order::ReadEnd { path, bytes })) => {
                 tree.report(&Report::FileEnd(end_of_file(path.as_ref(), bytes).ok()));
             }
@@ -228,6 +229,7 @@ fn stop(tree: &mut Tree, mut terms: Terms, orders: &mut Orders, signals: &Signal
                 Ok(
                     Order::Start(_)
                     | Order::Scan
+                    | Order::Find(_)
                     | Order::ReadEnd { .. }
                     | Order::AwaitChildren
                     | Order::RemovePlaceholders { .. }

@@ -93,6 +93,22 @@ impl<'a> Tree<'a> {
         }
     }
 
+    /// The agent's topmost descendants whose arguments hold this text.
+    pub(super) fn find(&self, text: &str) -> Vec<Process> {
+        let mut unvisited = process_table::all();
+        let mut parents = vec![self.agent];
+        let mut found = Vec::new();
+        while let Some(parent) = parents.pop() {
+            for child in unvisited.extract_if(.., |entry| entry.parent == parent) {
+                match command_line(child.pid) {
+                    Some(line) if line.contains(text) => found.push(Process { pid: child.pid, command: Some(line) }),
+                    _ => parents.push(child.pid),
+                }
+            }
+        }
+        found
+    }
+
     /// One round of stopping. Returns whether anything is left to stop.
     ///
     /// A child's own children come to us as it dies, so repeated rounds reach the whole tree.
@@ -119,7 +135,8 @@ impl<'a> Tree<'a> {
     fn announce(&mut self, pid: u32) {
         if pid != self.agent && !self.orphans.contains_key(&pid) {
             self.identify(pid);
-            let process = Process { pid, command: command_line(pid) };
+            let command = command_line(pid).map(|line| line.chars().take(COMMAND_CHARS).collect());
+            let process = Process { pid, command };
             self.report(&Report::OrphanStarted(process.clone()));
             self.orphans.insert(pid, process);
         }
@@ -179,5 +196,5 @@ impl<'a> Tree<'a> {
 
 fn command_line(pid: u32) -> Option<String> {
     let line = Some(process_table::arguments(pid)).filter(|line| !line.is_empty())?;
-    Some(String::from_utf8_lossy(&line).trim_end_matches('\0').replace('\0', " ").chars().take(COMMAND_CHARS).collect())
+    Some(String::from_utf8_lossy(&line).trim_end_matches('\0').replace('\0', " "))
 }

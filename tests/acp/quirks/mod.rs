@@ -3,6 +3,7 @@
 mod defaults;
 mod deleting;
 mod folders;
+mod tasks;
 mod turns;
 
 use std::{fs, path::Path};

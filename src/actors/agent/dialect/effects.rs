@@ -95,6 +95,7 @@ impl DialectActor {
                     address.do_send(fence.during(|| look()).map_or_else(FromAgent::from, FromAgent::Found));
                 });
             }
+            Effect::FindProcesses(text) => link.order(Order::Find(text)),
             Effect::Reply(id, reply) => link.reply(Reply(id, reply)),
         }
     }

@@ -27,7 +27,7 @@ use crate::{
     dialects::{Call, CallId, Exit, Input, Translator},
     env::Redactor,
     journal::credits::{Credit, Credits},
-    messages::{Action, ErrorCode, Fault, Observation, TaskOutput},
+    messages::{Action, ErrorCode, Fault, Observation, Process, TaskOutput},
     sys::{
         fence::{Escape, Fence},
         keeper::Order,
@@ -56,6 +56,7 @@ pub(crate) enum FromAgent {
     Stderr(Vec<u8>),
     Snapshot(Vec<u8>),
     Found(Vec<u8>),
+    Processes(Vec<Process>),
     Call(CallId, Call),
     CallEnded {
         id: CallId,
@@ -221,6 +222,7 @@ impl DialectActor {
             }
             FromAgent::Snapshot(bytes) => self.input(Input::Snapshot(&bytes)),
             FromAgent::Found(bytes) => self.input(Input::Found(&bytes)),
+            FromAgent::Processes(found) => self.input(Input::Processes(&found)),
             FromAgent::Call(id, call) => self.input(Input::Call(id, &call)),
             FromAgent::CallEnded { id, delivered } => self.input(Input::CallEnded { id, delivered }),
             FromAgent::Fact(fact @ (Observation::OrphanStarted(_) | Observation::OrphanEnded(_))) => {

@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json, value::RawValue};
 use super::{
     Client,
     call::{Call, text_of},
-    turn::LastStep,
 };
 use crate::{
     dialects::{
@@ -18,7 +17,7 @@ use crate::{
         },
     },
     messages::{
-        Approval, Ask, Asked, Choice, Decision, NoticeKind, Observation, Question, Resolution, ToolAction, json,
+        Approval, Ask, Asked, Choice, Decision, NoticeKind, Observation, Question, Resolution, TaskId, ToolAction, json,
     },
 };
 
@@ -34,6 +33,8 @@ pub(super) struct OpenRequest {
     call_id: String,
     options: Vec<PermissionOption>,
     is_question: bool,
+    /// The subagent in the background that asks, if it is not the running turn.
+    task: Option<TaskId>,
 }
 
 impl OpenRequest {
@@ -66,28 +67,33 @@ impl Client {
             effects.notice(NoticeKind::UnreadableLine, "a request for permission could not be read, and was refused");
             return effects.write(error_line(&id, &RpcError::new(RpcError::INVALID_PARAMS, "Invalid params")));
         };
-        self.notice_work(now, effects);
-        self.release_cancel(now, effects);
-        self.heard(now);
-        let mut open = OpenRequest { id, call_id: report.tool_call_id.clone(), options, is_question: false };
-        let Some(turn) = self.turn.as_mut().filter(|turn| !turn.was_cancelled) else {
-            return open.answer(None, effects);
-        };
-        turn.note_call(effects);
+        let call_id = report.tool_call_id.clone();
+        let is_reported = self.turn.as_mut().is_some_and(|turn| turn.calls.get(&call_id).is_some());
+        let is_only_asked = report.kind.is_none() && !is_reported;
+        let task = if is_only_asked { self.asking_subagent(now, effects) } else { None };
+        let mut open = OpenRequest { id, call_id, options, is_question: false, task };
+        if open.task.is_none() {
+            self.notice_work(now, effects);
+            self.release_cancel(now, effects);
+            self.heard(now);
+            match &mut self.turn {
+                Some(turn) if !turn.was_cancelled => turn.note_call(effects),
+                _ => return open.answer(None, effects),
+            }
+        }
 
         let native = json!(report).as_object().cloned().unwrap_or_default();
         let details = text_of(report.content.clone().unwrap_or_default());
         let asked_input = report.raw_input.clone().unwrap_or_default();
-        if let Some(call) = turn.calls.get(&open.call_id) {
+        if let Some(call) = self.turn.as_mut().and_then(|turn| turn.calls.get(&open.call_id)) {
             call.take_input_from_text();
             // A request may describe an edit in other terms than the model's, which the call keeps.
             report.raw_input.take_if(|input| input["command"].is_null() && call.has_whole_input());
         }
         let context = self.setup.context(self.profile);
-        let is_only_asked = report.kind.is_none() && turn.calls.get(&open.call_id).is_none();
-        let call = match is_only_asked {
-            true => &mut Call::only_asked(report, self.profile),
-            false => turn.calls.merge(report, self.profile),
+        let call = match &mut self.turn {
+            Some(turn) if !is_only_asked => turn.calls.merge(report, self.profile),
+            _ => &mut Call::only_asked(report, self.profile),
         };
         let action = call.action(&context);
         let questions = questions(call.name(), &asked_input, &details, &open.options);
@@ -115,7 +121,12 @@ impl Client {
         // Gemini tells a command's folder only in words, in brackets at their start.
         let folder = folder.or_else(|| Some(details.strip_prefix('[')?.split_once(']')?.0));
         let key = open.id.to_string();
-        let asked = Asked { circumstances: folder.unwrap_or_default().to_owned(), ..Asked::new(&key, ask) };
+        let asked = Asked {
+            circumstances: folder.unwrap_or_default().to_owned(),
+            blocking: open.task.is_none(),
+            task: open.task.clone(),
+            ..Asked::new(&key, ask)
+        };
         self.open_requests.insert(key, open);
         effects.observe(Observation::InputAsked(Box::new(asked)));
     }
@@ -126,9 +137,10 @@ impl Client {
         };
         // The protocol has no confirmation, so the answer counts once it is written.
         effects.observe(Observation::InputClosed { key: key.to_owned(), reason: Resolution::Answered });
-        let Some(turn) = self.turn.as_mut().filter(|turn| !turn.was_cancelled) else {
+        let asking_turn = self.turn.as_mut().filter(|turn| open.task.is_none() && !turn.was_cancelled);
+        if asking_turn.is_none() && open.task.is_none() {
             return open.answer(None, effects);
-        };
+        }
         let allow = open.option(PermissionOptionKind::AllowOnce);
         match decision {
             Decision::Allow => open.answer(allow, effects),
@@ -145,10 +157,9 @@ impl Client {
                 if matches!(denial, Decision::DenyWith(_)) {
                     effects.notice(NoticeKind::Warning, "the protocol cannot tell the model the reason for a denial");
                 }
-                if let Some(call) = turn.calls.get(&open.call_id) {
-                    call.was_denied = true;
+                if let Some(turn) = asking_turn {
+                    turn.note_denial(&open.call_id);
                 }
-                turn.last_step = LastStep::Denial;
                 open.answer(open.option(PermissionOptionKind::RejectOnce), effects);
             }
         }
@@ -161,9 +172,15 @@ impl Client {
         }
     }
 
+    pub(super) fn has_request_of(&self, task: &TaskId) -> bool {
+        self.open_requests.values().any(|open| open.task.as_ref() == Some(task))
+    }
+
     /// Every request must have its response, even when its turn is over.
     pub(super) fn close_requests(&mut self, effects: &mut Effects) {
-        for id in Vec::from_iter(self.open_requests.values().map(|open| open.id.clone())) {
+        for id in
+            Vec::from_iter(self.open_requests.values().filter(|open| open.task.is_none()).map(|open| open.id.clone()))
+        {
             self.request_withdrawn(&id, effects);
         }
     }

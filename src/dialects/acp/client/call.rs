@@ -47,6 +47,10 @@ pub(super) struct Call {
     raw_output: Value,
     pub(super) stage: Stage,
     pub(super) was_denied: bool,
+    /// The command that it runs, which is kept after its input has been dropped.
+    pub(super) command: Option<String>,
+    /// Whether its work goes on as a background task.
+    pub(super) has_task: bool,
 }
 
 /// The text among a report's content.
@@ -137,6 +141,15 @@ impl Call {
         self.name.as_deref().unwrap_or_else(|| self.kind.unwrap_or(ToolKind::Other).into())
     }
 
+    /// The id that the model gave it. Kimi puts the number of the turn before that.
+    pub(super) fn models_id(&self) -> &str {
+        self.id.split_once(':').map_or(&self.id, |(_, id)| id)
+    }
+
+    pub(super) fn asks_for_background(&self) -> bool {
+        self.input["run_in_background"] == true
+    }
+
     fn absolute_paths(&self, cwd: &Path) -> Vec<PathBuf> {
         let mut paths = Vec::from_iter(self.paths.iter().map(Path::new));
         paths.extend(self.diffs.iter().map(|diff| diff.path.as_path()));
@@ -186,6 +199,9 @@ impl Call {
         if self.stage == Stage::Forming {
             self.stage = Stage::Announced;
             let call = ToolUse::new(&self.id, self.name(), self.input.clone(), self.action(context));
+            if let ToolAction::Run { command } = &call.action {
+                self.command = Some(command.clone());
+            }
             effects.observe(Observation::Content(call.into()));
         }
     }
@@ -207,7 +223,7 @@ impl Call {
 
     /// Kimi never ends the call that has put a command in the background, and has the input in place of an output.
     pub(super) fn end_with_turn(&mut self, was_cancelled: bool, context: &Context<'_>, effects: &mut Effects) {
-        let goes_on = self.input["run_in_background"] == true && !was_cancelled;
+        let goes_on = self.has_task || (self.asks_for_background() && !was_cancelled);
         if goes_on {
             self.text.clear();
         }

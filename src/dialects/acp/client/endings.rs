@@ -16,6 +16,7 @@ use crate::{
         acp::{
             profile::{LogEntry, WokenTurns},
             protocol::{PromptResponse, RpcError, StopReason, payload},
+            task_list::TaskSource,
         },
     },
     messages::{Basis, Ending, Failure, Observation, json},
@@ -113,16 +114,32 @@ impl Client {
     }
 
     /// Asks for the end of the agent's log. It gives false if there is none to ask for.
-    fn read_log(&self, effects: &mut Effects) -> bool {
+    pub(super) fn read_log(&mut self, effects: &mut Effects) -> bool {
         let (Some(log), Some(home)) = (self.profile.log, (self.profile.home)(&self.setup.env)) else {
             return false;
         };
         let folder = (self.profile.conversation_files)(&home, &self.setup.cwd, &self.session_id).folder;
+        self.tasks.open_looks += 1;
         effects.request(Effect::ReadEnd(folder.join(log.file)));
         true
     }
 
     pub(super) fn log_read(&mut self, lines: &[u8], now: Instant, effects: &mut Effects) {
+        let list = match self.profile.tasks {
+            TaskSource::Log { read } => Some(read(lines)),
+            _ => None,
+        };
+        // A look at the tasks may have been made before the turn's last words.
+        let is_wanted = |turn: &Turn| turn.awaits_log || (turn.is_woken && turn.check_at.is_none());
+        let seeks_ending = self.turn.as_ref().is_some_and(|turn| turn.ending.is_none() && is_wanted(turn));
+        self.looked(list, now, effects);
+        if seeks_ending {
+            effects.end_moment();
+            self.find_ending(lines, now, effects);
+        }
+    }
+
+    fn find_ending(&mut self, lines: &[u8], now: Instant, effects: &mut Effects) {
         let (Some(log), Some(turn)) = (self.profile.log, &mut self.turn) else {
             return;
         };
@@ -141,7 +158,7 @@ impl Client {
             }
             return self.stopped(StopReason::EndTurn, effects);
         }
-        match last.filter(|_| turn.is_woken) {
+        match last {
             Some(LogEntry::Completed) => self.stopped(StopReason::EndTurn, effects),
             Some(LogEntry::Cancelled) => self.stopped(StopReason::Cancelled, effects),
             Some(LogEntry::Failed(error)) => self.end(self.api_error(0, error), effects),
@@ -161,6 +178,29 @@ impl Client {
     }
 
     fn end(&mut self, ending: Ending, effects: &mut Effects) {
+        if self.may_leave_tasks() {
+            self.look_at_tasks(effects);
+        }
+        match &mut self.turn {
+            Some(turn) if self.tasks.open_looks > 0 => turn.ending = Some(ending),
+            _ => self.report_ending(ending, effects),
+        }
+    }
+
+    /// Ends a turn that has waited for a look, and goes on with what the agent has said meanwhile.
+    pub(super) fn end_after_look(&mut self, now: Instant, effects: &mut Effects) {
+        let Some(ending) = self.turn.as_mut().and_then(|turn| turn.ending.take()) else {
+            return;
+        };
+        effects.end_moment();
+        self.report_ending(ending, effects);
+        for line in std::mem::take(&mut self.held_lines) {
+            effects.end_moment();
+            self.line(&line, now, effects);
+        }
+    }
+
+    pub(super) fn report_ending(&mut self, ending: Ending, effects: &mut Effects) {
         self.close_output(effects);
         self.close_requests(effects);
         let Some(turn) = self.turn.take() else {

@@ -5,6 +5,7 @@ mod call;
 mod endings;
 mod host_tools;
 mod opening;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -17,10 +18,17 @@ use std::{collections::HashMap, time::Instant};
 use serde_json::{Value, value::RawValue};
 
 pub(super) use self::opening::{HostedModels, Setup};
-use self::{approvals::OpenRequest, opening::Opening, turn::Turn, usage::Totals};
+use self::{
+    approvals::OpenRequest,
+    opening::Opening,
+    tasks::{LIST_REQUEST, Tasks},
+    turn::Turn,
+    usage::Totals,
+};
 use super::{
     profile::{Profile, WokenTurns},
     protocol::{Message, RpcError, error_line, payload, request_line},
+    task_list::TaskSource,
 };
 use crate::{
     dialects::{CallId, Dialect, Effects, Exit, Input, pending_requests::PendingRequests},
@@ -38,6 +46,9 @@ pub(super) struct Client {
     /// A prompt that the agent cannot take yet.
     held: Option<(Ticket, Prompt)>,
     turn: Option<Turn>,
+    /// What the agent has said since its turn ended, while that ending waits for a look at the tasks.
+    held_lines: Vec<Vec<u8>>,
+    tasks: Tasks,
     /// Whether an update outside a turn can be the start of one. It cannot before a prompt, nor after a cancel.
     may_wake: bool,
     /// The calls that the last turn left open. The agent may still report on them.
@@ -76,6 +87,8 @@ impl Client {
             is_ready: false,
             held: None,
             turn: None,
+            held_lines: Vec::new(),
+            tasks: Tasks::default(),
             may_wake: false,
             ended_calls: Vec::new(),
             commands: Vec::new(),
@@ -92,15 +105,21 @@ impl Client {
         if line.trim_ascii().is_empty() {
             return;
         }
-        if let Err(error) = json::read(line, |line| self.message(serde_json::from_slice(line)?, now, effects)) {
+        if let Err(error) = json::read(line, |line| self.message(line, now, effects)) {
             let text = format!("a line from {} could not be read: {error}", self.profile.name);
             effects.notice(NoticeKind::UnreadableLine, text);
         }
     }
 
-    fn message(&mut self, message: Message<'_>, now: Instant, effects: &mut Effects) -> serde_json::Result<()> {
-        let Message { id, method, params, result, error } = message;
+    fn message(&mut self, line: &[u8], now: Instant, effects: &mut Effects) -> serde_json::Result<()> {
+        let Message { id, method, params, result, error } = serde_json::from_slice(line)?;
         let Some(method) = method else {
+            if let TaskSource::Method { read, .. } = self.profile.tasks
+                && id == Some(LIST_REQUEST.into())
+            {
+                self.looked(result.and_then(|list| read(list.get().as_bytes())), now, effects);
+                return Ok(());
+            }
             let response = error.map_or(Ok(result), Err);
             match id.and_then(|id| self.requests.take(id.as_u64()?)) {
                 Some(Purpose::Prompt) => self.prompt_answered(response, effects),
@@ -109,12 +128,16 @@ impl Client {
             }
             return Ok(());
         };
+        if self.turn.as_ref().is_some_and(|turn| turn.ending.is_some()) {
+            self.held_lines.push(line.to_vec());
+            return Ok(());
+        }
         match (method.as_str(), id, self.profile.woken_turns) {
             ("session/update", None, _) => self.update(payload(params)?, now, effects),
             ("session/request_permission", Some(id), _) => self.permission_requested(id, params, now, effects),
             ("$/cancel_request", None, _) => self.request_withdrawn(&payload::<Value>(params)?["requestId"], effects),
             (method, id, WokenTurns::Bracketed { start, .. }) if method == start => {
-                self.wake_announced(id, now, effects)
+                self.wake_announced(id, &payload(params).unwrap_or_default(), now, effects)
             }
             (method, None, WokenTurns::Bracketed { end, .. }) if method == end => self.wake_ended(params, effects),
             (_, Some(id), _) => {
@@ -126,6 +149,10 @@ impl Client {
     }
 
     fn exited(&mut self, exit: &Exit, effects: &mut Effects) {
+        // The turn has ended, whatever became of the look.
+        if let Some(ending) = self.turn.as_mut().and_then(|turn| turn.ending.take()) {
+            self.report_ending(ending, effects);
+        }
         self.close_output(effects);
         let code = if self.is_ready { ErrorCode::AgentExited } else { ErrorCode::Startup };
         let mut message = format!("{} exited ({})", self.profile.name, exit.status);
@@ -142,6 +169,7 @@ impl Dialect for Client {
             Input::Started { .. } => self.initialize(effects),
             Input::Line(line) => self.line(line, now, effects),
             Input::Snapshot(log) => self.log_read(log, now, effects),
+            Input::Processes(shells) => self.shells_found(shells, now, effects),
             Input::Call(id, call) => self.relayed(id, call, effects),
             Input::CallEnded { id, .. } => self.relay_ended(id, effects),
             Input::Timeout => self.timeout(now, effects),
@@ -165,7 +193,7 @@ impl Dialect for Client {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.turn.as_ref()?.deadline()
+        self.turn.as_ref().and_then(Turn::deadline).into_iter().chain(self.tasks.next_look).min()
     }
 }
 

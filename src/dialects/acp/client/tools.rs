@@ -32,6 +32,14 @@ impl Calls {
         self.0.iter_mut().rev().find(|call| call.id == id)
     }
 
+    pub(super) fn by_models_id(&mut self, id: &str) -> Option<&mut Call> {
+        self.0.iter_mut().rev().find(|call| call.id == id || call.models_id() == id)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Call> {
+        self.0.iter()
+    }
+
     /// Takes a report in, and gives the call that it is about.
     pub(super) fn merge(&mut self, report: ToolCall, profile: &Profile) -> &mut Call {
         let position = self.0.iter().rposition(|call| call.id == report.tool_call_id).unwrap_or_else(|| {

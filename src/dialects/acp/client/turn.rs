@@ -13,7 +13,7 @@ use crate::{
             protocol::{ContentBlock, notification_line, result_line},
         },
     },
-    messages::{Basis, Ending, Failure, Fault, Feature, NoticeKind, Observation, Prompt},
+    messages::{Basis, Ending, Failure, Fault, Feature, NoticeKind, Observation, Prompt, TaskId},
 };
 
 /// A cancel that comes right behind its prompt leaves Kimi refusing every later one, and others miss it.
@@ -26,6 +26,8 @@ pub(super) const LOG_INTERVAL: Duration = Duration::from_millis(250);
 pub(super) struct Turn {
     /// Whether the agent began it by itself, so that no reply ends it.
     pub(super) is_woken: bool,
+    /// The task that woke it, if the agent has said so.
+    pub(super) cause: Option<TaskId>,
     /// The command of the agent's that its prompt names, without the slash.
     pub(super) command: Option<String>,
     began: Instant,
@@ -38,6 +40,8 @@ pub(super) struct Turn {
     pub(super) removed_remarks: Vec<String>,
     /// Whether the agent has answered the prompt, and the ending waits for its log.
     pub(super) awaits_log: bool,
+    /// Its ending, while that waits for a look at the tasks.
+    pub(super) ending: Option<Ending>,
     pub(super) was_cancelled: bool,
     cancel_at: Option<Instant>,
     /// When to look for the end of a woken turn.
@@ -58,6 +62,7 @@ impl Turn {
     fn new(now: Instant) -> Self {
         Self {
             is_woken: false,
+            cause: None,
             command: None,
             began: now,
             block: Block::default(),
@@ -66,6 +71,7 @@ impl Turn {
             remark: None,
             removed_remarks: Vec::new(),
             awaits_log: false,
+            ending: None,
             was_cancelled: false,
             cancel_at: None,
             check_at: None,
@@ -80,8 +86,15 @@ impl Turn {
         }
     }
 
+    pub(super) fn note_denial(&mut self, call_id: &str) {
+        if let Some(call) = self.calls.get(call_id) {
+            call.was_denied = true;
+        }
+        self.last_step = LastStep::Denial;
+    }
+
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.cancel_at.into_iter().chain(self.check_at).min()
+        self.cancel_at.into_iter().chain(self.check_at).min().filter(|_| self.ending.is_none())
     }
 }
 
@@ -95,6 +108,7 @@ impl Client {
             return;
         };
         effects.end_moment();
+        self.tasks.forget_wakes();
         if let Err(fault) = self.check(&prompt) {
             let ending = Ending::failed(Basis::ERROR, Failure::Undelivered, fault.message);
             return effects.observe(Observation::PromptRefused(ticket, ending));
@@ -130,16 +144,19 @@ impl Client {
         }
     }
 
-    fn begin_woken(&mut self, now: Instant, effects: &mut Effects) {
-        effects.observe(Observation::TurnOpened { caused_by: None });
-        self.begin(Turn { is_woken: true, ..Turn::new(now) }, effects);
+    pub(super) fn begin_woken(&mut self, cause: Option<TaskId>, now: Instant, effects: &mut Effects) {
+        effects.observe(Observation::TurnOpened { caused_by: cause.clone() });
+        self.begin(Turn { is_woken: true, cause, ..Turn::new(now) }, effects);
+        if self.tasks.any_is_open() {
+            self.look_at_tasks(effects);
+        }
     }
 
     /// Opens a turn for work that the agent has begun without saying so.
     pub(super) fn notice_work(&mut self, now: Instant, effects: &mut Effects) {
         let would_announce = matches!(self.profile.woken_turns, WokenTurns::Bracketed { .. });
         if self.turn.is_none() && self.may_wake && !would_announce {
-            self.begin_woken(now, effects);
+            self.begin_woken(None, now, effects);
         }
     }
 
@@ -155,18 +172,18 @@ impl Client {
     }
 
     /// The agent asks leave for a turn of its own. If that has crossed a prompt, the agent asks again later.
-    pub(super) fn wake_announced(&mut self, id: Option<Value>, now: Instant, effects: &mut Effects) {
+    pub(super) fn wake_announced(&mut self, id: Option<Value>, params: &Value, now: Instant, effects: &mut Effects) {
         let is_accepted = self.is_ready && self.turn.is_none();
         if let Some(id) = id {
             effects.write(result_line(&id, &json!({ "accepted": is_accepted })));
         }
         if is_accepted {
-            self.begin_woken(now, effects);
+            self.begin_woken(params["taskId"].as_str().map(|id| TaskId(id.to_owned())), now, effects);
         }
     }
 
     pub(super) fn interrupt(&mut self, now: Instant, effects: &mut Effects) {
-        let Some(turn) = &mut self.turn else {
+        let Some(turn) = self.turn.as_mut().filter(|turn| turn.ending.is_none()) else {
             return;
         };
         let earliest = turn.began + EARLIEST_CANCEL;
@@ -193,7 +210,10 @@ impl Client {
     }
 
     pub(super) fn timeout(&mut self, now: Instant, effects: &mut Effects) {
-        let Some(turn) = &mut self.turn else {
+        if self.tasks.next_look.is_some_and(|at| at <= now) {
+            self.look_at_tasks(effects);
+        }
+        let Some(turn) = self.turn.as_mut().filter(|turn| turn.ending.is_none()) else {
             return;
         };
         let must_check = turn.check_at.take_if(|at| *at <= now).is_some();

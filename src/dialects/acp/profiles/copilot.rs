@@ -10,6 +10,7 @@ use crate::{
         acp::{
             profile::{Log, LogEntry, Preparation, Profile, ToolNames, UsageReport, home_folder},
             protocol::{McpServerSpec, NamedValue},
+            task_list::TaskSource,
         },
         mcp::HOST_SERVER,
     },
@@ -43,6 +44,8 @@ pub(in crate::dialects::acp) const COPILOT: Profile = Profile {
     tool_names: ToolNames::PlainTitle,
     host_tool_prefix: "host-",
     usage: UsageReport::RunningTotal,
+    // A prompt's reply waits for any other command in the background, but not for a detached one.
+    tasks: TaskSource::Processes { mark: "__copilot_pid_path=" },
     remark_prefixes: &["Error: ", "Warning: ", "Info: "],
     log: Some(Log { file: LOG, read_line }),
     home: |env| home_folder(env, "COPILOT_HOME", ".copilot"),

@@ -12,6 +12,7 @@ use crate::{
         acp::{
             profile::{Preparation, Profile, ToolNames, UsageReport, slash_command},
             settings,
+            task_list::TaskSource,
             untrusted::active_files,
         },
         folder::{HOW_TO_TRUST, read_text},
@@ -32,6 +33,7 @@ pub(in crate::dialects::acp) const GEMINI: Profile = Profile {
     tool_names: ToolNames::IdPrefix,
     host_tool_prefix: "mcp_host_",
     usage: UsageReport::Turn,
+    tasks: TaskSource::Processes { mark: "_bgpids_file=" },
     home: |env| Some(env.path("GEMINI_CLI_HOME").or_else(|| env.path("HOME"))?.join(".gemini")),
     conversation_files,
     prepare,

@@ -1,7 +1,11 @@
 //! Kimi Code. In a git repository it edits without asking, and it does not say when a turn of its own has ended.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
+use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -9,11 +13,14 @@ use super::slug;
 use crate::{
     dialects::{
         ConversationFiles,
-        acp::profile::{Log, LogEntry, Preparation, Profile, ToolNames, WokenTurns, home_folder},
+        acp::{
+            profile::{Log, LogEntry, Preparation, Profile, ToolNames, WokenTurns, home_folder},
+            task_list::{TaskList, TaskReport, TaskResult, TaskSource},
+        },
         folder::read_text,
     },
     env::Environment,
-    messages::{Fault, Feature, Notice, NoticeKind, Observation},
+    messages::{Fault, Feature, Notice, NoticeKind, Observation, TaskId, TaskKind, TaskRef, TaskStart},
 };
 
 pub(in crate::dialects::acp) const KIMI: Profile = Profile {
@@ -27,6 +34,7 @@ pub(in crate::dialects::acp) const KIMI: Profile = Profile {
     always_loads: &[".kimi-code/local.toml", ".kimi-code/mcp.json", ".mcp.json"],
     instruction_files: &["AGENTS.md", "agents.md", ".kimi-code/AGENTS.md"],
     tool_names: ToolNames::FirstTitle,
+    tasks: TaskSource::Log { read: read_tasks },
     woken_turns: WokenTurns::Logged,
     may_drop_images: true,
     reports_context_late: true,
@@ -95,6 +103,71 @@ fn read_line(line: &Value) -> Option<LogEntry> {
         }
         _ => None,
     }
+}
+
+/// The parts of a line of the log that tell of tasks.
+#[derive(Deserialize)]
+struct TaskLine {
+    #[serde(rename = "type")]
+    kind: String,
+    info: Option<Task>,
+    origin: Option<Origin>,
+    message: Option<Message>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Task {
+    task_id: String,
+    parent_tool_call_id: String,
+    kind: String,
+    status: String,
+    description: Option<String>,
+    command: Option<String>,
+    exit_code: Option<i32>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    origin: Option<Origin>,
+}
+
+/// Where a prompt or a message comes from. The news of a task's end names that task.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Origin {
+    task_id: Option<String>,
+}
+
+fn read_tasks(log: &[u8]) -> TaskList {
+    let mut tasks = BTreeMap::new();
+    let mut is_awake = false;
+    for line in log.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<TaskLine>(line).ok()) {
+        let origin = line.origin.or_else(|| line.message?.origin);
+        let announced_task = origin.and_then(|origin| origin.task_id);
+        match (line.kind.as_str(), line.info) {
+            ("task.started" | "task.terminated", Some(task)) => _ = tasks.insert(task.task_id.clone(), report(task)),
+            ("turn.prompt", _) => is_awake = announced_task.is_some(),
+            ("turn.ended", _) => is_awake = false,
+            _ => {}
+        }
+        if let Some(result) = announced_task.and_then(|id| tasks.get_mut(&id)?.result.as_mut()) {
+            result.wakes = false;
+        }
+    }
+    TaskList { tasks: tasks.into_values().collect(), is_complete: false, is_awake }
+}
+
+fn report(task: Task) -> TaskReport {
+    let kind = match task.kind.as_str() {
+        "process" => TaskKind::Shell,
+        "agent" => TaskKind::Agent,
+        _ => TaskKind::Unknown,
+    };
+    let id = TaskId(task.parent_tool_call_id.clone());
+    let start = TaskStart { summary: task.description, ..TaskStart::new(TaskRef { id, kind }) };
+    let result = TaskResult::of(&task.status, task.exit_code);
+    TaskReport { start: start.with_command(task.command), call_id: Some(task.parent_tool_call_id), result }
 }
 
 fn conversation_files(home: &Path, cwd: &Path, id: &str) -> ConversationFiles {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,10 +11,11 @@ use crate::{
         acp::{
             profile::{Preparation, Profile, ToolNames, UsageReport, WokenTurns, home_folder, slash_command},
             settings,
+            task_list::{TaskList, TaskReport, TaskResult, TaskSource},
         },
     },
     env::Environment,
-    messages::{Fault, Feature},
+    messages::{Fault, Feature, TaskId, TaskKind, TaskRef, TaskStart},
 };
 
 pub(in crate::dialects::acp) const QWEN: Profile = Profile {
@@ -29,8 +31,8 @@ pub(in crate::dialects::acp) const QWEN: Profile = Profile {
     interpreted_part: |prompt| slash_command(prompt).or_else(|| prompt.split_whitespace().find(|it| is_mention(it))),
     tool_names: ToolNames::Meta,
     usage: UsageReport::EachRequest,
+    tasks: TaskSource::Method { name: "qwen/status/session/tasks", read: read_tasks },
     woken_turns: WokenTurns::Bracketed { start: "_qwencode/start_turn", end: "_qwencode/end_turn" },
-
     may_drop_images: true,
     home: |env| env.path("QWEN_RUNTIME_DIR").or_else(|| home_folder(env, "QWEN_HOME", ".qwen")),
     conversation_files,
@@ -68,6 +70,38 @@ fn is_mention(word: &str) -> bool {
     let word = word.to_lowercase();
     let names_image = [".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".svg"].iter().any(|it| word.contains(it));
     word.contains("@ext:") || word.contains("@mcp:") || (word.contains("@/") && names_image)
+}
+
+#[derive(Deserialize)]
+struct Tasks {
+    tasks: Vec<Task>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Task {
+    id: TaskId,
+    kind: TaskKind,
+    status: String,
+    description: Option<String>,
+    command: Option<String>,
+    exit_code: Option<i32>,
+    /// Only a subagent has these two.
+    is_backgrounded: Option<bool>,
+    tool_use_id: Option<String>,
+}
+
+fn read_tasks(answer: &[u8]) -> Option<TaskList> {
+    let Tasks { tasks } = serde_json::from_slice(answer).ok()?;
+    let report = |task: Task| {
+        let result = TaskResult::of(&task.status, task.exit_code);
+        let start = TaskStart::new(TaskRef { id: task.id, kind: task.kind }).with_command(task.command);
+        // A resumed conversation brings its old subagents along, but none of those is running.
+        let call_id = task.tool_use_id.filter(|_| result.is_some());
+        TaskReport { start: TaskStart { summary: task.description, ..start }, call_id, result }
+    };
+    let tasks = tasks.into_iter().filter(|task| task.is_backgrounded != Some(false)).map(report).collect();
+    Some(TaskList { tasks, is_complete: true, is_awake: false })
 }
 
 fn conversation_files(home: &Path, cwd: &Path, id: &str) -> ConversationFiles {

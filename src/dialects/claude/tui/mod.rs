@@ -110,7 +110,7 @@ impl Dialect for Tui {
                 }
                 self.requests.call_ended(id, delivered, now, effects);
             }
-            Input::Found(_) => {}
+            Input::Found(_) | Input::Processes(_) => {}
             Input::Timeout => self.timeout(now, effects),
             Input::Exited(exit) => {
                 self.transcript.release_held_lines(effects);

@@ -1,0 +1,131 @@
+//! Work in the background, of which the protocol tells nothing.
+
+use serde_json::json;
+use turnwise::{
+    Acp, Event, EventKind, Outcome, Reply, ToolAction, ToolStatus,
+    messages::{TaskEnd, TaskStatus, TurnKind},
+    testkit::{Cli, Step, script},
+};
+
+use super::{put, start};
+use crate::support::{client::Client, patiently};
+
+const WAITING: &str = "until test -e go; do sleep 0.05; done; exit 3";
+
+/// Starts [`WAITING`] in the background and lets it end after the turn. It gives the events from then until idle.
+async fn run_in_background(cli: Cli, agent: Acp, tool: &str, mut input: serde_json::Value) -> Vec<Event> {
+    let (bed, driver) = start(cli, agent);
+    input["command"] = WAITING.into();
+    input["description"] = "Wait".into();
+    patiently(async {
+        let mut client = Client::open(driver.session().bypass_permissions()).await;
+        client.succeed([Step::tool(tool, input)]).await;
+        let EventKind::TaskStart(start) = client.until("task_start").await.kind else { unreachable!() };
+        assert_eq!(start.action, Some(ToolAction::Run { command: WAITING.to_owned() }));
+        assert_eq!(client.until("turn_end").await.outstanding.background, 1);
+
+        put(bed.project().join("go"), "");
+        let events = client.until_idle().await;
+        client.finish().await;
+        events
+    })
+    .await
+}
+
+fn task_end(events: &[Event]) -> &TaskEnd {
+    let end = events.iter().find_map(|event| if let EventKind::TaskEnd(end) = &event.kind { Some(end) } else { None });
+    end.unwrap()
+}
+
+/// The counts have not touched zero before the woken turn's end.
+fn assert_woken(events: &[Event], exit_code: Option<i32>) {
+    let end = task_end(events);
+    assert_eq!((end.status, end.exit_code), (TaskStatus::Failed, exit_code));
+    let last = events.last().unwrap();
+    let EventKind::TurnEnd(woken) = &last.kind else { panic!("{events:#?}") };
+    assert_eq!(last.turn.unwrap().kind, TurnKind::Unowned);
+    assert_eq!((woken.outcome, woken.answer.as_deref()), (Outcome::Success, Some("OK")));
+}
+
+#[tokio::test]
+async fn qwens_command_is_counted_until_the_turn_that_it_wakes() {
+    let events = run_in_background(Cli::Qwen, Acp::qwen(), "run_shell_command", json!({"is_background": true}));
+    assert_woken(&events.await, None);
+}
+
+#[tokio::test]
+async fn kimis_command_is_counted_until_the_turn_that_it_wakes() {
+    assert_woken(&run_in_background(Cli::Kimi, Acp::kimi(), "Bash", json!({"run_in_background": true})).await, Some(3));
+}
+
+#[tokio::test]
+async fn geminis_command_is_counted_while_its_shell_lives() {
+    let events = run_in_background(Cli::Gemini, Acp::gemini(), "run_shell_command", json!({"is_background": true}));
+    assert_eq!(task_end(&events.await).status, TaskStatus::Unknown);
+}
+
+#[tokio::test]
+async fn copilots_detached_command_is_counted_while_its_shell_lives() {
+    let events = run_in_background(Cli::Copilot, Acp::copilot(), "bash", json!({"mode": "async", "detach": true}));
+    assert_eq!(task_end(&events.await).status, TaskStatus::Unknown);
+}
+
+/// Runs one call, and lets its work end only after the prompt's turn. The run must last until the woken turn's end.
+async fn a_run_waits_for(cli: Cli, agent: Acp, call: Step) -> Vec<EventKind> {
+    let (bed, driver) = start(cli, agent);
+    patiently(async {
+        let run = driver.run(script([call, Step::say("It has begun.")])).bypass_permissions();
+        let mut run = run.stream().await.unwrap();
+        let mut kinds = Vec::new();
+        loop {
+            match run.next().await.unwrap() {
+                turnwise::Progress::Event(event) => kinds.push(event.kind.clone()),
+                turnwise::Progress::Done(verdict) => {
+                    let verdict = verdict.unwrap();
+                    assert_eq!((verdict.text.as_str(), verdict.stopped_tasks.len()), ("OK", 0), "{kinds:#?}");
+                    return kinds;
+                }
+            }
+            if matches!(kinds.last(), Some(EventKind::TurnEnd(_))) {
+                bed.model().release("subagent");
+                put(bed.project().join("go"), "");
+            }
+        }
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_run_waits_for_qwens_subagent_which_is_in_the_background_by_default() {
+    let prompt = script([Step::say("Found.").held("subagent")]);
+    let input = json!({"description": "Look", "prompt": prompt, "subagent_type": "general-purpose"});
+    a_run_waits_for(Cli::Qwen, Acp::qwen(), Step::tool("agent", input)).await;
+}
+
+#[tokio::test]
+async fn a_run_waits_for_a_command_that_outlasts_kimis_timeout() {
+    let call = Step::tool("Bash", json!({"command": WAITING, "timeout": 1}));
+    let kinds = a_run_waits_for(Cli::Kimi, Acp::kimi(), call).await;
+    assert!(kinds.iter().any(|kind| matches!(kind, EventKind::ToolResult(it) if it.status == ToolStatus::Completed)));
+}
+
+#[tokio::test]
+async fn the_request_of_kimis_subagent_outlasts_the_turn_that_launched_it() {
+    let (bed, driver) = start(Cli::Kimi, Acp::kimi());
+    let prompt = script([Step::tool("Bash", json!({"command": "touch made"}))]);
+    let launch = Step::tool("Agent", json!({"description": "Make", "prompt": prompt, "run_in_background": true}));
+    patiently(async {
+        let mut client = Client::open(driver.session().take_input()).await;
+        client.submit([launch, Step::say("It has begun.").held("reply")]).await;
+        let request = client.next_request().await;
+        bed.model().release("reply");
+        let counts = client.until("turn_end").await.outstanding;
+        assert_eq!((counts.agent, counts.input), (1, Some(1)));
+
+        client.session.answer(request.id, Reply::Allow).await.unwrap();
+        client.until_idle().await;
+        assert!(bed.project().join("made").exists());
+        assert_eq!(client.finish().await.count("turn_end"), 2);
+    })
+    .await;
+}
