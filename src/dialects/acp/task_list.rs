@@ -14,12 +14,15 @@ pub(super) enum TaskSource {
     Processes { mark: &'static str },
 }
 
+#[derive(Default)]
 pub(super) struct TaskList {
     pub(super) tasks: Vec<TaskReport>,
     /// Whether a task that it lacks has ended.
     pub(super) is_complete: bool,
     /// Whether the agent is in a turn that a task has woken.
     pub(super) is_awake: bool,
+    /// Whether it is from before the end of the last prompt's turn, and so may lack that turn's tasks.
+    pub(super) is_behind: bool,
 }
 
 pub(super) struct TaskReport {

@@ -1,6 +1,6 @@
 //! Work in the background, of which the protocol tells nothing.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use turnwise::{
     Acp, Event, EventKind, Outcome, Reply, ToolAction, ToolStatus,
     messages::{TaskEnd, TaskStatus, TurnKind},
@@ -12,8 +12,8 @@ use crate::support::{client::Client, patiently};
 
 const WAITING: &str = "until test -e go; do sleep 0.05; done; exit 3";
 
-/// Starts [`WAITING`] in the background and lets it end after the turn. It gives the events from then until idle.
-async fn run_in_background(cli: Cli, agent: Acp, tool: &str, mut input: serde_json::Value) -> Vec<Event> {
+/// Starts [`WAITING`] in the background and lets it end after the turn. It gives the task's end, and that of any woken turn.
+async fn run_in_background(cli: Cli, agent: Acp, tool: &str, mut input: Value) -> (TaskEnd, Option<Event>) {
     let (bed, driver) = start(cli, agent);
     input["command"] = WAITING.into();
     input["description"] = "Wait".into();
@@ -25,49 +25,45 @@ async fn run_in_background(cli: Cli, agent: Acp, tool: &str, mut input: serde_js
         assert_eq!(client.until("turn_end").await.outstanding.background, 1);
 
         put(bed.project().join("go"), "");
-        let events = client.until_idle().await;
+        let Event { kind: EventKind::TaskEnd(end), outstanding, .. } = client.until("task_end").await else {
+            unreachable!()
+        };
+        // A turn that the task wakes is counted by now, so the counts do not touch zero in between.
+        let woken = if outstanding.is_idle() { None } else { Some(client.until("turn_end").await) };
         client.finish().await;
-        events
+        (end, woken)
     })
     .await
 }
 
-fn task_end(events: &[Event]) -> &TaskEnd {
-    let end = events.iter().find_map(|event| if let EventKind::TaskEnd(end) = &event.kind { Some(end) } else { None });
-    end.unwrap()
-}
-
-/// The counts have not touched zero before the woken turn's end.
-fn assert_woken(events: &[Event], exit_code: Option<i32>) {
-    let end = task_end(events);
+fn assert_woken((end, woken): (TaskEnd, Option<Event>), exit_code: Option<i32>) {
     assert_eq!((end.status, end.exit_code), (TaskStatus::Failed, exit_code));
-    let last = events.last().unwrap();
-    let EventKind::TurnEnd(woken) = &last.kind else { panic!("{events:#?}") };
-    assert_eq!(last.turn.unwrap().kind, TurnKind::Unowned);
+    let Some(Event { kind: EventKind::TurnEnd(woken), turn, .. }) = woken else { panic!("nothing was woken") };
+    assert_eq!(turn.unwrap().kind, TurnKind::Unowned);
     assert_eq!((woken.outcome, woken.answer.as_deref()), (Outcome::Success, Some("OK")));
 }
 
 #[tokio::test]
 async fn qwens_command_is_counted_until_the_turn_that_it_wakes() {
     let events = run_in_background(Cli::Qwen, Acp::qwen(), "run_shell_command", json!({"is_background": true}));
-    assert_woken(&events.await, None);
+    assert_woken(events.await, None);
 }
 
 #[tokio::test]
 async fn kimis_command_is_counted_until_the_turn_that_it_wakes() {
-    assert_woken(&run_in_background(Cli::Kimi, Acp::kimi(), "Bash", json!({"run_in_background": true})).await, Some(3));
+    assert_woken(run_in_background(Cli::Kimi, Acp::kimi(), "Bash", json!({"run_in_background": true})).await, Some(3));
 }
 
 #[tokio::test]
 async fn geminis_command_is_counted_while_its_shell_lives() {
     let events = run_in_background(Cli::Gemini, Acp::gemini(), "run_shell_command", json!({"is_background": true}));
-    assert_eq!(task_end(&events.await).status, TaskStatus::Unknown);
+    assert_eq!(events.await.0.status, TaskStatus::Unknown);
 }
 
 #[tokio::test]
 async fn copilots_detached_command_is_counted_while_its_shell_lives() {
     let events = run_in_background(Cli::Copilot, Acp::copilot(), "bash", json!({"mode": "async", "detach": true}));
-    assert_eq!(task_end(&events.await).status, TaskStatus::Unknown);
+    assert_eq!(events.await.0.status, TaskStatus::Unknown);
 }
 
 /// Runs one call, and lets its work end only after the prompt's turn. The run must last until the woken turn's end.
@@ -123,7 +119,7 @@ async fn the_request_of_kimis_subagent_outlasts_the_turn_that_launched_it() {
         assert_eq!((counts.agent, counts.input), (1, Some(1)));
 
         client.session.answer(request.id, Reply::Allow).await.unwrap();
-        client.until_idle().await;
+        client.until("turn_end").await;
         assert!(bed.project().join("made").exists());
         assert_eq!(client.finish().await.count("turn_end"), 2);
     })

@@ -54,15 +54,6 @@ impl Client {
         }
     }
 
-    /// Reads on to the next event whose counts are all zero, and gives the events that it has read.
-    pub async fn until_idle(&mut self) -> Vec<Event> {
-        let start = self.seen.len();
-        while self.seen[start..].last().is_none_or(|event| !event.outstanding.is_idle()) {
-            self.seen.push(self.events.next().await.expect("the counts drain"));
-        }
-        self.seen[start..].to_vec()
-    }
-
     pub async fn next_request(&mut self) -> InputRequest {
         let EventKind::InputRequest { request, .. } = self.until("input_request").await.kind else { unreachable!() };
         *request

@@ -27,6 +27,9 @@ pub(super) const LIST_REQUEST: u64 = 0;
 /// The time between two looks doubles from the first of these to the second.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A log is written a little late. A turn's ending waits for it in steps of this length, for at most this long.
+const CATCH_UP_STEP: Duration = Duration::from_millis(20);
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Tasks {
@@ -119,6 +122,13 @@ impl Client {
         if self.tasks.open_looks > 0 {
             return;
         }
+        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.ending.is_some())
+            && list.as_ref().is_some_and(|list| list.is_behind)
+            && now < *turn.awaits_list_until.get_or_insert(now + CATCH_UP_PATIENCE)
+        {
+            self.tasks.next_look = Some(now + CATCH_UP_STEP);
+            return;
+        }
         if let Some(list) = list {
             self.compare(list, now, effects);
         }
@@ -202,7 +212,7 @@ impl Client {
                 tasks.push(TaskReport { start, call_id: None, result: None });
             }
         }
-        self.looked(Some(TaskList { tasks, is_complete: true, is_awake: false }), now, effects);
+        self.looked(Some(TaskList { tasks, is_complete: true, ..TaskList::default() }), now, effects);
     }
 
     /// The subagent in the background that a request about an unreported call is from. Of several, it is the first.

@@ -42,6 +42,8 @@ pub(super) struct Turn {
     pub(super) awaits_log: bool,
     /// Its ending, while that waits for a look at the tasks.
     pub(super) ending: Option<Ending>,
+    /// Present once such a look has come too early.
+    pub(super) awaits_list_until: Option<Instant>,
     pub(super) was_cancelled: bool,
     cancel_at: Option<Instant>,
     /// When to look for the end of a woken turn.
@@ -72,6 +74,7 @@ impl Turn {
             removed_remarks: Vec::new(),
             awaits_log: false,
             ending: None,
+            awaits_list_until: None,
             was_cancelled: false,
             cancel_at: None,
             check_at: None,

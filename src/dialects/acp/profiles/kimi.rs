@@ -142,20 +142,21 @@ struct Origin {
 fn read_tasks(log: &[u8]) -> TaskList {
     let mut tasks = BTreeMap::new();
     let mut is_awake = false;
+    let mut is_behind = !log.is_empty();
     for line in log.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<TaskLine>(line).ok()) {
         let origin = line.origin.or_else(|| line.message?.origin);
         let announced_task = origin.and_then(|origin| origin.task_id);
         match (line.kind.as_str(), line.info) {
             ("task.started" | "task.terminated", Some(task)) => _ = tasks.insert(task.task_id.clone(), report(task)),
-            ("turn.prompt", _) => is_awake = announced_task.is_some(),
-            ("turn.ended", _) => is_awake = false,
+            ("turn.prompt", _) => (is_awake, is_behind) = (announced_task.is_some(), announced_task.is_none()),
+            ("turn.ended", _) => (is_awake, is_behind) = (false, false),
             _ => {}
         }
         if let Some(result) = announced_task.and_then(|id| tasks.get_mut(&id)?.result.as_mut()) {
             result.wakes = false;
         }
     }
-    TaskList { tasks: tasks.into_values().collect(), is_complete: false, is_awake }
+    TaskList { tasks: tasks.into_values().collect(), is_complete: false, is_awake, is_behind }
 }
 
 fn report(task: Task) -> TaskReport {

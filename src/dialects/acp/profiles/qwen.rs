@@ -101,7 +101,7 @@ fn read_tasks(answer: &[u8]) -> Option<TaskList> {
         TaskReport { start: TaskStart { summary: task.description, ..start }, call_id, result }
     };
     let tasks = tasks.into_iter().filter(|task| task.is_backgrounded != Some(false)).map(report).collect();
-    Some(TaskList { tasks, is_complete: true, is_awake: false })
+    Some(TaskList { tasks, is_complete: true, ..TaskList::default() })
 }
 
 fn conversation_files(home: &Path, cwd: &Path, id: &str) -> ConversationFiles {
