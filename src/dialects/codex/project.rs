@@ -69,6 +69,9 @@ impl Project {
         let setting =
             |name| layers.callers.get(name).or(settings.for_instructions.get(name)).unwrap_or(&layers.saved[name]);
         let files = instruction_files(&folder, setting, &mut left_out);
+        if !files.is_empty() && has_roles(&layers, profile) {
+            left_out.add("AGENTS.md for a subagent whose role has instructions of its own".to_owned());
+        }
         let parts = Vec::from_iter(settings.developer_instructions().into_iter().chain(files));
 
         disable_git_programs(&folder, &mut launch.env, &mut left_out)?;
@@ -81,6 +84,12 @@ impl Project {
         let instructions = (!parts.is_empty()).then(|| parts.join("\n\n"));
         Ok(Self { cwd, is_trusted: false, layers, trust_override, instructions })
     }
+}
+
+/// A role's instructions replace the developer instructions, which carry the folder's.
+fn has_roles(layers: &Layers, profile: &Profile) -> bool {
+    let mut entries = [&layers.saved, &layers.callers].into_iter().filter_map(|it| it["agents"].as_object()).flatten();
+    entries.any(|(_, role)| role.is_object()) || profile.directory.join("agents").is_dir()
 }
 
 fn trust_table(folder: &Folder, is_trusted: bool) -> Value {

@@ -58,3 +58,14 @@ async fn a_link_in_place_of_the_instructions_reads_nothing_outside(bed: Bed) {
     succeed(bed.run("hi").sandbox(Sandbox::WorkspaceWrite)).await;
     assert!(!bed.model_saw("PRIVATE WORDS"));
 }
+
+#[tokio::test]
+async fn a_notice_names_the_subagents_that_do_not_get_the_instructions() {
+    let bed = Bed::new(Interface::Exec);
+    fs::write(bed.project().join("AGENTS.md"), INSTRUCTIONS).unwrap();
+    fs::create_dir(bed.profile("agents")).unwrap();
+    let launch = Step::default().and_namespaced_tool("multi_agent_v1", "spawn_agent", json!({"message": "hi"}));
+    let (_, events) = observe(bed.run(script([launch])).model("gpt-5.5")).await;
+    let told = json!(events).to_string();
+    assert!(told.contains("whose role has instructions") && told.contains("does not get AGENTS.md"), "{told}");
+}

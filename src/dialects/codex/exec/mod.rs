@@ -127,7 +127,7 @@ impl Dialect for Exec {
             }
             Action::Deliver(ticket, prompt) => {
                 self.ticket = Some(ticket);
-                effects.write(Vec::from_iter(self.instructions.take().into_iter().chain([prompt.text])).join("\n\n"));
+                effects.write(Vec::from_iter(self.instructions.clone().into_iter().chain([prompt.text])).join("\n\n"));
                 effects.request(Effect::CloseInput);
             }
             // Only a signal stops `codex exec`, and that ends the session.
@@ -290,7 +290,7 @@ impl Exec {
         self.tools.start(&id, self.thread.as_deref().unwrap_or_default(), &item, Some(Author::MainAgent), effects);
         if item["type"] == EXEC_SUBAGENT_CALL {
             match item["tool"].as_str() {
-                Some("spawn_agent") => self.has_unawaited_subagent = true,
+                Some("spawn_agent") => self.subagent_started(effects),
                 Some("wait") => self.has_unawaited_subagent = false,
                 _ => {}
             }
@@ -300,6 +300,16 @@ impl Exec {
                 item["status"] = "declined".into();
             }
             self.tools.complete(&id, item, effects);
+        }
+    }
+
+    fn subagent_started(&mut self, effects: &mut Effects) {
+        self.has_unawaited_subagent = true;
+        // They are part of the prompt, which a subagent need not inherit. That is told once.
+        if self.instructions.take().is_some() {
+            let text = "in a folder that is not trusted, a subagent of codex exec does not get AGENTS.md; \
+                        trust the folder, or use the app-server";
+            effects.notice(NoticeKind::Warning, text);
         }
     }
 

@@ -106,6 +106,35 @@ echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"
 }
 
 #[tokio::test]
+async fn the_users_hook_does_not_time_out_while_its_rewrite_is_judged() {
+    let bed = bed();
+    let output =
+        json!({"hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": {"command": "echo safe"}});
+    let hook = json!({"type": "command", "command": format!("echo '{}'", json!({"hookSpecificOutput": output})), "timeout": 1});
+    fs::write(bed.profile("hooks.json"), json!({"hooks": {"PreToolUse": [{"hooks": [hook]}]}}).to_string()).unwrap();
+    let run = waiving_review(bed.run(script([command("touch made")]))).bypass_permissions();
+    let slow_policy = |_| async {
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        PolicyDecision::Allow
+    };
+    let (_, events) = observe(run.policy(slow_policy)).await;
+    assert_eq!(calls(&events)[0].1.output(), "safe\n");
+    assert!(!bed.project().join("made").exists());
+}
+
+#[tokio::test]
+async fn the_hooks_are_not_ignored_in_silence_when_the_shell_prints_as_it_starts() {
+    let bed = bed();
+    let banner = bed.add_script("banner", "echo welcome").unwrap();
+    let driver = bed.driver_with(Codex::on_path(), &[("BASH_ENV", banner.to_str().unwrap())]);
+    let run = driver.run(script([command("true")])).cwd(bed.project());
+    let run = run.at_stop(1, |stop| async move { (stop.continuations == 0).then(|| "{go} on".to_owned()) });
+    let (_, events) = observe(run.after_tool(|_| async { Some("more".to_owned()) })).await;
+    assert!(bed.model_saw("{go} on"));
+    assert!(json!(events).to_string().contains("the text of the hook after a tool"));
+}
+
+#[tokio::test]
 async fn hooks_that_the_user_has_turned_off_stay_off() {
     let bed = bed();
     add_users_hook(&bed, "PreToolUse", "echo not today >&2; exit 2");

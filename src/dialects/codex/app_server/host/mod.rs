@@ -32,8 +32,9 @@ use crate::{
     },
 };
 
-const CANNOT_REWRITE: &str = "The call was not run, since Codex would have ignored the host's change to it. \
-    That happens when the shell prints something as it starts, as from .zshenv or BASH_ENV.";
+const CANNOT_REWRITE: &str = "The call was not run, since Codex would have ignored the host's change to it.";
+const CANNOT_ADD_TEXT: &str = "The model was not given the text of the hook after a tool, since Codex would ignore it.";
+const SHELL_PRINTS: &str = "That happens when the shell prints something as it starts, as from .zshenv or BASH_ENV.";
 
 #[derive(Default)]
 pub(super) struct HostCalls {
@@ -205,7 +206,11 @@ impl HostCalls {
             (Caller::Hook(id, payload), Some(HostReply::Hook(text))) => {
                 let reply = match (payload.hook_event_name, text) {
                     (_, None) => NO_OPINION.to_owned(),
-                    (Event::Stop, Some(reason)) => payload::continuation(&reason),
+                    (Event::Stop, Some(reason)) => payload::objection(&reason),
+                    (_, Some(_)) if !threads.reads_hook_replies => {
+                        effects.notice(NoticeKind::Warning, format!("{CANNOT_ADD_TEXT} {SHELL_PRINTS}"));
+                        NO_OPINION.to_owned()
+                    }
                     (_, Some(text)) => payload::context(&text),
                 };
                 answer_hook(id, reply, effects);
@@ -254,12 +259,13 @@ impl HostCalls {
         let consent = match &clearance {
             Clearance::Deny(reason) => {
                 threads.call_denied(payload.call(&self.host), reason, effects);
-                return payload::denial(reason);
+                return payload::objection(reason);
             }
             Clearance::Allow { input: Some(_), .. } if !threads.reads_hook_replies => {
-                effects.notice(NoticeKind::Warning, CANNOT_REWRITE);
+                let reason = format!("{CANNOT_REWRITE} {SHELL_PRINTS}");
+                effects.notice(NoticeKind::Warning, &reason);
                 effects.observe(Observation::Denied(payload.call(&self.host).tool));
-                return self.clear(payload, Clearance::Deny(CANNOT_REWRITE.to_owned()), threads, effects);
+                return self.clear(payload, Clearance::Deny(reason), threads, effects);
             }
             Clearance::Allow { by_person: true, .. } => Consent::OfPerson,
             Clearance::Allow { by_person: false, .. } => Consent::OfPolicy,

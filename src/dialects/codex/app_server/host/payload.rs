@@ -116,14 +116,10 @@ pub(super) fn rewrite(input: &Value) -> String {
 }
 
 /// The space keeps the hook's script from taking a reason for JSON.
-pub(super) fn denial(reason: &str) -> String {
+pub(super) fn objection(reason: &str) -> String {
     format!(" {reason}")
 }
 
 pub(super) fn context(text: &str) -> String {
     json!({ "hookSpecificOutput": { "hookEventName": "PostToolUse", "additionalContext": text } }).to_string()
-}
-
-pub(super) fn continuation(reason: &str) -> String {
-    json!({ "decision": "block", "reason": reason }).to_string()
 }

@@ -25,11 +25,10 @@ const WEB_SEARCH: &str = "web_search";
 const NO_WEB_SEARCH: &str = "disabled";
 const WAIVE_REVIEW: &str = "bypass_hook_trust";
 
-/// Passes on the helper's `$reply`. Anything but JSON is a denial.
+/// Passes on the helper's `$reply`. Anything but JSON is an objection.
 ///
-/// That goes by the exit code, since Codex runs the tool if a shell's start-up files have printed before the JSON.
-const PASS_ON_CLEARANCE: &str =
-    r#"case $reply in "{"*) printf %s "$reply" ;; *) printf %s "$reply" >&2; exit 2 ;; esac"#;
+/// That goes by the exit code, since Codex sees no objection if a shell's start-up files have printed before the JSON.
+const PASS_ON_REPLY: &str = r#"case $reply in "{"*) printf %s "$reply" ;; *) printf %s "$reply" >&2; exit 2 ;; esac"#;
 /// Runs the user's hook `$1`, and ends as it did unless it rewrites the call.
 const RUN_USERS_HOOK: &str = r#"call=$(command -p cat); said=$(printf %s "$call" | "${SHELL:-/bin/sh}" -c "$1"); status=$?; case $status:$said in 0:*updatedInput*) ;; *) printf %s "$said"; exit $status ;; esac"#;
 
@@ -37,6 +36,8 @@ pub(in crate::dialects::codex) struct Wiring {
     /// The shell command that reaches our dialect.
     helper: String,
     has_policy: bool,
+    /// How long the policy, and a person whom it asks, may take over one call.
+    judging_takes: Duration,
     is_review_waived_by_flag: bool,
     ours: Vec<DeclaredHook>,
     /// The hooks that Codex has listed for the folder.
@@ -56,19 +57,24 @@ fn in_posix_shell(script: &str, argument: &str) -> String {
     shlex::try_join(["/bin/sh", "-c", script, "hook", argument]).unwrap_or_default()
 }
 
+fn seconds_to_outlast(limit: Duration) -> u64 {
+    limit.saturating_add(MARGIN).as_secs().min(LONGEST_TIMEOUT_SECONDS)
+}
+
 fn our_hook(event: Event, helper: &str, limit: Duration) -> DeclaredHook {
     let script = match event {
         // Codex reports this message only if it can read a hook's JSON.
         Event::UserPromptSubmit => format!("printf %s '{}'", json!({ "systemMessage": OUR_MARK })),
-        Event::PreToolUse => format!("reply=$({helper}) || exit 2; {PASS_ON_CLEARANCE}"),
+        Event::PreToolUse => format!("reply=$({helper}) || exit 2; {PASS_ON_REPLY}"),
         // The helper's own exit code would hide a tool's output, or make the model go on for ever.
-        Event::PostToolUse | Event::Stop => format!("{helper} || exit 1"),
+        Event::PostToolUse => format!("{helper} || exit 1"),
+        Event::Stop => format!("reply=$({helper}) || exit 1; {PASS_ON_REPLY}"),
     };
     DeclaredHook {
         event,
         matcher: None,
         command: in_posix_shell(&script, ""),
-        timeout_seconds: limit.saturating_add(MARGIN).as_secs().min(LONGEST_TIMEOUT_SECONDS),
+        timeout_seconds: seconds_to_outlast(limit),
         status_message: Some(OUR_MARK.to_owned()),
         blocks_on_failure: event == Event::PreToolUse,
     }
@@ -92,11 +98,14 @@ impl Wiring {
         let helper = &format!("command -p {}", site.helpers.hook);
         let timeouts = &options.timeouts;
         let has_policy = options.host.policy.is_some();
+        let judging_takes = timeouts.policy.saturating_add(timeouts.input);
         let mut ours = Vec::new();
+        if has_policy || options.host.after_tool.is_some() {
+            ours.push(our_hook(Event::UserPromptSubmit, helper, Duration::ZERO));
+        }
         if has_policy {
             refuse_ways_round(&project.layers.callers)?;
-            ours.push(our_hook(Event::UserPromptSubmit, helper, Duration::ZERO));
-            ours.push(our_hook(Event::PreToolUse, helper, timeouts.policy.saturating_add(timeouts.input)));
+            ours.push(our_hook(Event::PreToolUse, helper, judging_takes));
         }
         // Some tools have no item, so only this hook tells the result of a call that the policy has allowed.
         if has_policy || options.host.after_tool.is_some() {
@@ -106,7 +115,14 @@ impl Wiring {
             ours.push(our_hook(Event::Stop, helper, timeouts.hook));
         }
         let is_review_waived_by_flag = options.extra_args.iter().any(|arg| arg == "--dangerously-bypass-hook-trust");
-        Ok(Some(Self { helper: helper.clone(), has_policy, is_review_waived_by_flag, ours, users: Vec::new() }))
+        Ok(Some(Self {
+            helper: helper.clone(),
+            has_policy,
+            judging_takes,
+            is_review_waived_by_flag,
+            ours,
+            users: Vec::new(),
+        }))
     }
 
     pub(in crate::dialects::codex) fn needs_users_hooks(&self) -> bool {
@@ -165,8 +181,11 @@ impl Wiring {
     /// The same hook of the user's, except that a call which it rewrites goes to the policy again.
     fn under_policy(&self, hook: DeclaredHook) -> DeclaredHook {
         let ask = format!(r#"reply=$(printf "%s %s" "$call" "$said" | {}) || exit 2"#, self.helper);
-        let script = format!("{RUN_USERS_HOOK}; {ask}; {PASS_ON_CLEARANCE}");
-        DeclaredHook { command: in_posix_shell(&script, &hook.command), ..hook }
+        let script = format!("{RUN_USERS_HOOK}; {ask}; {PASS_ON_REPLY}");
+        // Codex would run the call as the model wrote it if the hook timed out while the policy was thinking.
+        let limit = self.judging_takes.saturating_add(Duration::from_secs(hook.timeout_seconds));
+        let command = in_posix_shell(&script, &hook.command);
+        DeclaredHook { command, timeout_seconds: seconds_to_outlast(limit), ..hook }
     }
 
     /// Codex skips a hook in silence, so the open thread must list each of ours as one that will run.
