@@ -4,6 +4,7 @@ use std::{
     ffi::OsString,
     fmt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use super::Dialect;
@@ -67,6 +68,8 @@ pub struct Launch {
     pub findings: Vec<Observation>,
     /// Present if the agent saves its conversations, so that each needs one writer at a time.
     pub conversation_lock: Option<ConversationLock>,
+    /// How much longer than usual it may take to exit at an orderly end, since it runs the user's hooks then.
+    pub exit_hooks_take: Duration,
 }
 
 impl Launch {

@@ -89,8 +89,9 @@ pub trait Provider: Send + Sync + 'static {
     }
 
     /// Whether a change would let the agent do more than these options do. A stored session's client is refused that.
-    fn widens(&self, _options: &Options, change: &Configuration) -> bool {
-        change.permission_mode.is_some() || change.sandbox.is_some()
+    /// The user's own settings count, so it may read files.
+    fn widens(&self, _options: &Options, _site: &Site<'_>, change: &Configuration) -> Result<bool, Fault> {
+        Ok(change.has_permissions())
     }
 
     /// Present if a prompt cannot be promised to arrive as it is.

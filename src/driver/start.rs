@@ -20,7 +20,7 @@ use crate::{
     dialects::{ConcurrencyLimit, Helpers, History, Options, Plan, Site},
     env::{Environment, Redactor},
     host::Closures,
-    messages::{Configuration, Fault, Feature, Features, Permissions, Prompt},
+    messages::{Configuration, Fault, Feature, Features, Observation, Permissions, Prompt},
     sys::{fence, helper, program, scratch::Scratch},
     tracker::{Config, Start},
 };
@@ -63,6 +63,19 @@ impl Parts {
         let mut files = fence.during(locate).map_err(refused)??;
         files.fence = fence;
         Ok(files)
+    }
+
+    /// Whether a change would let the agent do more than this request does. It reads files.
+    #[cfg(feature = "store")]
+    pub(crate) fn is_widened_by(&self, change: &Configuration) -> Result<bool, Fault> {
+        if !change.has_permissions() {
+            return Ok(false);
+        }
+        let paths = self.driver.agent_paths(&self.options)?;
+        let mut fence = self.driver.fence(&self.options, &paths.cwd)?;
+        // The conversation has no bearing on the permissions.
+        let options = Options { history: History::New, ..self.options.clone() };
+        fence.during(|| self.driver.provider.widens(&options, &self.driver.site(&paths), change)).map_err(refused)?
     }
 
     /// Checks and plans a session. That reads files, so it runs on neither the caller's thread nor the sessions'.
@@ -233,8 +246,8 @@ impl AgentPlanner {
             None => fence.during(|| plan_own(driver, &options, site)).map_err(refused)??,
         };
         if is_woken {
-            // The client heard these findings when the session opened.
-            launch.findings.clear();
+            // The client heard the other findings when the session opened.
+            launch.findings.retain(|finding| matches!(finding, Observation::Permissions(_)));
         }
         let mut redactor = Redactor::for_environment(&launch.env);
         if let Some(credential) = &driver.credential {

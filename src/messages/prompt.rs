@@ -78,9 +78,12 @@ pub struct Document {
 }
 
 impl Document {
+    /// How a tagged document begins.
+    pub(crate) const OPENING: &str = "\n<document source=";
+
     /// The text between tags that name its source, for an agent that takes only text.
     pub fn tagged(&self) -> String {
-        format!("\n<document source={:?}>\n{}\n</document>\n", self.source, self.text)
+        format!("{}{:?}>\n{}\n</document>\n", Self::OPENING, self.source, self.text)
     }
 }
 

@@ -3,7 +3,10 @@
 use std::time::Instant;
 
 use super::{Tracker, presence::Presence};
-use crate::messages::{Ack, Action, CommandKind, Configuration, ErrorCode, EventKind, Fault, Feature, Permissions};
+use crate::messages::{
+    Ack, Action, Basis, CommandKind, Configuration, Ending, ErrorCode, EventKind, Failure, Fault, Feature, Permissions,
+    TurnKind,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Changes {
@@ -12,6 +15,8 @@ pub(super) struct Changes {
     pub(super) wanted: Configuration,
     pub(super) sent: Option<SentChange>,
     refusal: Option<Refusal>,
+    /// The permissions that a stored session's stream states, until this tracker's first agent is ready.
+    pub(super) stated_before_move: Option<Permissions>,
 }
 
 /// Settings that the agent has refused, and that no later change has made up for.
@@ -93,11 +98,13 @@ impl Tracker {
         Ok(())
     }
 
+    /// It does not wait for a steer that has missed its turn, since the agent may run that one by itself.
     pub(super) fn send_wanted_change(&mut self) {
         if !self.changes.wanted.is_empty()
             && self.changes.sent.is_none()
             && self.agent.presence == Presence::Up
-            && self.turns.is_between_turns()
+            && self.turns.running.is_none()
+            && self.turns.sent.is_none()
         {
             let change = std::mem::take(&mut self.changes.wanted);
             self.out.actions.push(Action::Configure(change.clone()));
@@ -124,7 +131,25 @@ impl Tracker {
             Err(fault) => {
                 self.emit_passing_error(fault.clone());
                 self.changes.note_refused(change, fault);
+                self.halt_on_old_permissions();
             }
+        }
+    }
+
+    /// Corrects the stream if this worker's set-up gives other permissions than the last one's.
+    pub(super) fn restate_permissions(&mut self) {
+        if self.changes.stated_before_move.take().is_some_and(|stated| stated != self.config.permissions) {
+            let permissions = Box::new(self.config.permissions.clone());
+            self.out.emit(None, EventKind::Configured { change: Box::default(), permissions });
+        }
+    }
+
+    /// Stops a turn that the agent has made of a steer, if it has refused the permissions for that turn.
+    pub(super) fn halt_on_old_permissions(&mut self) {
+        let is_users = self.turns.running_ref().is_some_and(|turn| turn.kind == TurnKind::User);
+        if let Some(refusal) = self.changes.refusal.as_ref().filter(|it| is_users && it.change.has_permissions()) {
+            let why = format!("the turn was stopped, since it had the old permissions: {}", refusal.fault);
+            self.give_up_on_running(Ending::failed(Basis::ERROR, Failure::Halted, why));
         }
     }
 }

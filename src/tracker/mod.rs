@@ -315,6 +315,7 @@ impl Tracker {
         self.agent.presence = Presence::Up;
         self.excused_until = self.now;
         if self.session_id.is_some() {
+            self.restate_permissions();
             return self.rename(session_id);
         }
         self.session_id = Some(session_id.clone());

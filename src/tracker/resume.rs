@@ -28,7 +28,7 @@ impl Tracker {
 
     /// Takes in all that is open, but for the turns that go on with these prompts.
     pub(super) fn restore(&mut self, snapshot: &Snapshot, going_on: &BTreeMap<TurnId, Prompt>) {
-        let Some(session_id) = &snapshot.session_id else {
+        let Some(session_id) = snapshot.conversations().last() else {
             return;
         };
         self.session_id = Some(session_id.clone());

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{keys::PromptKeys, steers::CancelledTurns};
 use crate::messages::{
     Ack, CommandKind, Configuration, Counts, Event, EventKind, HostCallId, OpenCall, OpenRequest, OpenTask, OpenTurn,
-    Outcome, Process, RequestId, RequestState, State, SteerId, Steered, TaskId, TurnId, TurnKind, TurnRef, TurnState,
+    Outcome, Permissions, Process, RequestId, RequestState, State, SteerId, Steered, TaskId, TurnId, TurnKind, TurnRef,
+    TurnState,
 };
 
 /// A fold of a session's events: what is open after them, and how far the numbering has come.
@@ -16,7 +17,11 @@ pub struct Snapshot {
     seq: u64,
     at: Option<u64>,
     counts: Counts,
-    pub(super) session_id: Option<String>,
+    agent: Option<String>,
+    /// The ids of its conversations, of which the last is the present one.
+    conversations: Vec<String>,
+    /// The permissions that were stated last.
+    pub(super) permissions: Option<Permissions>,
     pub(super) last_turn: u64,
     pub(super) last_request: u64,
     pub(super) last_steer: u64,
@@ -48,6 +53,16 @@ impl Snapshot {
         self.seq
     }
 
+    /// The name of the agent that the session was opened on.
+    pub fn agent(&self) -> Option<&str> {
+        self.agent.as_deref()
+    }
+
+    /// The ids of the conversations that the session has had, oldest first.
+    pub fn conversations(&self) -> &[String] {
+        &self.conversations
+    }
+
     /// Takes the next event.
     pub fn note(&mut self, event: &Event) {
         self.seq = event.seq;
@@ -55,8 +70,12 @@ impl Snapshot {
         self.counts = event.outstanding;
         self.last_turn = self.last_turn.max(event.turn.map_or(0, |turn| turn.id.0));
         match (&event.kind, event.turn) {
-            (EventKind::Ready(ready), _) => self.session_id = Some(ready.session_id.clone()),
-            (EventKind::Session { session_id }, _) => self.session_id = Some(session_id.clone()),
+            (EventKind::Ready(ready), _) => {
+                self.agent = Some(ready.agent.clone());
+                self.conversations.push(ready.session_id.clone());
+                self.permissions = Some(ready.permissions.clone());
+            }
+            (EventKind::Session { session_id }, _) => self.conversations.push(session_id.clone()),
             (EventKind::Ack(ack), turn) => self.note_ack(ack, turn),
             (EventKind::TurnStart { caused_by }, Some(turn)) => {
                 self.turns.insert(turn.id, OpenTurn { turn, state: TurnState::Running, caused_by: caused_by.clone() });
@@ -83,7 +102,10 @@ impl Snapshot {
             (EventKind::HookCall { call, .. }, _) => self.note_call(OpenCall::Hook(*call.clone())),
             (EventKind::CallEnd { call, .. }, _) => _ = self.calls.remove(call),
             (EventKind::Steered(steered), _) => self.note_steered(steered),
-            (EventKind::Configured { change, .. }, _) => self.configuration.update(*change.clone()),
+            (EventKind::Configured { change, permissions }, _) => {
+                self.configuration.update(*change.clone());
+                self.permissions = Some(*permissions.clone());
+            }
             (EventKind::OrphanStart { process }, _) => _ = self.orphans.insert(process.pid, process.clone()),
             (EventKind::OrphanEnd(end), _) => _ = self.orphans.remove(&end.process.pid),
             _ => {}

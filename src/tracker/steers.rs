@@ -147,6 +147,8 @@ impl Tracker {
                 if self.turns.steers.cancelled.contains(&turn) {
                     self.turns.steers.cancelled.add(new_turn);
                     self.interrupt();
+                } else {
+                    self.halt_on_old_permissions();
                 }
             }
         }

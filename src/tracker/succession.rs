@@ -61,6 +61,7 @@ impl Tracker {
         tracker.agent.permission_mode = memo.permission_mode;
         tracker.changes.made = memo.changes_made;
         tracker.changes.wanted = memo.changes_wanted;
+        tracker.changes.stated_before_move = snapshot.permissions.clone();
         tracker.requests.grants = memo.grants;
 
         if !tracker.counts().is_idle() {

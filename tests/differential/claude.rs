@@ -52,6 +52,73 @@ fn deny_and_ask_rules_of_every_source_hold() {
 }
 
 #[test]
+fn an_exception_lifts_only_the_rules_of_its_own_file() {
+    for (with_exception, other) in [(LOCAL, PROJECT), (PROJECT, LOCAL)] {
+        let set_up = |world: &mut World| {
+            world.write(other, deny(&["Read(*.txt)"]));
+            world.write(with_exception, deny(&["Read(*.log)", "Read(!secret.txt)", "Read(!open.log)"]));
+            world.write_and_read(&["secret.txt", "closed.log", "open.log"]);
+        };
+        compare(Cli::Claude, set_up, both(&["open"]));
+    }
+}
+
+#[test]
+fn a_rule_that_names_a_folder_above_the_repository_stops_no_import() {
+    let set_up = |world: &mut World| {
+        let above = world.cwd.parent().unwrap().file_name().unwrap().display().to_string();
+        world.write(USER, deny(&[&format!("Read({above}/**)"), "Read(~/docs/**)"]));
+        world.write("CLAUDE.md", "@docs/style.md");
+        world.write_marked(&["docs/style.md"]);
+    };
+    compare(Cli::Claude, set_up, both(&["style"]));
+}
+
+#[test]
+fn the_switches_for_instructions_are_read_as_claude_reads_them() {
+    for (name, value, marks) in
+        [("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1", &[][..]), ("CLAUDE_CODE_SIMPLE", "false", &["CLAUDE"])]
+    {
+        let set_up = |world: &mut World| {
+            world.write(USER, json!({"env": {name: value}}));
+            world.write_marked(&["CLAUDE.md"]);
+        };
+        compare(Cli::Claude, set_up, both(marks));
+    }
+}
+
+#[test]
+fn the_tui_runs_the_folders_scheduled_prompts_only_if_it_is_trusted() {
+    for is_trusted in [true, false] {
+        let world = World::new(Cli::Claude);
+        let an_hour_ago = (jiff::Timestamp::now().as_second() - 3600) * 1000;
+        let task = json!({"id": "abcd1234", "cron": "* * * * *", "prompt": "mark-cron", "createdAt": an_hour_ago, "recurring": true});
+        world.write(".claude/scheduled_tasks.json", json!({"tasks": [task]}));
+        let mut command = world.command(env!("CARGO_BIN_EXE_agent-proxy"));
+        let mut proxy = Proxy::start(command.args(is_trusted.then_some("--trust")));
+        if is_trusted {
+            proxy.wait_for(json!({"type": "turn_end", "turn": {"kind": "unowned"}}));
+            assert_eq!(Vec::from_iter(world.marks_seen()), ["cron"]);
+        } else {
+            let turn = proxy.run(&script([Step::tool("CronList", json!({}))]));
+            assert!(turn.only("tool_result")["output"].to_string().contains("turned off"), "{turn}");
+            let stream = proxy.finish_cleanly();
+            assert!(stream.only("notice")["text"].to_string().contains(".claude/scheduled_tasks.json"));
+            stream.only("turn_start");
+        }
+    }
+}
+
+#[test]
+fn a_slow_hook_at_the_sessions_end_has_its_time() {
+    let set_up = |world: &mut World| {
+        let hook = json!({"type": "command", "command": format!("sleep 3; {}", world.touch("saved")), "timeout": 30});
+        world.write(USER, json!({"hooks": {"SessionEnd": [{"hooks": [hook]}]}}));
+    };
+    compare(Cli::Claude, set_up, both(&["saved"]));
+}
+
+#[test]
 fn the_roots_private_rules_hold_in_a_subfolder_with_an_odd_name() {
     let set_up = |world: &mut World| {
         world.cwd = world.path("app [v2] (old)");

@@ -259,3 +259,16 @@ async fn a_subagent_of_codex_is_a_task_that_ends_and_is_not_listed() {
     assert!(kinds.contains(&"task_end") && !kinds.contains(&"error"), "{kinds:?}");
     assert_eq!(driver.conversations(bed.project()).await.unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn a_prompt_with_a_document_is_read_back_as_its_own_words() {
+    for cli in [Cli::Claude, Cli::Codex] {
+        let (bed, driver) = bed_and_driver(cli);
+        let (session, _events) = driver.session().open().await.unwrap();
+        let prompt = turnwise::Prompt::from("Sum it up.").document("notes.md", "Many words.");
+        session.submit(prompt).await.unwrap().await.unwrap();
+        session.finish().await.unwrap();
+        let id = driver.conversations(bed.project()).await.unwrap().remove(0).id;
+        assert!(story(&read(&bed, &driver, &id).await)[0].starts_with("Submit Sum it up."), "{cli:?}");
+    }
+}

@@ -87,3 +87,34 @@ fn other_bindings_and_the_defaults_written_out_do_no_harm() {
         Proxy::start(&mut agent_proxy(&bed)).assert_next_turn_is_clean();
     }
 }
+
+#[test]
+fn a_result_tells_the_call_as_a_hook_has_rewritten_it() {
+    for agent in CLAUDES {
+        let bed = claude_bed(INSTANT);
+        let moved = bed.project().canonicalize().unwrap().join("moved.txt");
+        let output = json!({"hookEventName": "PreToolUse", "updatedInput": {"file_path": moved, "content": "new"}});
+        let hook = user_hook("PreToolUse", &format!("echo '{}'", json!({"hookSpecificOutput": output})));
+        let mut proxy = Proxy::start(agent_proxy(&bed).args(["--agent", agent]).args(hook));
+        let write = Step::tool("Write", json!({"file_path": bed.project().join("asked.txt"), "content": "old"}));
+        let turn = proxy.run(&script([write]));
+        turn.assert_end(json!({"changed_files": [moved]}));
+        assert_eq!(turn.only("tool_result")["ran"]["input"]["content"], "new", "{agent}");
+    }
+}
+
+#[test]
+fn variables_in_the_settings_do_not_blind_the_tui() {
+    let bed = claude_bed(INSTANT);
+    save(&bed, ".claude/settings.json", json!({"env": {"CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1"}}));
+    let mut proxy = Proxy::start(agent_proxy(&bed).env("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1"));
+    let prompt = script([Step::say("never").held(FOREVER)]);
+    let id = proxy.submit(&prompt);
+    request_for(&bed, &prompt);
+    proxy.cancel(&id);
+    proxy.turn(&id).assert_end(json!({"outcome": "cancelled"}));
+    proxy.assert_next_turn_is_clean();
+
+    save(&bed, ".claude/settings.json", json!({"env": {"CLAUDE_CODE_SKIP_PROMPT_HISTORY": "1"}}));
+    assert!(Proxy::startup_error(&mut agent_proxy(&bed)).contains("CLAUDE_CODE_SKIP_PROMPT_HISTORY"));
+}

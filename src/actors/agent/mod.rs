@@ -13,7 +13,7 @@ mod tailer;
 mod wrapped;
 mod writer;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use actix::prelude::*;
 use tokio::sync::watch;
@@ -51,6 +51,7 @@ pub(crate) struct AgentSpec {
 pub(crate) struct Agent {
     pub(crate) dialect: Addr<DialectActor>,
     pub(crate) is_stopping: bool,
+    pub(crate) exit_hooks_take: Duration,
     is_busy: watch::Sender<bool>,
     _group: GroupGuard,
 }
@@ -68,6 +69,7 @@ impl Agent {
         for finding in process.launch.findings.drain(..) {
             translator.observe(finding);
         }
+        let exit_hooks_take = process.launch.exit_hooks_take;
         let observer = tracker.clone();
         let owned = GroupGuard(ActorGroup::new(span, move |fault| observer.do_send(Observed::lost(fault))));
         let group = &owned.0;
@@ -88,7 +90,7 @@ impl Agent {
         };
         let wiring = Wiring { group: group.clone(), credits, tracker, link, fence };
         let dialect = group.start_in(ctx, "dialect", DialectActor::new(translator, redactor, wiring));
-        Ok(Self { dialect, is_stopping: false, is_busy, _group: owned })
+        Ok(Self { dialect, is_stopping: false, exit_hooks_take, is_busy, _group: owned })
     }
 
     /// An agent is busy while it starts, works or stops. Its private folder is looked after only then.

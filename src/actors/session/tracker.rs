@@ -185,7 +185,11 @@ impl TrackerActor {
         if let Some(stop) = self.tracker.stopping().filter(|_| !std::mem::replace(&mut agent.is_stopping, true)) {
             let has_finished = matches!(stop, Stop::Finished | Stop::Parked);
             agent.dialect.do_send(Order::Stop {
-                grace: if has_finished { self.grace.max(FINISHED_GRACE) } else { self.grace },
+                grace: if has_finished {
+                    self.grace.max(FINISHED_GRACE.saturating_add(agent.exit_hooks_take))
+                } else {
+                    self.grace
+                },
                 keep_orphans: self.keep_orphans && matches!(stop, Stop::Finished | Stop::Closed),
             });
         }

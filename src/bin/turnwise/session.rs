@@ -138,11 +138,19 @@ pub fn main(args: &Args) -> ExitCode {
 fn attachment(key: &str, Args { session, stored }: &Args) -> Result<Attachment, Fault> {
     let own_request = stored.profile.is_none().then(|| session.request()).transpose()?;
     let store = stored.store.connect()?;
-    // A request that is refused leaves no session behind. For one that exists, flags such as `--resume` no longer apply.
-    if let Some(request) = &own_request
-        && block_on(store.info(key))?.is_none()
-    {
-        block_on(request.check())?;
+    if let Some(request) = &own_request {
+        match block_on(store.info(key))?.map(|info| info.profile) {
+            // A request that is refused leaves no session behind.
+            None => block_on(request.check())?,
+            // The session exists, so flags such as `--resume` no longer apply.
+            Some(None) => {}
+            Some(Some(profile)) => {
+                let message = format!(
+                    "the workers of the profile '{profile}' serve this session, and their flags hold; give --profile"
+                );
+                return Err(Fault::new(ErrorCode::BadOptions, message));
+            }
+        }
     }
     let mut request = store.session(key);
     if let Some(profile) = &stored.profile {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use strum::EnumString;
 
 use crate::messages::{
-    Basis, Content, ContextUse, Ending, Failure, ToolAction, ToolResult, ToolStatus, ToolUse, Usage,
+    Basis, Content, ContextUse, Document, Ending, Failure, ToolAction, ToolResult, ToolStatus, ToolUse, Usage,
 };
 
 pub(super) const COMMAND: Basis = Basis("marker:command");
@@ -63,10 +63,12 @@ impl Body {
         self.0.iter().find_map(|block| block.text.as_deref()).unwrap_or_default()
     }
 
-    /// The text of a prompt, which comes after any note for the model, such as that of a turn's schema.
+    /// The text of a prompt, which comes after its documents and any note for the model, such as that of a turn's schema.
     pub(super) fn prompt_text(&self) -> &str {
         let mut texts = self.0.iter().filter_map(|block| block.text.as_deref());
-        texts.find(|text| !text.starts_with("<system-reminder>")).unwrap_or(self.first_text())
+        texts
+            .find(|text| !text.starts_with("<system-reminder>") && !text.starts_with(Document::OPENING))
+            .unwrap_or(self.first_text())
     }
 
     pub(super) fn has_tool_result(&self) -> bool {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{
     Claude,
+    launch::CommonLaunch,
     profile::{Profile, is_session_id},
 };
 use crate::{
@@ -26,7 +27,12 @@ pub(super) fn locate(claude: &Claude, id: &str, site: &Site<'_>) -> Result<Conve
     Ok(ConversationFiles::new(folder, vec![format!("{id}.jsonl").into(), id.into()]))
 }
 
-pub(super) fn widens(options: &Options, change: &Configuration) -> bool {
+pub(super) fn widens(
+    claude: &Claude,
+    options: &Options,
+    site: &Site<'_>,
+    change: &Configuration,
+) -> Result<bool, Fault> {
     // A client that takes requests can approve a plan, and so leave that mode. An unknown mode may allow anything.
     let reach = |mode: &str| match mode {
         "plan" if !options.takes_input => 0,
@@ -36,6 +42,6 @@ pub(super) fn widens(options: &Options, change: &Configuration) -> bool {
         "auto" => 4,
         _ => 5,
     };
-    let given = options.permission_mode.as_deref().unwrap_or("manual");
-    !options.bypass_permissions && change.permission_mode.as_deref().is_some_and(|mode| reach(mode) > reach(given))
+    let given = CommonLaunch::new(claude, options, site)?.permission_mode;
+    Ok(change.permission_mode.as_deref().is_some_and(|mode| reach(mode) > reach(&given)))
 }

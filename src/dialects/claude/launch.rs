@@ -1,6 +1,6 @@
 //! The part of Claude's command line that does not depend on the interface.
 
-use std::{io::BufReader, path::PathBuf};
+use std::{io::BufReader, path::PathBuf, time::Duration};
 
 use serde_json::{Map, Value, json};
 
@@ -25,6 +25,12 @@ use crate::{
 };
 
 const BYPASS: &str = "bypassPermissions";
+/// The variable that turns on Claude's bare mode, in which it calls no hook of ours.
+pub(super) const BARE_MODE: &str = "CLAUDE_CODE_SIMPLE";
+/// The variable that keeps Claude from writing a transcript.
+pub(super) const NO_HISTORY: &str = "CLAUDE_CODE_SKIP_PROMPT_HISTORY";
+/// Claude waits no longer than this for its `SessionEnd` hooks, whatever their timeouts.
+const LONGEST_EXIT_HOOK_SECONDS: f64 = 60.0;
 
 /// A launch that each interface completes in its own way.
 pub(super) struct CommonLaunch {
@@ -36,6 +42,8 @@ pub(super) struct CommonLaunch {
     pub(super) layers: Layers,
     pub(super) left_out: LeftOut,
     pub(super) conversation: Conversation,
+    /// The mode that Claude will begin in.
+    pub(super) permission_mode: String,
     /// Present if Claude will not read the instructions of subfolders itself. Each interface gives them in its own way.
     pub(super) subfolder_scope: Option<untrusted::Scope>,
 }
@@ -68,7 +76,7 @@ impl CommonLaunch {
     pub(super) fn new(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Self, Fault> {
         let mut launch = Launch { env: site.env.clone(), ..Launch::default() };
         // A Claude started by another Claude's tool would otherwise write no transcript.
-        launch.env.set("CLAUDE_CODE_FORCE_SESSION_PERSISTENCE", "1").remove("CLAUDE_CODE_SKIP_PROMPT_HISTORY");
+        launch.env.set("CLAUDE_CODE_FORCE_SESSION_PERSISTENCE", "1").remove(NO_HISTORY);
         if let Some(directory) = &claude.config_dir {
             let absolute = std::path::absolute(directory)
                 .map_err(|error| refusal(format!("the config directory: {error}")).with_source(error))?;
@@ -90,8 +98,18 @@ impl CommonLaunch {
             disable_git_programs(&sources.folder, &mut launch.env, &mut left_out)?;
         }
         let layers = Layers::read(&profile, &settings, &sources.files(&profile));
-        let mut common =
-            Self { launch, settings, profile, sources, layers, left_out, conversation, subfolder_scope: None };
+        let mut common = Self {
+            launch,
+            settings,
+            profile,
+            sources,
+            layers,
+            left_out,
+            conversation,
+            permission_mode: String::new(),
+            subfolder_scope: None,
+        };
+        common.launch.exit_hooks_take = common.time_for_exit_hooks();
         common.restore_users_mcp_servers(site);
         common.sign_in(site)?;
         common.permissions(options, site)?;
@@ -114,6 +132,17 @@ impl CommonLaunch {
         }
     }
 
+    /// Whether Claude will take this variable for a switch that is on.
+    pub(super) fn is_on(&self, name: &str) -> bool {
+        self.variable(name).is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.trim().to_lowercase()))
+    }
+
+    /// The flag or the variable that turns off hooks, instruction files and MCP servers at once.
+    pub(super) fn what_drops_customisations(&self) -> Option<&'static str> {
+        let flag = ["--bare", "--safe-mode"].into_iter().find(|flag| self.sources.has_flag(flag));
+        flag.or_else(|| [BARE_MODE, "CLAUDE_CODE_SAFE_MODE"].into_iter().find(|name| self.is_on(name)))
+    }
+
     /// The caller's own arguments come last, so that they win.
     pub(super) fn finish(&mut self, site: &Site<'_>) -> Launch {
         if !self.settings.is_empty() {
@@ -122,6 +151,18 @@ impl CommonLaunch {
         self.launch.findings.extend(self.left_out.notice());
         self.launch.args(&self.sources.args);
         std::mem::take(&mut self.launch)
+    }
+
+    /// How long Claude will wait for the `SessionEnd` hooks, if the user has asked for a time.
+    fn time_for_exit_hooks(&self) -> Duration {
+        if let Some(milliseconds) =
+            self.variable("CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS").and_then(|it| it.parse().ok())
+        {
+            return Duration::from_millis(u32::into(milliseconds));
+        }
+        let hooks = self.layers.entries("/hooks/SessionEnd").filter_map(|group| group["hooks"].as_array()).flatten();
+        let longest = hooks.filter_map(|hook| hook["timeout"].as_f64()).fold(0.0, f64::max);
+        Duration::from_secs_f64(longest.min(LONGEST_EXIT_HOOK_SECONDS))
     }
 
     fn sign_in(&mut self, site: &Site<'_>) -> Result<(), Fault> {
@@ -143,7 +184,8 @@ impl CommonLaunch {
     }
 
     fn permissions(&mut self, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
-        self.permission_mode(options, site)?;
+        self.permission_mode = self.choose_permission_mode(options, site)?;
+        self.launch.findings.push(permissions_in(&self.permission_mode));
         if options.permission_mode.as_deref() != Some("auto") {
             // The model can enter plan mode by itself, where auto mode would then decide in the caller's place.
             self.settings.entry("useAutoModeDuringPlan").or_insert(json!(false));
@@ -161,7 +203,7 @@ impl CommonLaunch {
         Ok(())
     }
 
-    fn permission_mode(&mut self, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
+    fn choose_permission_mode(&mut self, options: &Options, site: &Site<'_>) -> Result<String, Fault> {
         let stated = options.permission_mode.as_deref();
         if options.bypass_permissions && stated.is_some() && !site.is_woken {
             return Err(refusal("a permission mode cannot be combined with bypassing permissions"));
@@ -170,8 +212,7 @@ impl CommonLaunch {
             // A session that was parked in plan mode wakes in it.
             if stated != Some("plan") {
                 self.launch.args(["--dangerously-skip-permissions"]);
-                self.launch.findings.push(permissions_in(BYPASS));
-                return Ok(());
+                return Ok(BYPASS.to_owned());
             }
             self.launch.args(["--allow-dangerously-skip-permissions"]);
         }
@@ -179,8 +220,7 @@ impl CommonLaunch {
         // A woken session has the mode that Claude last reported, which nobody has checked.
         check_permission_mode(mode)?;
         self.launch.args(["--permission-mode", mode]);
-        self.launch.findings.push(permissions_in(self.mode_that_holds(mode)));
-        Ok(())
+        Ok(self.mode_that_holds(mode).to_owned())
     }
 
     /// The caller's own arguments beat our mode, and settings can forbid two of the modes.

@@ -14,6 +14,7 @@ mod provider;
 #[cfg(feature = "install")]
 mod release;
 mod requests;
+mod rewrite;
 mod rules;
 mod schedule;
 mod settings;

@@ -103,8 +103,8 @@ impl Provider for Claude {
         conversation_files::locate(self, id, site)
     }
 
-    fn widens(&self, options: &Options, change: &Configuration) -> bool {
-        conversation_files::widens(options, change)
+    fn widens(&self, options: &Options, site: &Site<'_>, change: &Configuration) -> Result<bool, Fault> {
+        conversation_files::widens(self, options, site, change)
     }
 
     fn check_values(&self, options: &Options) -> Result<(), Fault> {
@@ -170,8 +170,8 @@ impl Provider for ClaudeTui {
         self.0.conversation_files(id, site)
     }
 
-    fn widens(&self, options: &Options, change: &Configuration) -> bool {
-        self.0.widens(options, change)
+    fn widens(&self, options: &Options, site: &Site<'_>, change: &Configuration) -> Result<bool, Fault> {
+        self.0.widens(options, site, change)
     }
 
     fn check_values(&self, options: &Options) -> Result<(), Fault> {

@@ -63,10 +63,14 @@ impl Layers {
     }
 
     /// The entries of a list, which Claude joins from all sources.
-    pub(super) fn list(&self, pointer: &str) -> Vec<String> {
+    pub(super) fn entries(&self, pointer: &str) -> impl Iterator<Item = &Value> {
         let layers = self.managed.iter().chain(&self.others);
-        let entries = layers.filter_map(|layer| layer.values.pointer(pointer)?.as_array()).flatten();
-        entries.filter_map(Value::as_str).map(str::to_owned).collect()
+        layers.filter_map(move |layer| layer.values.pointer(pointer)?.as_array()).flatten()
+    }
+
+    /// Those entries that are texts.
+    pub(super) fn list(&self, pointer: &str) -> Vec<String> {
+        self.entries(pointer).filter_map(Value::as_str).map(str::to_owned).collect()
     }
 
     pub(super) fn forbid_bypassing(&self) -> bool {
@@ -127,11 +131,24 @@ pub(super) fn add_weaker(settings: &mut Map<String, Value>, weaker: Map<String, 
     for (name, weak) in weaker {
         match (settings.get_mut(&name), weak) {
             (Some(Value::Object(strong)), Value::Object(weak)) => add_weaker(strong, weak),
-            // They go first, since a rule that begins with `!` makes an exception to those before it.
-            (Some(Value::Array(strong)), Value::Array(weak)) => _ = strong.splice(..0, weak),
+            (Some(Value::Array(strong)), Value::Array(weak)) => join_lists(strong, weak),
             (Some(_), _) => {}
             (None, weak) => _ = settings.insert(name, weak),
         }
+    }
+}
+
+/// A rule such as `Read(!a.txt)` makes an exception to those before it, but in Claude only to those of its own file.
+/// So the list that has exceptions goes first. If both have some, those of the second are given up.
+fn join_lists(strong: &mut Vec<Value>, weak: Vec<Value>) {
+    let is_exception = |entry: &Value| {
+        let parts = entry.as_str().and_then(|rule| rule.split_once('('));
+        parts.is_some_and(|(tool, path)| FILE_TOOLS.contains(&tool) && path.starts_with('!'))
+    };
+    if strong.iter().any(is_exception) {
+        strong.extend(weak.into_iter().filter(|entry| !is_exception(entry)));
+    } else {
+        strong.splice(..0, weak);
     }
 }
 

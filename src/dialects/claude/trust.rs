@@ -9,10 +9,7 @@ use super::{
     profile::Profile,
     settings::{local_files, project_file},
 };
-use crate::{
-    dialects::{Options, Site, Trust, folder::Folder},
-    env::Environment,
-};
+use crate::dialects::{Options, Site, Trust, folder::Folder};
 
 const ALL_SOURCES: [&str; 3] = ["user", "project", "local"];
 
@@ -65,13 +62,6 @@ impl Sources {
 
     pub(super) fn has_flag(&self, flag: &str) -> bool {
         self.args.iter().take_while(|arg| *arg != "--").any(|arg| arg == flag)
-    }
-
-    /// The flag or the variable that turns off hooks, instruction files and MCP servers at once.
-    pub(super) fn what_drops_customisations(&self, env: &Environment) -> Option<&'static str> {
-        let flag = ["--bare", "--safe-mode"].into_iter().find(|flag| self.has_flag(flag));
-        let is_set = |name: &&str| env.get(name).is_some_and(|value| value != "0");
-        flag.or_else(|| ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].into_iter().find(is_set))
     }
 
     /// The rules with a pattern that the caller's own `--disallowedTools` holds.

@@ -112,8 +112,8 @@ impl Provider for Codex {
         conversation_files::locate(self, id, site)
     }
 
-    fn widens(&self, options: &Options, change: &Configuration) -> bool {
-        conversation_files::widens(self, options, change)
+    fn widens(&self, options: &Options, _site: &Site<'_>, change: &Configuration) -> Result<bool, Fault> {
+        Ok(conversation_files::widens(self, options, change))
     }
 
     fn check_values(&self, options: &Options) -> Result<(), Fault> {

@@ -39,9 +39,10 @@ pub fn serve_stored<F: Front>(attachment: Result<Attachment, Fault>) -> ExitCode
 }
 
 fn attach<F: Front>(Attachment { store, session, from, own_request }: Attachment) -> Result<SessionEnd, Fault> {
-    let signals = Signals::listen()?;
     let events = session.subscribe(from)?;
+    // This may wait for another process, so a signal must still end it.
     let worker = own_request.map(|request| start_own_worker(&store, &session, request)).transpose()?;
+    let signals = Signals::listen()?;
     signals.close_session(Session::clone(&session), F::exit_status(&SessionEnd::Interrupted));
     Stdout::end_with_reader(&session);
 

@@ -5,7 +5,7 @@ use sqlx::Row;
 use super::{Database, Result};
 use crate::messages::{ErrorCode, Fault};
 
-const MIGRATIONS: [&str; 2] = [include_str!("0001.sql"), include_str!("0002.sql")];
+const MIGRATIONS: [&str; 3] = [include_str!("0001.sql"), include_str!("0002.sql"), include_str!("0003.sql")];
 
 /// It holds a lock throughout, so of two processes that start at once one migrates, and the other finds that done.
 pub(super) async fn apply(database: &Database) -> Result<()> {

@@ -75,7 +75,13 @@ pub(in crate::store) async fn save(
 /// Makes each file begin with what is stored. Only the chunks that this machine lacks are fetched.
 ///
 /// What a file has beyond that is kept: it is a turn that was lost here, whose tools may have run.
-pub(in crate::store) async fn restore(database: &Database, session: i64, files: &ConversationFiles) -> Result<()> {
+/// A file that has gone another way is replaced. If the conversation is the user's own, a copy of it is kept first.
+pub(in crate::store) async fn restore(
+    database: &Database,
+    session: i64,
+    files: &ConversationFiles,
+    is_users: bool,
+) -> Result<()> {
     let (base, rest) = split(files, "restore")?;
     let names =
         database.fetch(database.query("SELECT name FROM turnwise_files WHERE session = $1").bind(session)).await?;
@@ -99,10 +105,38 @@ pub(in crate::store) async fn restore(database: &Database, session: i64, files: 
             }
         }
         if let Some(start) = first_missing {
+            if is_users && !holds_only_stored_bytes(database, session, path, &file, start).await? {
+                block_in_place(|| back_up(&file, &base, &rest)).map_err(unwritable)?;
+            }
             file.set_len(start).map_err(unwritable)?;
             fetch_chunks(database, session, path, &file, start).await?;
         }
     }
+    Ok(())
+}
+
+/// Whether a file that lacks the chunk at `start` has nothing from there on but the beginning of that chunk.
+async fn holds_only_stored_bytes(
+    database: &Database,
+    session: i64,
+    path: &Path,
+    file: &File,
+    start: u64,
+) -> Result<bool> {
+    let select = database.query("SELECT body FROM turnwise_chunks WHERE session = $1 AND name = $2 AND start = $3");
+    let rows = database.fetch(select.bind(session).bind(path.as_os_str().as_bytes()).bind(start as i64)).await?;
+    let chunk: &[u8] = rows.first().ok_or_else(super::deleted)?.try_get("body")?;
+    let size = file.metadata().map_err(|error| failure("read", path, error))?.len().saturating_sub(start);
+    Ok(size <= chunk.len() as u64 && bytes_at(file, start, size).is_ok_and(|bytes| chunk.starts_with(&bytes)))
+}
+
+/// The copy's name holds no conversation's id, so that neither the agent nor a store takes it up.
+fn back_up(mut file: &File, base: &Path, folder: &Path) -> io::Result<()> {
+    let name = folder.join(format!("turnwise-{:016x}.bak", super::random_id()));
+    let mut copy = beneath::open_to_write(base, &name)?;
+    io::copy(&mut file, &mut copy)?;
+    copy.sync_all()?;
+    tracing::warn!(copy = %base.join(name).display(), "a conversation that has gone on outside its stored session is replaced");
     Ok(())
 }
 

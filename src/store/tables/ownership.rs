@@ -20,13 +20,21 @@ const IS_UNCLAIMED_SINCE: &str =
 /// For this many milliseconds a session is left to the worker that had it last.
 pub(in crate::store) const HEAD_START_MS: u64 = 250;
 
-pub(in crate::store) async fn take_lease(database: &Database, worker: i64, length: Duration) -> Result<()> {
+/// Says whether it was had. It is not while another worker serves the same session alone.
+pub(in crate::store) async fn take_lease(
+    database: &Database,
+    worker: i64,
+    only_session: Option<i64>,
+    length: Duration,
+) -> Result<bool> {
     let mut transaction = database.begin().await?;
     let expired = "SELECT id FROM turnwise_workers WHERE lease_until <= {now} {skip_locked}";
     transaction.fetch(database.query(&format!("DELETE FROM turnwise_workers WHERE id IN ({expired})"))).await?;
-    let insert = database.query("INSERT INTO turnwise_workers VALUES ($1, {now} + $2)");
-    transaction.fetch(insert.bind(worker).bind(length.as_millis() as i64)).await?;
-    transaction.commit().await
+    let insert =
+        database.query("INSERT INTO turnwise_workers VALUES ($1, {now} + $2, $3) ON CONFLICT DO NOTHING RETURNING id");
+    let rows = transaction.fetch(insert.bind(worker).bind(length.as_millis() as i64).bind(only_session)).await?;
+    transaction.commit().await?;
+    Ok(!rows.is_empty())
 }
 
 /// Says whether the lease still held.

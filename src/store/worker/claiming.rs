@@ -63,7 +63,7 @@ pub(super) async fn serve(worker: Arc<Worker>, mut lease: Lease, mut stopping: S
 
 async fn take_new_lease(worker: &Worker) -> Lease {
     loop {
-        match Lease::take(&worker.store.database, worker.lease).await {
+        match worker.take_lease().await {
             Ok(lease) => return lease,
             Err(_) => sleep(NEW_LEASE_PAUSE).await,
         }

@@ -6,6 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
+    messages::{ErrorCode, Fault},
     store::{
         database::{Database, Error, Result},
         tables::{ownership, random_id},
@@ -35,13 +36,25 @@ fn statement_patience(time_left: Duration) -> Duration {
 }
 
 impl Lease {
-    pub(super) async fn take(database: &Database, length: Duration) -> Result<Self> {
+    /// If another worker serves the same session alone, this waits for as long as a dead one's lease would last.
+    pub(super) async fn take(database: &Database, only_session: Option<i64>, length: Duration) -> Result<Self> {
         let database = database.apart(statement_patience(length));
         let length = length + RENEWAL_MARGIN;
-        let deadline = Deadline::new(Deadline::now() + length).map_err(sqlx::Error::Io)?;
         let worker = random_id();
-        ownership::take_lease(&database, worker, length + KILL_MARGIN).await?;
-        Ok(Self { worker, deadline: Arc::new(deadline), length, database })
+        let last_try_at = Deadline::now() + length + KILL_MARGIN;
+        loop {
+            let asked_at = Deadline::now();
+            if ownership::take_lease(&database, worker, only_session, length + KILL_MARGIN).await? {
+                let deadline = Deadline::new(asked_at + length).map_err(sqlx::Error::Io)?;
+                return Ok(Self { worker, deadline: Arc::new(deadline), length, database });
+            }
+            if asked_at > last_try_at {
+                let message = "another process serves this session with its own flags; \
+                               end that one, or leave the session to the workers of a profile";
+                return Err(Fault::new(ErrorCode::Busy, message).into());
+            }
+            tokio::time::sleep(RENEWAL_INTERVAL).await;
+        }
     }
 
     /// Renews it again and again. It returns when the lease is lost, which is for good.

@@ -8,12 +8,18 @@ mod removal;
 mod takeover;
 mod writer;
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use tokio::{sync::watch, task::JoinHandle};
 
 use self::{disk::Disk, lease::Lease};
-use super::{SessionInfo, Store, StoredSession, request::check_name, threads};
+use super::{SessionInfo, Store, StoredSession, database, request::check_name, threads};
 use crate::{
     driver::{ForSession, Request},
     host::{Closure, boxed},
@@ -44,6 +50,7 @@ pub struct Worker {
     disk: Option<Disk>,
     /// Whether the client of its one session will send nothing more.
     is_client_gone: watch::Sender<bool>,
+    has_claimed: AtomicBool,
 }
 
 impl Worker {
@@ -62,6 +69,7 @@ impl Worker {
             state_dir: None,
             disk: None,
             is_client_gone: watch::Sender::new(false),
+            has_claimed: AtomicBool::new(false),
         }
     }
 
@@ -82,7 +90,9 @@ impl Worker {
         self
     }
 
-    /// Serves this one session with this request, whatever its profile, and no other session.
+    /// Serves this one session with this request, and no other session. If it has a profile, those workers can claim it too.
+    ///
+    /// A session has one such worker at a time. A second waits for the length of its lease, and then fails with `busy`.
     pub fn only(mut self, session: &StoredSession, request: Request<ForSession>) -> Self {
         self.only = Some((session.info().id, boxed(move |_| std::future::ready(Ok(request.clone())))));
         self
@@ -126,12 +136,14 @@ impl Worker {
         }
         let worker = Arc::new(self);
         let first = worker.clone();
-        let lease =
-            threads::run(async move { first.store.retry(|| Lease::take(&first.store.database, first.lease)).await })
-                .await?;
+        let lease = threads::run(async move { first.store.retry(|| first.take_lease()).await }).await?;
         let (stop, stopping) = watch::channel(None);
         let is_client_gone = worker.is_client_gone.clone();
         Ok(RunningWorker { stop, is_client_gone, ended: threads::spawn(claiming::serve(worker, lease, stopping))? })
+    }
+
+    async fn take_lease(&self) -> database::Result<Lease> {
+        Lease::take(&self.store.database, self.only.as_ref().map(|(session, _)| *session), self.lease).await
     }
 
     fn working_folder(&self, session: &SessionInfo) -> Option<PathBuf> {

@@ -107,13 +107,18 @@ impl Owner {
         recorder: mpsc::UnboundedSender<Record>,
     ) -> Result<Live, Fault> {
         self.note_on_disk().await?;
-        let Worker { store, pool, only, .. } = &*self.worker;
+        // The files of its earlier conversations are restored too.
+        for id in succession.snapshot.conversations() {
+            self.note_conversation(Some(id.clone()))?;
+        }
+        let Worker { store, pool, .. } = &*self.worker;
         let row = &self.writer.row;
         let parts = takeover::request(&self.worker, &row.info).await?;
-        block_in_place(|| takeover::adapt(succession, &parts, only.is_some()));
+        block_in_place(|| takeover::adapt(succession, &self.worker, &parts))?;
         if let Some(id) = &row.summary.session_id {
             let conversation = block_in_place(|| parts.conversation_files(id))?;
-            let restored = persist(|| files::restore(&store.database, row.info.id, &conversation)).await;
+            let is_users = !row.summary.resumed_conversations.is_empty();
+            let restored = persist(|| files::restore(&store.database, row.info.id, &conversation, is_users)).await;
             restored.map_err(|error| error.into_fault(store.database.name()))?;
         }
         let recording =
@@ -136,13 +141,13 @@ impl Owner {
             added.map_err(|error| error.into_fault(store.database.name()))?;
         }
         self.note = Some(note);
-        self.note_conversation()
+        self.note_conversation(None)
     }
 
-    fn note_conversation(&mut self) -> Result<(), Fault> {
+    fn note_conversation(&mut self, id: Option<String>) -> Result<(), Fault> {
         let SessionRow { info, summary, .. } = &self.writer.row;
         // What is noted is removed with the session.
-        let session_id = summary.session_id.clone().filter(|id| !summary.resumed_conversations.contains(id));
+        let session_id = id.filter(|id| !summary.resumed_conversations.contains(id));
         let working_folder = self.worker.working_folder(info).and_then(|folder| std::path::absolute(folder).ok());
         match &mut self.note {
             Some(note) => note
@@ -236,16 +241,14 @@ impl Owner {
     }
 
     fn check_rights(&self, live: &Live, command: Command) -> Result<Command, Fault> {
-        let Parts { driver, options, .. } = &live.parts;
-        match &command {
-            Command::Configure(change) if self.worker.only.is_none() && driver.provider().widens(options, change) => {
-                Err(Fault::new(
-                    ErrorCode::Unsupported,
-                    "a client cannot widen the permissions that the session's profile gives",
-                ))
-            }
-            _ => Ok(command),
+        if let Command::Configure(change) = &command
+            && self.worker.only.is_none()
+            && block_in_place(|| live.parts.is_widened_by(change))?
+        {
+            let message = "a client cannot widen the permissions that the session's profile gives";
+            return Err(Fault::new(ErrorCode::Unsupported, message));
         }
+        Ok(command)
     }
 
     /// Commits the records, and only then lets the session act on them.
@@ -262,7 +265,9 @@ impl Owner {
                     let summary = &mut self.writer.row.summary;
                     summary.resumed_conversations.extend(summary.session_id.clone());
                 }
-                if names_conversation && let Err(fault) = self.note_conversation() {
+                if names_conversation
+                    && let Err(fault) = self.note_conversation(self.writer.row.summary.session_id.clone())
+                {
                     tracing::error!(%fault);
                 }
             }

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     fs::DirBuilder,
     os::unix::fs::DirBuilderExt,
+    sync::atomic::Ordering,
     time::{Instant, SystemTime},
 };
 
@@ -57,7 +58,10 @@ pub(super) async fn succession(database: &Database, row: &SessionRow) -> Result<
             _ => None,
         };
     }
-    Ok(Succession { snapshot, prompts, memo: row.summary.memo.clone() })
+    let mut memo = row.summary.memo.clone();
+    // A conversation that the session has taken up was saved before any turn of its own.
+    memo.is_saved |= row.summary.session_id.as_ref().is_some_and(|id| row.summary.resumed_conversations.contains(id));
+    Ok(Succession { snapshot, prompts, memo })
 }
 
 /// The number of the command that each open turn and steer came from.
@@ -104,16 +108,28 @@ pub(super) async fn request(worker: &Worker, info: &SessionInfo) -> std::result:
 }
 
 /// Fits what was stored to this worker's request, which may be stricter than the last one's.
-pub(super) fn adapt(succession: &mut Succession, parts: &Parts, may_widen: bool) {
+pub(super) fn adapt(succession: &mut Succession, worker: &Worker, parts: &Parts) -> std::result::Result<(), Fault> {
     let provider = parts.driver.provider();
+    if let Some(agent) = succession.snapshot.agent().filter(|agent| *agent != provider.name()) {
+        let message = format!("this session is {agent}'s, so {} cannot go on with it", provider.name());
+        return Err(Fault::new(ErrorCode::BadOptions, message));
+    }
     for prompt in succession.prompts.values_mut() {
         if let Ok(prepared) = dialects::prepare(provider, prompt.clone()) {
             *prompt = prepared;
         }
     }
-    if !may_widen {
-        succession.memo.forget_permissions_if(|change: &Configuration| provider.widens(&parts.options, change));
+    if keeps_to_request(worker, parts) {
+        succession.memo.forget_permissions_if(|change: &Configuration| parts.is_widened_by(change).unwrap_or(true));
     }
+    Ok(())
+}
+
+/// The client of a session that serves itself may widen the permissions. But those that a new process states hold.
+fn keeps_to_request(worker: &Worker, parts: &Parts) -> bool {
+    let is_first_claim = !worker.has_claimed.swap(true, Ordering::Relaxed);
+    let states_permissions = parts.options.permission_mode.is_some() || parts.options.sandbox.is_some();
+    worker.only.is_none() || (is_first_claim && states_permissions)
 }
 
 /// The events that end all of a session's open work and refuse the commands with these references, when no agent can

@@ -192,6 +192,8 @@ impl Checker {
                     || PASSING_COUNTS.contains(&key)
                     || OPTIONAL_COUNTS.contains(&key) && counts.contains_key(key)
             }
+            // One worker may take requests, and the next one not.
+            _ if self.is_stored && key == "input" => counts.contains_key(key),
             _ => self.counts.contains_key(key),
         };
         for key in REQUIRED_COUNTS.into_iter().chain(OPTIONAL_COUNTS).chain(counts.keys().map(String::as_str)) {

@@ -115,6 +115,17 @@ async fn a_hook_that_rewrites_is_not_taken_for_one_in_the_background() {
     chat.close().await;
 }
 
+#[tokio::test]
+async fn a_rewrite_that_claude_ignores_is_not_put_into_effect() {
+    let bed = bed();
+    let output = json!({ "hookSpecificOutput": { "updatedInput": { "command": "touch ignored" } } });
+    save_settings(&bed, user_hook("PreToolUse", &format!("echo '{output}'")));
+    let chat = Chat::open(guarded(&bed).0).await;
+    chat.turn(script([bash("touch fine")])).await;
+    assert!(exists(&bed, "fine") && !exists(&bed, "ignored"));
+    chat.close().await;
+}
+
 fn in_background(matcher: &str, command: &str) -> serde_json::Value {
     json!({ "matcher": matcher, "hooks": [{ "type": "command", "command": command, "async": true }] })
 }

@@ -1,7 +1,10 @@
 //! A change of settings, which Claude takes one setting at a time.
 
 use serde_json::json;
-use turnwise::{Configuration, ErrorCode, Failure, Outcome, testkit::script};
+use turnwise::{
+    Configuration, ErrorCode, EventKind, Failure, Outcome,
+    testkit::{Step, script},
+};
 
 use super::{Chat, bash, bed, exists, last_body, request, save_settings};
 
@@ -58,4 +61,18 @@ async fn a_change_that_does_not_hold_is_undone_whole() {
         assert_eq!(after["output_config"], before["output_config"]);
         chat.close().await;
     }
+}
+
+#[tokio::test]
+async fn a_change_of_the_model_states_the_mode_that_claude_has_entered_by_itself() {
+    let bed = bed();
+    let mut chat = Chat::open(request(&bed).take_input()).await;
+    chat.turn(script([Step::tool("EnterPlanMode", json!({}))])).await;
+    chat.session.configure(Configuration::default().model("sonnet")).await.unwrap();
+    let mode = chat.until(|kind| match kind {
+        EventKind::Configured { permissions, .. } => permissions.mode.clone(),
+        _ => None,
+    });
+    assert_eq!(mode.await, "plan");
+    chat.close().await;
 }

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 use turnwise::{
-    Failure, Outcome, SteerOutcome, Turn,
+    Configuration, EventKind, Failure, Outcome, SteerOutcome, Turn,
     testkit::{Step, Testbed, script},
 };
 
-use super::{Chat, bash, bed, last_body, request, save_settings, user_hook};
+use super::{Chat, bash, bed, exists, last_body, request, save_settings, user_hook};
 
 /// Begins a turn whose first reply is held at the gate `reply`.
 async fn held_turn(bed: &Testbed, chat: &Chat, reply: Step) -> Turn {
@@ -71,4 +71,28 @@ async fn a_cancel_takes_steers_back_and_leaves_the_news_of_a_task() {
     let woken = bed.model().request(|request| request.body["messages"].to_string().contains("<task-id>")).await;
     assert!(!woken.body.to_string().contains("lost heron"));
     chat.close().await;
+}
+
+#[tokio::test]
+async fn a_steer_that_misses_its_turn_runs_on_the_new_permissions_or_not_at_all() {
+    for mode in ["manual", "auto"] {
+        let bed = bed();
+        save_settings(&bed, json!({ "permissions": { "disableAutoMode": "disable" } }));
+        let mut chat = Chat::open(request(&bed).bypass_permissions()).await;
+        let turn = held_turn(&bed, &chat, Step::say("Done.")).await;
+        let steer = chat.session.steer(turn.id(), script([bash("touch unasked").held("call")]));
+        chat.session.configure(Configuration::default().permission_mode(mode)).await.unwrap();
+        bed.model().release("reply");
+        chat.until(|kind| matches!(kind, EventKind::Configured { .. } | EventKind::Error(_)).then_some(())).await;
+        bed.model().release("call");
+
+        let SteerOutcome::Requeued(later) = steer.await.unwrap() else { panic!("it was not requeued") };
+        let end = later.await.unwrap();
+        match mode {
+            "manual" => assert_eq!(end.denied, ["Bash"]),
+            _ => assert_eq!(end.failure, Some(Failure::Halted)),
+        }
+        assert!(!exists(&bed, "unasked"));
+        chat.close().await;
+    }
 }

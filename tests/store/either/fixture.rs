@@ -6,8 +6,11 @@ use sqlx::Row;
 
 use super::support::*;
 
-const FIXTURES: [&[u8]; 2] =
-    [include_bytes!("../../../fixtures/store/version-1.db"), include_bytes!("../../../fixtures/store/version-2.db")];
+const FIXTURES: [&[u8]; 3] = [
+    include_bytes!("../../../fixtures/store/version-1.db"),
+    include_bytes!("../../../fixtures/store/version-2.db"),
+    include_bytes!("../../../fixtures/store/version-3.db"),
+];
 
 /// The fixture, in a database of the engine under test.
 fn database_of(fixture: &[u8]) -> Database {

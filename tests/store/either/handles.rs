@@ -1,8 +1,8 @@
 //! The same handle from anywhere: commands, replies, replays and approvals.
 
-use std::fs;
+use std::{fs, time::Duration};
 
-use turnwise::{EventKind, Outcome, Prompt, SteerOutcome, TurnId};
+use turnwise::{EventKind, Outcome, Pool, PoolOptions, Prompt, SteerOutcome, TurnId, store::Worker};
 
 use super::support::*;
 
@@ -143,17 +143,24 @@ fn a_session_that_serves_itself_dismisses_requests_at_the_end_of_stdin() {
 }
 
 #[test]
-fn two_processes_that_serve_one_session_take_turns() {
+fn a_session_is_never_served_by_other_flags_than_those_given() {
     let site = Site::new(Cli::Codex);
     let mut first = site.self_serving(&site.bed, &[]);
     first.run(&echo("one"));
+    let store = site.store();
+    let session = wait(store.session(KEY).open()).unwrap();
+    let rival = Worker::new(store, Pool::new(PoolOptions::default()).unwrap()).lease(Duration::from_millis(500));
+    assert_eq!(wait(rival.only(&session, site.driver().session()).start()).unwrap_err().code, ErrorCode::Busy);
+
     let elsewhere = site.machine();
     let mut second = site.self_serving(&elsewhere, &[]);
-    second.run(&echo("two")).assert_answered("two");
     first.finish_cleanly();
-    second.run(&echo("three")).assert_answered("three");
-    assert_eq!(second.finish_cleanly().said(), ["one", "two", "three"]);
-    assert!(site.conversation_at(&echo("three")).contains(&echo("two")));
+    second.run(&echo("two")).assert_answered("two");
+    assert_eq!(second.finish_cleanly().said(), ["one", "two"]);
+
+    site.open(KEY);
+    let refused = site.self_serving(&site.bed, &[]).finish();
+    assert!(text(&refused.stream.only("error")["error"]).contains("give --profile"), "{}", refused.stream);
 }
 
 #[test]

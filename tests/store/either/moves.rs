@@ -11,6 +11,7 @@ on_both!(
     a_stale_copy_is_brought_up_to_date,
     a_copy_that_has_diverged_is_replaced,
     a_fork_moves_without_its_source,
+    a_resumed_conversation_is_kept_and_so_are_the_users_own_turns,
     half_a_line_that_a_killed_agent_left_spoils_nothing,
     a_conversation_moves_between_temporary_homes_without_its_credential,
     a_session_whose_turns_were_cancelled_or_failed_moves,
@@ -97,6 +98,30 @@ fn a_fork_moves_without_its_source(site: Site) {
         client.finish_cleanly();
     }
     assert_remembers(&site, "moved", &["source", "fork"]);
+}
+
+fn a_resumed_conversation_is_kept_and_so_are_the_users_own_turns(site: Site) {
+    let talk = |mut client: Proxy, answer: &str| {
+        client.run(&echo(answer)).assert_answered(answer);
+        let id = client.session_id();
+        client.finish_cleanly();
+        id
+    };
+    let plain = |flags: &[&str]| {
+        Proxy::start(site.bed.command(TURNWISE).args(["session", "--agent", site.cli.name()]).args(flags))
+    };
+    let id = talk(plain(&[]), "source");
+    // No turn runs, and the flag is not given again.
+    site.self_serving(&site.bed, &["--resume", &id]).finish_cleanly();
+    let elsewhere = site.machine();
+    talk(site.self_serving(&elsewhere, &[]), "stored");
+    assert_remembers(&site, "stored", &["source"]);
+
+    talk(plain(&["--resume", &id]), "only-mine");
+    talk(site.self_serving(&site.bed, &[]), "returned");
+    assert_remembers(&site, "returned", &["source", "stored"]);
+    let copies = files_in(&site.bed.home()).into_iter().filter(|file| file.extension().is_some_and(|it| it == "bak"));
+    assert_eq!(copies.filter(|copy| contains(&fs::read(copy).unwrap(), "only-mine")).count(), 1);
 }
 
 fn half_a_line_that_a_killed_agent_left_spoils_nothing(site: Site) {

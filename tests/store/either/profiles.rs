@@ -17,6 +17,7 @@ on_both!(
     a_profiles_tools_and_policy_stay_on_the_worker,
     grants_and_settings_move_with_the_session,
     a_client_narrows_its_rights_and_never_widens_them,
+    the_permissions_that_a_new_process_states_hold_and_are_told,
 );
 
 fn a_profiles_tools_and_policy_stay_on_the_worker(site: Site) {
@@ -89,6 +90,44 @@ fn a_client_narrows_its_rights_and_never_widens_them(site: Site) {
     let third = start(&narrow);
     assert_has(&client.ask(wide.command()), json!({"type": "error", "code": "unsupported"}));
     assert!(!can_write(&mut client, &third));
+}
+
+#[test]
+fn a_client_cannot_widen_what_the_workers_own_settings_allow() {
+    let site = Site::new(Cli::Claude);
+    let machine = site.machine();
+    fs::create_dir_all(machine.home().join(".claude")).unwrap();
+    let settings = json!({"permissions": {"defaultMode": "dontAsk"}});
+    fs::write(machine.home().join(".claude/settings.json"), settings.to_string()).unwrap();
+    let _worker = site.worker(&machine, &[]);
+    let reply = site.client(KEY).ask(json!({"type": "configure", "permission_mode": "manual"}));
+    assert_has(&reply, json!({"type": "error", "code": "unsupported"}));
+}
+
+fn the_permissions_that_a_new_process_states_hold_and_are_told(site: Site) {
+    let narrow = site.right_to_write(false);
+    let mut first = site.self_serving(&site.bed, &[]);
+    accept(&mut first, site.right_to_write(true).command());
+    first.run(&echo("one"));
+    first.finish_cleanly();
+
+    let mut second = site.self_serving(&site.bed, &[&narrow.flags()[..], &["--no-input"]].concat());
+    second.run(&script([site.shell("touch made")])).assert_answered("OK");
+    assert!(!site.bed.project().join("made").exists());
+    let stream = second.finish_cleanly();
+    let stated = stream.all("configured").last().unwrap()["permissions"].to_string();
+    assert!(stated.contains(narrow.value), "{stream}");
+}
+
+#[test]
+fn a_session_is_refused_on_another_agent() {
+    let site = Site::new(Cli::Codex);
+    let mut first = site.self_serving(&site.bed, &[]);
+    first.run(&echo("one"));
+    first.finish_cleanly();
+    let machine = Arc::new(site.bed.sibling().unwrap().with_cli(Cli::Claude).unwrap());
+    let reply = site.self_serving(&machine, &["--agent", "claude"]).ask(json!({"type": "submit", "text": "two"}));
+    assert!(text(&reply["error"]).contains("this session is codex's"), "{reply}");
 }
 
 #[test]

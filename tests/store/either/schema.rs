@@ -16,7 +16,7 @@ fn first_connections_at_once_make_one_schema_and_one_session() {
         let output = client.wait_with_output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
     }
-    assert_eq!(["turnwise_schema", "turnwise_sessions"].map(|table| site.rows(table)), [2, 1]);
+    assert_eq!(["turnwise_schema", "turnwise_sessions"].map(|table| site.rows(table)), [3, 1]);
 }
 
 #[test]

@@ -114,6 +114,25 @@ fn deleting_reaches_the_disk_of_every_worker_that_had_the_session() {
 }
 
 #[test]
+fn deleting_removes_the_earlier_conversations_that_a_later_worker_was_given() {
+    let site = Site::new(Cli::Claude);
+    let mut client = site.client(KEY);
+    let first = site.worker(&site.machine(), &["--interpret"]);
+    for prompt in [echo("early-words"), "/clear".to_owned(), echo("later")] {
+        client.run(&prompt);
+    }
+    first.stop();
+    let later = site.machine();
+    let _second = site.worker(&later, &[]);
+    client.run(&echo("last"));
+    assert_ne!(files_with(&later, &later.home(), "early-words"), "");
+
+    assert!(wait(site.store().delete(KEY)).unwrap());
+    eventually("the running worker has tidied", || site.rows("turnwise_copies") == 1);
+    assert_eq!(files_with(&later, &later.home(), "early-words"), "");
+}
+
+#[test]
 fn deleting_a_session_that_served_itself_removes_its_conversation() {
     for cli in [Cli::Claude, Cli::Codex] {
         let site = Site::new(cli);

@@ -12,7 +12,7 @@ use crate::{
         History, Options, Plan, Site,
         claude::{
             Claude,
-            launch::{CommonLaunch, refusal},
+            launch::{BARE_MODE, CommonLaunch, refusal},
             skipped,
         },
     },
@@ -24,8 +24,6 @@ const DRAFT_7_KEYWORDS: &str = "$id $ref $defs definitions title description def
     maxItems minItems uniqueItems contains maxProperties minProperties required properties patternProperties \
     additionalProperties dependencies propertyNames if then else allOf anyOf oneOf not";
 
-/// The variable that turns on Claude's bare mode, in which it calls no hook of ours.
-const BARE_MODE: &str = "CLAUDE_CODE_SIMPLE";
 /// The variable that says how often in a row hooks may make a turn go on.
 const STOP_LIMIT: &str = "CLAUDE_CODE_STOP_HOOK_BLOCK_CAP";
 const DEFAULT_STOP_LIMIT: u32 = 8;
@@ -106,8 +104,7 @@ fn protect_hooks(common: &mut CommonLaunch, options: &Options) -> Result<(), Fau
     let mut variables = Map::new();
     // Claude reads its settings files again when they change, and would then enter the bare mode in mid-session.
     // If it is in that mode already, the handshake refuses it.
-    let is_on = |value: String| ["1", "true", "yes", "on"].contains(&value.trim().to_lowercase().as_str());
-    if !common.variable(BARE_MODE).is_some_and(is_on) {
+    if !common.is_on(BARE_MODE) {
         variables.insert(BARE_MODE.to_owned(), json!("0"));
     }
     if options.host.at_stop.is_some() {

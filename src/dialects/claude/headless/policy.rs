@@ -14,13 +14,15 @@ use super::{
     control_lines::HookInput,
     line::HookLine,
     messages::Subagent,
-    rewrites::rewrite_in,
     values::CallbackEvent,
 };
 use crate::{
     dialects::{
         Effects,
-        claude::requests::{QUESTION_TOOL, TALKING_TOOLS},
+        claude::{
+            requests::{QUESTION_TOOL, TALKING_TOOLS},
+            rewrite::rewritten_input,
+        },
     },
     messages::{
         Clearance, ErrorCode, Fault, Handler, HostCall, HostRequest, Observation, PendingCall, ToolResult, ToolUse,
@@ -153,7 +155,7 @@ impl Headless {
             return false;
         };
         judgement.awaited_hooks.retain(|id| *id != line.hook_id);
-        if let Some(input) = rewrite_in(line) {
+        if let Some(input) = rewritten_input(&line.hook_event, &line.stdout) {
             self.set_input(&mut judgement.call, input);
         }
         ask_policy_if_due(&key, &judgement, effects);

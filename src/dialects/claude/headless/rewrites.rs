@@ -8,9 +8,7 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 use super::line::HookLine;
-use crate::messages::json;
-
-const BEFORE_A_TOOL: &str = "PreToolUse";
+use crate::dialects::claude::rewrite::{BEFORE_A_TOOL, rewritten_input};
 
 #[derive(Debug, Default)]
 pub(super) struct Rewrites {
@@ -53,17 +51,6 @@ pub(super) struct OtherHooks {
     pub(super) rewrite: Option<Value>,
 }
 
-/// The input that a hook has given its call.
-pub(super) fn rewrite_in(line: &HookLine) -> Option<Value> {
-    let mut output: Value = json::parse(line.stdout.as_bytes()).ok()?;
-    let pointer = match line.hook_event.as_str() {
-        BEFORE_A_TOOL => "/hookSpecificOutput/updatedInput",
-        "PermissionRequest" => "/hookSpecificOutput/decision/updatedInput",
-        _ => return None,
-    };
-    Some(output.pointer_mut(pointer)?.take()).filter(Value::is_object)
-}
-
 fn tool_of(line: &HookLine) -> &str {
     line.hook_name.split_once(':').map_or("", |(_, tool)| tool)
 }
@@ -95,7 +82,7 @@ impl Rewrites {
     /// Takes the answer of a hook that no judgement waits for.
     pub(super) fn ended(&mut self, line: &HookLine) {
         let tool = tool_of(line);
-        let rewrite = rewrite_in(line);
+        let rewrite = rewritten_input(&line.hook_event, &line.stdout);
         if let Some(hooks) = self.unclaimed.get_mut(tool).filter(|hooks| hooks.running.contains(&line.hook_id)) {
             hooks.running.retain(|id| *id != line.hook_id);
             hooks.rewrite = rewrite.or(hooks.rewrite.take());
@@ -112,6 +99,7 @@ impl Rewrites {
         // A hook in the background changes nothing, and may run for long. Its lines do not tell it from the others.
         if hooks.started == background_commands.len() {
             hooks.running.clear();
+            hooks.rewrite = None;
         }
         hooks
     }

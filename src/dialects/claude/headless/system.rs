@@ -9,7 +9,7 @@ use super::{
 use crate::{
     dialects::{
         Effects,
-        claude::{api_error::ApiError, tools::TodoList},
+        claude::{api_error::ApiError, launch::permissions_in, tools::TodoList},
     },
     messages::{Basis, Ending, Failure, NoticeKind, Observation, json},
 };
@@ -70,6 +70,7 @@ impl Headless {
                 if let Some(listings) = self.listings.as_mut().filter(|_| self.change.is_none()) {
                     listings.mode_changed(&mode, effects);
                 }
+                effects.observe(permissions_in(&mode));
                 effects.observe(Observation::PermissionMode(mode));
             }
             System::CommandsChanged { commands } => {

@@ -16,6 +16,7 @@ pub(super) use self::{
     result::{Evidence, PermissionDecision, error_text, response_text},
     todo_list::TodoList,
 };
+use super::requests::TALKING_TOOLS;
 use crate::{
     dialects::Effects,
     messages::{Observation, ToolAction, ToolResult, ToolUse, json},
@@ -86,6 +87,13 @@ impl Tools {
             && let Some(input) = input_of(&call.tool)
             && call.ran.is_none()
         {
+            self.change_input(tool_use_id, input);
+        }
+    }
+
+    /// Takes a rewrite that the TUI has recorded. That of a question is only our own way to answer it.
+    pub(super) fn hook_rewrote(&mut self, tool_use_id: &str, input: Value) {
+        if self.open_calls.get(tool_use_id).is_some_and(|call| !TALKING_TOOLS.contains(&call.tool.as_str())) {
             self.change_input(tool_use_id, input);
         }
     }

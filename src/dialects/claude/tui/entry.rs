@@ -3,13 +3,14 @@
 use std::{borrow::Cow, path::PathBuf};
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::{goal::GoalStatus, tool_outcome::ToolOutcome};
 use crate::{
     dialects::claude::{
         content::{Body, Message, RateLimit},
         notification::Origin,
+        rewrite::rewritten_input,
         schedule::WakeSource,
         tools::{Evidence, PermissionDecision},
     },
@@ -112,6 +113,8 @@ pub(super) enum Attachment {
     Goal(GoalStatus),
     /// A hook has decided on the approval of the call with this id.
     ApprovalDecided(String),
+    /// A hook has given the call with this id another input.
+    Rewrite(String, Value),
     FailedServers(Vec<FailedServer>),
 }
 
@@ -199,13 +202,16 @@ impl<'a> Entry<'a> {
             hook_event: Option<String>,
             #[serde(rename = "toolUseID")]
             tool_use_id: Option<String>,
+            stdout: Option<String>,
             failed_mcp_servers: Option<Vec<FailedServer>>,
         }
-        let Fields { r#type, prompt, message, hook_event, tool_use_id, failed_mcp_servers } = read(self.attachment)?;
+        let Fields { r#type, prompt, message, hook_event, tool_use_id, stdout, failed_mcp_servers } =
+            read(self.attachment)?;
         match r#type.as_str() {
             "queued_command" => prompt.map(Attachment::Absorbed),
             "hook_stopped_continuation" => Some(Attachment::Halt(message)),
             "hook_system_message" => read(self.attachment).map(Attachment::HookMessage),
+            "hook_success" => Some(Attachment::Rewrite(tool_use_id?, rewritten_input(&hook_event?, &stdout?)?)),
             "plan_mode" => Some(Attachment::PlanEntered),
             "plan_mode_exit" => Some(Attachment::PlanLeft),
             "goal_status" => read(self.attachment).map(Attachment::Goal),

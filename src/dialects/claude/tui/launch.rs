@@ -10,7 +10,7 @@ use crate::{
         Connection, Options, Plan, Site,
         claude::{
             Claude,
-            launch::{CommonLaunch, refusal},
+            launch::{CommonLaunch, NO_HISTORY, refusal},
             requests::QUESTION_TOOL,
             settings::Layers,
         },
@@ -24,11 +24,17 @@ const HOOK_SLACK: Duration = Duration::from_secs(120);
 pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site: &Site<'_>) -> Result<Plan, Fault> {
     let mut common = CommonLaunch::new(claude, options, site)?;
     common.add_subfolder_hook(site);
-    let hooks_are_off = common.sources.what_drops_customisations(&site.env).map(str::to_owned);
+    let hooks_are_off = common.what_drops_customisations().map(str::to_owned);
     if let Some(cause) = hooks_are_off.or_else(|| common.layers.what_disables_hooks()).filter(|_| options.takes_input) {
         return Err(refusal(format!("questions and approvals need hooks, which {cause} turns off")));
     }
+    if common.is_on(NO_HISTORY) {
+        let message =
+            format!("the TUI is followed by its transcript, which {NO_HISTORY} in Claude's settings turns off");
+        return Err(refusal(message + "; use headless Claude"));
+    }
     keybindings::check(&common.profile.keybindings())?;
+    leave_out_scheduled_tasks(&mut common)?;
     let CommonLaunch { launch, settings, conversation, layers, .. } = &mut common;
     launch.connection = Connection::Terminal { rows: screen::ROWS.get(), cols: screen::COLUMNS.get() };
     launch.calls_back = true;
@@ -38,10 +44,6 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         .set("TERM", "xterm-256color")
         // Skips the trust dialog, whose answer would be saved.
         .set("CLAUDE_CODE_SANDBOXED", "1")
-        // A suggestion costs a model request, and sits in the composer like a restored prompt.
-        .set("CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION", "false")
-        // It would also turn off the state reports.
-        .remove("CLAUDE_CODE_DISABLE_TERMINAL_TITLE")
         .remove("COLUMNS")
         .remove("LINES");
 
@@ -77,12 +79,31 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
     Ok(Plan { launch, dialect: Box::new(Tui::new(setup, conversation.schedule, tools)) })
 }
 
+/// The TUI runs the prompts that a folder has scheduled, whichever sources of settings it loads.
+fn leave_out_scheduled_tasks(common: &mut CommonLaunch) -> Result<(), Fault> {
+    if common.sources.is_trusted {
+        return Ok(());
+    }
+    let folder = &common.sources.folder;
+    let mut files = folder.down_from_root().into_iter().map(|above| above.join(".claude/scheduled_tasks.json"));
+    if let Some(file) = files.find(|file| file.exists()) {
+        common.left_out.add(format!("{} and every other scheduled prompt", folder.name(&file)));
+        object(&mut common.settings, "env")?.insert("CLAUDE_CODE_DISABLE_CRON".to_owned(), json!("1"));
+    }
+    Ok(())
+}
+
 fn add_settings(settings: &mut Map<String, Value>, site: &Site<'_>, layers: &Layers) -> Result<(), Fault> {
     settings.entry("skipDangerousModePermissionPrompt").or_insert(json!(true));
     // In vim mode the first Esc would only leave insert mode.
     settings.insert("editorMode".to_owned(), json!("normal"));
     // The `env` of any settings file beats the process's own, and these beat every file.
-    object(settings, "env")?.insert("VISUAL".to_owned(), json!(site.helpers.editor));
+    let variables = object(settings, "env")?;
+    variables.insert("VISUAL".to_owned(), json!(site.helpers.editor));
+    // A suggestion costs a model request, and sits in the composer like a restored prompt.
+    variables.insert("CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION".to_owned(), json!("false"));
+    // It would also turn off the state reports.
+    variables.insert("CLAUDE_CODE_DISABLE_TERMINAL_TITLE".to_owned(), json!(""));
     // Claude would take a failed prompt up again when the limit resets, long after its turn has ended.
     settings.entry("autoContinueAtUsageLimit").or_insert(json!(false));
     if layers.value("/permissions/defaultMode").is_some() {

@@ -53,18 +53,19 @@ impl Scope {
         self.excluded.iter().any(|pattern| matches(pattern, file))
     }
 
-    /// It errs on the side of denying: it makes no exception for `!`, and finds a relative pattern at any depth.
+    /// It errs on the side of denying: it makes no exception for `!`, and finds a relative pattern at any depth of
+    /// the repository.
     fn is_denied(&self, file: &Path) -> bool {
+        let home = self.home.canonicalize().unwrap_or_else(|_| self.home.clone());
         let mut paths = self.deny_rules.iter().filter_map(|rule| rule.strip_prefix("Read(")?.strip_suffix(')'));
         paths.any(|path| {
             let path = path.trim_end_matches('/');
-            let pattern = match path.strip_prefix("//") {
-                Some(absolute) => format!("/{absolute}"),
-                None => {
-                    format!("**/{}", path.trim_start_matches("~/").trim_start_matches("./").trim_start_matches('/'))
-                }
+            let (base, pattern) = match (path.strip_prefix("//"), path.strip_prefix("~/")) {
+                (Some(absolute), _) => (Path::new("/"), absolute.to_owned()),
+                (_, Some(in_home)) => (&*home, in_home.to_owned()),
+                _ => (&*self.folder.root, format!("**/{}", path.trim_start_matches("./").trim_start_matches('/'))),
             };
-            file.ancestors().any(|part| matches(&pattern, part))
+            file.strip_prefix(base).is_ok_and(|rest| rest.ancestors().any(|part| matches(&pattern, part)))
         })
     }
 }
@@ -157,8 +158,11 @@ impl<'a> Reader<'a> {
         let path = &found.real_path;
         let is_key = path.extension().is_some_and(|extension| KEY_EXTENSIONS.iter().any(|key| extension == *key));
         let is_elsewhere = hops > 0 || path != file;
-        if is_elsewhere && (is_key || self.scope.is_excluded(path) || self.scope.is_denied(path)) {
+        if is_elsewhere && (is_key || self.scope.is_excluded(path)) {
             return;
+        }
+        if is_elsewhere && self.scope.is_denied(path) {
+            return self.left_out.add(format!("{}, which a `Read` rule denies", bounds.name(path)));
         }
         if found.text.contains('\0') || found.text.trim().is_empty() || !self.seen.insert(path.clone()) {
             return;

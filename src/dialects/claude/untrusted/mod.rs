@@ -66,8 +66,7 @@ pub(super) fn kept_settings(sources: &Sources, user_file: &Path, left_out: &mut 
 impl CommonLaunch {
     /// Gives the project's instructions, and arranges for its subagents and subfolders to have theirs.
     pub(super) fn project_instructions(&mut self, options: &Options, site: &Site<'_>) -> String {
-        let is_off = self.sources.what_drops_customisations(&site.env).is_some()
-            || site.env.get("CLAUDE_CODE_DISABLE_CLAUDE_MDS").is_some_and(|value| value != "0");
+        let is_off = self.what_drops_customisations().is_some() || self.is_on("CLAUDE_CODE_DISABLE_CLAUDE_MDS");
         if self.sources.is_trusted || !self.sources.wants("project") || is_off {
             return String::new();
         }
@@ -119,7 +118,7 @@ impl CommonLaunch {
         let is_wanted = self.sources.wants("local")
             && site.credential.is_none()
             && !self.sources.has_flag("--strict-mcp-config")
-            && self.sources.what_drops_customisations(&site.env).is_none();
+            && self.what_drops_customisations().is_none();
         if self.sources.is_trusted || !is_wanted {
             return;
         }

@@ -230,6 +230,7 @@ impl Transcript {
                     turn.decided_calls.extend(turn.open_calls.iter().find(|call| call.tool_use_id == id).cloned());
                 }
             }
+            Some(Attachment::Rewrite(id, input)) => self.tools.hook_rewrote(&id, input),
             Some(Attachment::FailedServers(servers)) => self.report_failed_servers(servers, effects),
             _ => {}
         }

@@ -16,7 +16,7 @@ use crate::{
             content::StopReason,
             notification::Origin,
             tools::{Caller, LAUNCHING_TOOLS},
-            tui::entry::{Entry, EntryKind},
+            tui::entry::{Attachment, Entry, EntryKind},
         },
     },
     messages::{Content, Observation, TaskId, TaskStatus, ToolUse},
@@ -182,6 +182,9 @@ impl Transcript {
             return;
         };
         subagent.newest = subagent.newest.max(entry.time());
+        if let Some(Attachment::Rewrite(id, input)) = entry.attachment() {
+            self.tools.hook_rewrote(&id, input);
+        }
         if !is_users && entry.kind != EntryKind::Assistant {
             return;
         }
