@@ -2,11 +2,6 @@
 //!
 //! The format is that of the fixtures, so they are the seeds. A line that is none of their records is terminal bytes.
 
-// By path, since the test kit's feature would bring in an HTTP stack to instrument.
-#[allow(dead_code, unused_imports, reason = "only the checker itself is used here")]
-#[path = "../src/testkit/invariants/mod.rs"]
-mod invariants;
-
 use std::{
     path::Path,
     time::{Duration, Instant},
@@ -48,12 +43,18 @@ pub fn play(provider: &dyn Provider, bytes: &[u8], single_prompt: Option<&Prompt
             (b"line", line) => replay.input(Input::Line(line), now),
             (b"terminal", json) => replay.input(Input::Terminal(text(json).as_bytes()), now),
             (b"snapshot", json) => replay.input(Input::Snapshot(text(json).as_bytes()), now),
-            (b"processes", json) => replay.input(Input::Processes(&from_slice::<Vec<_>>(json).unwrap_or_default()), now),
+            (b"processes", json) => {
+                replay.input(Input::Processes(&from_slice::<Vec<_>>(json).unwrap_or_default()), now)
+            }
             (b"call", json) => {
-                from_slice(json).into_iter().for_each(|(id, call): (CallId, Call)| replay.input(Input::Call(id, &call), now));
+                from_slice(json)
+                    .into_iter()
+                    .for_each(|(id, call): (CallId, Call)| replay.input(Input::Call(id, &call), now));
             }
             (b"call_ended", json) => {
-                from_slice(json).into_iter().for_each(|(id, delivered)| replay.input(Input::CallEnded { id, delivered }, now));
+                from_slice(json)
+                    .into_iter()
+                    .for_each(|(id, delivered)| replay.input(Input::CallEnded { id, delivered }, now));
             }
             (b"submit", json) => _ = replay.command(Command::Submit(text(json).into()), now),
             (b"cancel", _) => (1..4).for_each(|id| _ = replay.command(Command::Cancel { turn: TurnId(id) }, now)),
@@ -64,5 +65,5 @@ pub fn play(provider: &dyn Provider, bytes: &[u8], single_prompt: Option<&Prompt
         replay.ring(now);
     }
     replay.end(Shutdown::Now("the end".to_owned()), now);
-    invariants::check(&Vec::from_iter(replay.take_events().iter().map(|event| json!(event)))).unwrap();
+    turnwise::testkit::check(&Vec::from_iter(replay.take_events().iter().map(|event| json!(event)))).unwrap();
 }

@@ -131,18 +131,22 @@ impl Snapshot {
     }
 
     fn note_ack(&mut self, ack: &Ack, turn: Option<TurnRef>) {
-        if let Some(id) = ack.request {
-            self.requests.entry(id).and_modify(|open| open.state = RequestState::Answering);
-        } else if let Some(turn) = turn.filter(|_| ack.command == CommandKind::Cancel) {
-            self.cancelled.add(turn.id);
-        } else if let Some(steer) = ack.steer {
-            self.last_steer = self.last_steer.max(steer.0);
-            self.steers.insert(steer);
-        } else if let Some(turn) = turn.filter(|_| ack.command == CommandKind::Submit && !ack.repeated) {
-            self.note_queued(turn);
-            if let Some(key) = &ack.key {
-                self.keys.add(key.clone(), turn.id);
+        match (&ack.command, turn, ack.request, ack.steer) {
+            (CommandKind::Answer, _, Some(id), _) => {
+                self.requests.entry(id).and_modify(|open| open.state = RequestState::Answering);
             }
+            (CommandKind::Cancel, Some(turn), _, _) => self.cancelled.add(turn.id),
+            (CommandKind::Steer, _, _, Some(steer)) => {
+                self.last_steer = self.last_steer.max(steer.0);
+                self.steers.insert(steer);
+            }
+            (CommandKind::Submit, Some(turn), _, _) if !ack.repeated => {
+                self.note_queued(turn);
+                if let Some(key) = &ack.key {
+                    self.keys.add(key.clone(), turn.id);
+                }
+            }
+            _ => {}
         }
     }
 
