@@ -83,7 +83,10 @@ async fn a_steer_that_misses_its_turn_runs_on_the_new_permissions_or_not_at_all(
         let steer = chat.session.steer(turn.id(), script([bash("touch unasked").held("call")]));
         chat.session.configure(Configuration::default().permission_mode(mode)).await.unwrap();
         bed.model().release("reply");
-        chat.until(|kind| matches!(kind, EventKind::Configured { .. } | EventKind::Error(_)).then_some(())).await;
+        crate::support::patiently(
+            chat.until(|kind| matches!(kind, EventKind::Configured { .. } | EventKind::Error(_)).then_some(())),
+        )
+        .await;
         bed.model().release("call");
 
         let SteerOutcome::Requeued(later) = steer.await.unwrap() else { panic!("it was not requeued") };
