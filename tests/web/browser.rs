@@ -24,16 +24,27 @@ fn find(names: &[&str]) -> PathBuf {
     })
 }
 
+/// Gives chromedriver and its port, unless it has exited.
+fn start_driver(home: &TempDir) -> Option<(Child, u16)> {
+    let mut driver = Command::new(find(&["chromedriver"]));
+    driver.arg("--port=0").env("HOME", home.path()).env("TMPDIR", home.path());
+    let mut driver = driver.stdout(Stdio::piped()).spawn().unwrap();
+    let mut output = BufReader::new(driver.stdout.take().unwrap());
+    let port = |line: String| line.split_once("successfully on port ")?.1.trim_end_matches('.').parse::<u16>().ok();
+    let lines = (&mut output).lines().map_while(Result::ok);
+    let Some(port) = lines.inspect(|line| eprintln!("{line}")).find_map(port) else {
+        driver.wait().unwrap();
+        return None;
+    };
+    thread::spawn(move || io::copy(&mut output, &mut io::sink()));
+    Some((driver, port))
+}
+
 impl Browser {
     pub fn start() -> Self {
         let (binary, home) = (find(&["chromium", "chromium-browser"]), TempDir::new().unwrap());
-        let mut driver = Command::new(find(&["chromedriver"]));
-        driver.arg("--port=0").env("HOME", home.path()).env("TMPDIR", home.path());
-        let mut driver = driver.stdout(Stdio::piped()).spawn().unwrap();
-        let mut output = BufReader::new(driver.stdout.take().unwrap());
-        let port = |line: String| line.split_once("successfully on port ")?.1.trim_end_matches('.').parse::<u16>().ok();
-        let port = (&mut output).lines().map_while(Result::ok).find_map(port).expect("chromedriver did not start");
-        thread::spawn(move || io::copy(&mut output, &mut io::sink()));
+        // It takes a port that is free for one of IPv4 and IPv6, and gives up if the other has that port in use.
+        let (driver, port) = (0..3).find_map(|_| start_driver(&home)).expect("chromedriver did not start");
 
         let mut args = vec!["--headless", "--disable-gpu", "--disable-dev-shm-usage", "--window-size=1200,900"];
         args.extend(["--disable-background-networking", "--disable-component-update", "--disable-quic"]);

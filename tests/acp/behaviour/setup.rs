@@ -80,6 +80,8 @@ impl Setup {
         for message in messages {
             match message["method"].as_str() {
                 Some("session/fork") => AcpSchema::load_unstable().unwrap().check_call(&message).unwrap(),
+                // This method is Qwen's own, so the schema lacks it.
+                Some("qwen/status/session/tasks") => assert!(message["params"]["sessionId"].is_string()),
                 Some(_) => schema.check_call(&message).unwrap(),
                 // This is the only request of an agent's that gets a result.
                 None => schema.check_reply("session/request_permission", &message).unwrap(),
