@@ -96,8 +96,11 @@ impl World {
         let policy = self.path("~/etc");
         let mut command = self.bed.command(if policy.exists() { "unshare" } else { program });
         if policy.exists() {
-            let mount = r#"mount --bind "$0" /etc && exec "$@""#;
-            command.args(["--map-root-user", "--mount", "sh", "-c", mount]).arg(policy).arg(program);
+            let mount = r#"mount --bind "$0" /etc && exec unshare "$@""#;
+            command.args(["--map-root-user", "--mount", "sh", "-c", mount]).arg(policy);
+            // The agent gets the user's own id back, since Codex names a folder in `/tmp` after it.
+            command.arg(format!("--map-user={}", rustix::process::getuid().as_raw()));
+            command.arg(format!("--map-group={}", rustix::process::getgid().as_raw())).arg(program);
         }
         command.current_dir(&self.cwd);
         command
