@@ -272,7 +272,11 @@ impl Tracker {
             Observation::Activity => {}
             Observation::Busy(is_busy) => self.agent.is_busy = is_busy,
             Observation::Stuck(ending) => self.give_up_on_running(ending),
-            Observation::TurnEnded(ending) => self.turn_ended(ending),
+            Observation::TurnEnded(ending) => {
+                self.turn_ended(ending);
+                // The same batch of facts may go on with a turn that the agent has begun by itself.
+                self.send_wanted_change();
+            }
             Observation::TaskStarted(start) => self.task_started(start),
             Observation::TaskAwaited(id) => self.tasks.mark_awaited(id),
             Observation::TaskEnded { id, status, exit_code, output, wakes } => {

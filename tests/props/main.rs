@@ -1,6 +1,7 @@
 //! The protocol's invariants, as properties of the pure tracker and of the wire's types. The seed is fixed, so a run is repeatable;
 //! `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore further.
 
+mod batches;
 mod chaos;
 mod histories;
 mod session;
