@@ -149,7 +149,8 @@ async fn orphans_are_counted_and_stopped_gracefully(service: Service) {
     let work = service.folder("ann", "work");
     fs::write(work.join("daemon"), "sleep 600 & trap 'echo asked > stopped; exit' TERM; echo > up; wait").unwrap();
     let (session, events) = service.session(service.confined("ann"), "ann").open().await.unwrap();
-    service.run(&session, "mkfifo up; (setsid sh daemon </dev/null >/dev/null 2>&1 &); cat up").await;
+    // Its parent waits until it is up, since an orphan is named by the program that it runs when it is found.
+    service.run(&session, "mkfifo up; (setsid sh daemon </dev/null >/dev/null 2>&1 & cat up)").await;
 
     let orphans = session.status().await.unwrap().orphans.unwrap();
     assert!(orphans.iter().any(|orphan| orphan.command.as_deref() == Some("sh daemon")), "{orphans:?}");
