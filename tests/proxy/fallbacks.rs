@@ -20,11 +20,7 @@ fn a_claude_that_reports_no_state_still_works(delay: Duration) {
     let mut proxy = Proxy::start(agent_proxy(&bed).env("CLAUDE_CODE_MAX_RETRIES", "0"));
     proxy.run(&script([bash("true"), Step::say("done")])).assert_answered("done");
 
-    let prompt = script([Step::say("never").held(FOREVER)]);
-    let id = proxy.submit(&prompt);
-    request_for(&bed, &prompt);
-    proxy.cancel(&id);
-    proxy.turn(&id).assert_end(json!({"outcome": "cancelled"}));
+    proxy.assert_cancels_a_waiting_turn(&bed);
     proxy.assert_next_turn_is_clean();
 
     proxy.run(&script([Step::http_error(500, "api_error", "trouble")])).assert_end(json!({"failure": "api"}));

@@ -49,11 +49,7 @@ fn vim_mode_is_off_so_that_escape_cancels() {
         save(&bed, file, json!({"editorMode": "vim", "hasCompletedOnboarding": true, "theme": "dark"}));
         let log = bed.tmp().join("log");
         let mut proxy = Proxy::start(agent_proxy(&bed).env("AGENTPROXY_LOG", &log));
-        let prompt = script([Step::say("never").held(FOREVER)]);
-        let id = proxy.submit(&prompt);
-        request_for(&bed, &prompt);
-        proxy.cancel(&id);
-        proxy.turn(&id).assert_end(json!({"outcome": "cancelled"}));
+        proxy.assert_cancels_a_waiting_turn(&bed);
         proxy.assert_next_turn_is_clean();
         proxy.finish_cleanly();
         assert!(!String::from_utf8_lossy(&fs::read(log).unwrap()).contains("INSERT"), "vim mode was on");
@@ -108,11 +104,7 @@ fn variables_in_the_settings_do_not_blind_the_tui() {
     let bed = claude_bed(INSTANT);
     save(&bed, ".claude/settings.json", json!({"env": {"CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1"}}));
     let mut proxy = Proxy::start(agent_proxy(&bed).env("CLAUDE_CODE_DISABLE_TERMINAL_TITLE", "1"));
-    let prompt = script([Step::say("never").held(FOREVER)]);
-    let id = proxy.submit(&prompt);
-    request_for(&bed, &prompt);
-    proxy.cancel(&id);
-    proxy.turn(&id).assert_end(json!({"outcome": "cancelled"}));
+    proxy.assert_cancels_a_waiting_turn(&bed);
     proxy.assert_next_turn_is_clean();
 
     save(&bed, ".claude/settings.json", json!({"env": {"CLAUDE_CODE_SKIP_PROMPT_HISTORY": "1"}}));

@@ -9,7 +9,7 @@ use std::{mem, thread};
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use turnwise::testkit::Checker;
+use turnwise::testkit::{Checker, Step, Testbed, script};
 
 use super::stream::has;
 use super::{PATIENCE, Process, Stream, assert_has, echo, text};
@@ -174,6 +174,16 @@ impl Proxy {
         assert_eq!(turn.types(), ["ack", "turn_start", "text", "turn_end"]);
         turn.assert_answered(&answer);
         echo(&answer)
+    }
+
+    /// Begins a turn that the model never answers, and cancels it once the model has the prompt.
+    #[track_caller]
+    pub fn assert_cancels_a_waiting_turn(&mut self, bed: &Testbed) {
+        let prompt = script([Step::say("never").held(super::FOREVER)]);
+        let id = self.submit(&prompt);
+        super::request_for(bed, &prompt);
+        self.cancel(&id);
+        self.turn(&id).assert_end(json!({"outcome": "cancelled"}));
     }
 
     pub fn close_stdin(&mut self) {
