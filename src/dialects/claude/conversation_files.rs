@@ -42,6 +42,9 @@ pub(super) fn widens(
         "auto" => 4,
         _ => 5,
     };
+    let Some(wanted) = &change.permission_mode else {
+        return Ok(false);
+    };
     let given = CommonLaunch::new(claude, options, site)?.permission_mode;
-    Ok(change.permission_mode.as_deref().is_some_and(|mode| reach(mode) > reach(&given)))
+    Ok(reach(wanted) > reach(&given))
 }

@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Claude, mcp,
+    permission_mode::{self, permissions_in},
     profile::Profile,
-    rules::check_permission_mode,
     schedule::Schedule,
     settings::{Layers, add_weaker},
     tools::{Folders, TodoList, Tools},
@@ -20,11 +20,10 @@ use crate::{
         folder::{LeftOut, disable_git_programs},
     },
     env::Credential,
-    messages::{ErrorCode, Fault, Observation, Permissions},
+    messages::{ErrorCode, Fault},
     sys::fence,
 };
 
-const BYPASS: &str = "bypassPermissions";
 /// The variable that turns on Claude's bare mode, in which it calls no hook of ours.
 pub(super) const BARE_MODE: &str = "CLAUDE_CODE_SIMPLE";
 /// The variable that keeps Claude from writing a transcript.
@@ -57,17 +56,6 @@ pub(super) struct Conversation {
     todo_list: TodoList,
 }
 
-/// How tools are guarded in this permission mode. Claude reports `manual` by its older name, `default`.
-pub(super) fn permissions_of(mode: &str) -> Permissions {
-    let mode = if mode == "default" { "manual" } else { mode };
-    Permissions { bypass: mode == BYPASS, mode: Some(mode.to_owned()), sandbox: None }
-}
-
-/// The fact that Claude is in this permission mode.
-pub(super) fn permissions_in(mode: &str) -> Observation {
-    Observation::Permissions(permissions_of(mode))
-}
-
 pub(super) fn refusal(message: impl Into<String>) -> Fault {
     Fault::new(ErrorCode::BadOptions, message)
 }
@@ -98,6 +86,7 @@ impl CommonLaunch {
             disable_git_programs(&sources.folder, &mut launch.env, &mut left_out)?;
         }
         let layers = Layers::read(&profile, &settings, &sources.files(&profile));
+        let permission_mode = permission_mode::choose(options, site, &layers, &sources, &mut launch)?;
         let mut common = Self {
             launch,
             settings,
@@ -106,13 +95,13 @@ impl CommonLaunch {
             layers,
             left_out,
             conversation,
-            permission_mode: String::new(),
+            permission_mode,
             subfolder_scope: None,
         };
         common.launch.exit_hooks_take = common.time_for_exit_hooks();
         common.restore_users_mcp_servers(site);
         common.sign_in(site)?;
-        common.permissions(options, site)?;
+        common.permissions(options);
         common.model_and_context(options, site)?;
         Ok(common)
     }
@@ -183,8 +172,7 @@ impl CommonLaunch {
         Ok(())
     }
 
-    fn permissions(&mut self, options: &Options, site: &Site<'_>) -> Result<(), Fault> {
-        self.permission_mode = self.choose_permission_mode(options, site)?;
+    fn permissions(&mut self, options: &Options) {
         self.launch.findings.push(permissions_in(&self.permission_mode));
         if options.permission_mode.as_deref() != Some("auto") {
             // The model can enter plan mode by itself, where auto mode would then decide in the caller's place.
@@ -199,46 +187,6 @@ impl CommonLaunch {
         }
         if options.trust == Trust::Yes {
             self.settings.entry("enableAllProjectMcpServers").or_insert(json!(true));
-        }
-        Ok(())
-    }
-
-    fn choose_permission_mode(&mut self, options: &Options, site: &Site<'_>) -> Result<String, Fault> {
-        let stated = options.permission_mode.as_deref();
-        if options.bypass_permissions && stated.is_some() && !site.is_woken {
-            return Err(refusal("a permission mode cannot be combined with bypassing permissions"));
-        }
-        if options.bypass_permissions && !self.layers.forbid_bypassing() {
-            // A session that was parked in plan mode wakes in it.
-            if stated != Some("plan") {
-                self.launch.args(["--dangerously-skip-permissions"]);
-                return Ok(BYPASS.to_owned());
-            }
-            self.launch.args(["--allow-dangerously-skip-permissions"]);
-        }
-        let mode = stated.or(self.layers.strict_default_mode()).unwrap_or("manual");
-        // A woken session has the mode that Claude last reported, which nobody has checked.
-        check_permission_mode(mode)?;
-        self.launch.args(["--permission-mode", mode]);
-        Ok(self.mode_that_holds(mode).to_owned())
-    }
-
-    /// The caller's own arguments beat our mode, and settings can forbid two of the modes.
-    fn mode_that_holds<'a>(&'a self, ours: &'a str) -> &'a str {
-        let mut mode = ours;
-        let mut args = self.sources.args.iter().filter_map(|arg| arg.to_str());
-        while let Some(arg) = args.next() {
-            match arg {
-                "--dangerously-skip-permissions" if !self.layers.forbid_bypassing() => return BYPASS,
-                "--permission-mode" => mode = args.next().unwrap_or(mode),
-                _ => mode = arg.strip_prefix("--permission-mode=").unwrap_or(mode),
-            }
-        }
-        let disables = |setting: &&str| self.layers.value(setting).is_some_and(|(value, _)| value == "disable");
-        match mode {
-            BYPASS if self.layers.forbid_bypassing() => "manual",
-            "auto" if ["/disableAutoMode", "/permissions/disableAutoMode"].iter().any(disables) => "manual",
-            mode => mode,
         }
     }
 

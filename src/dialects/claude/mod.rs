@@ -9,6 +9,7 @@ mod headless;
 mod launch;
 mod mcp;
 mod notification;
+mod permission_mode;
 mod profile;
 mod provider;
 #[cfg(feature = "install")]

@@ -119,15 +119,15 @@ pub(super) fn adapt(succession: &mut Succession, worker: &Worker, parts: &Parts)
             *prompt = prepared;
         }
     }
-    if keeps_to_request(worker, parts) {
+    let is_first_claim = !worker.has_claimed.swap(true, Ordering::Relaxed);
+    if keeps_to_request(worker, parts, is_first_claim) {
         succession.memo.forget_permissions_if(|change: &Configuration| parts.is_widened_by(change).unwrap_or(true));
     }
     Ok(())
 }
 
 /// The client of a session that serves itself may widen the permissions. But those that a new process states hold.
-fn keeps_to_request(worker: &Worker, parts: &Parts) -> bool {
-    let is_first_claim = !worker.has_claimed.swap(true, Ordering::Relaxed);
+fn keeps_to_request(worker: &Worker, parts: &Parts, is_first_claim: bool) -> bool {
     let states_permissions = parts.options.permission_mode.is_some() || parts.options.sandbox.is_some();
     worker.only.is_none() || (is_first_claim && states_permissions)
 }

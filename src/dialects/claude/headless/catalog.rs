@@ -9,7 +9,7 @@ use super::{
     control_lines::{Applied, ResponseBody},
 };
 use crate::{
-    dialects::{Effects, claude::launch::permissions_of},
+    dialects::{Effects, claude::permission_mode::permissions_of},
     messages::{self, Catalog, Configuration, ModeEntry, ModelEntry, Observation, SlashCommand},
 };
 

@@ -10,7 +10,7 @@ use super::{
     control_lines::{Answer, Applied},
 };
 use crate::{
-    dialects::{Effects, claude::launch::permissions_of},
+    dialects::{Effects, claude::permission_mode::permissions_of},
     messages::{Configuration, ErrorCode, Fault, Observation, Permissions},
 };
 

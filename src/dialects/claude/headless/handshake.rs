@@ -10,7 +10,7 @@ use super::{
     line::McpStatus,
 };
 use crate::{
-    dialects::{Effects, claude::launch::permissions_in},
+    dialects::{Effects, claude::permission_mode::permissions_in},
     messages::{ErrorCode, Fault, Feature, Observation},
 };
 

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     dialects::{
         Effects,
-        claude::{api_error::ApiError, launch::permissions_in, tools::TodoList},
+        claude::{api_error::ApiError, permission_mode::permissions_in, tools::TodoList},
     },
     messages::{Basis, Ending, Failure, NoticeKind, Observation, json},
 };
