@@ -1,10 +1,11 @@
 //! Kimi Code. In a git repository it edits without asking, and it does not say when a turn of its own has ended.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
+use memchr::{memchr, memmem, memrchr};
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -139,11 +140,18 @@ struct Origin {
     task_id: Option<String>,
 }
 
+/// The lines that may tell of a task or a turn. The log is long and is looked at often, so no other line is parsed.
+fn lines_about_tasks(log: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let marks = [&b"\"task"[..], b"\"turn."].into_iter().flat_map(|mark| memmem::find_iter(log, mark));
+    let starts = BTreeSet::from_iter(marks.map(|at| memrchr(b'\n', &log[..at]).map_or(0, |end| end + 1)));
+    starts.into_iter().map(|start| &log[start..]).map(|rest| &rest[..memchr(b'\n', rest).unwrap_or(rest.len())])
+}
+
 fn read_tasks(log: &[u8]) -> TaskList {
     let mut tasks = BTreeMap::new();
     let mut is_awake = false;
     let mut is_behind = !log.is_empty();
-    for line in log.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<TaskLine>(line).ok()) {
+    for line in lines_about_tasks(log).filter_map(|line| serde_json::from_slice::<TaskLine>(line).ok()) {
         let origin = line.origin.or_else(|| line.message?.origin);
         let announced_task = origin.and_then(|origin| origin.task_id);
         match (line.kind.as_str(), line.info) {
