@@ -83,6 +83,12 @@ pub trait Provider: Send + Sync + 'static {
         false
     }
 
+    /// Whether the dialect may give the agent a hook that runs outside the agent's sandbox. The session's private
+    /// folder is then kept where a sandboxed command cannot write.
+    fn has_unsandboxed_hooks(&self) -> bool {
+        false
+    }
+
     /// Where the conversation with this id is kept, or would be. A provider with [`Feature::Store`] must tell.
     fn conversation_files(&self, _id: &str, _site: &Site<'_>) -> Result<ConversationFiles, Fault> {
         Err(Fault::unsupported(self.name(), Feature::Store.description()))

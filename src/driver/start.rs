@@ -103,7 +103,7 @@ impl Driver {
 
     pub(super) fn agent_paths(&self, options: &Options) -> Result<AgentPaths, Fault> {
         let cwd = checks::directory(options.cwd.as_deref().unwrap_or(&self.default_cwd))?;
-        let scratch = if options.has_hooks() {
+        let scratch = if options.has_hooks() || self.provider().has_unsandboxed_hooks() {
             let mut writable = options.extra_dirs.clone();
             writable.push(cwd.clone());
             writable.extend(self.env.path("TMPDIR"));

@@ -48,7 +48,8 @@ pub(crate) struct Server {
 impl Server {
     /// Call it on an arbiter.
     pub(crate) fn new(provider: Arc<dyn Provider>, mut process: ProcessSpec, lock: Option<PathBuf>) -> Self {
-        // The calls are the guests' own.
+        // The calls and the files are the guests' own.
+        process.launch.files.clear();
         process.launch.calls_back = false;
         let actor = ServerActor { provider, process, running: None, guests: HashMap::new(), early: Vec::new() };
         Self { actor: actor.start(), last_guest: AtomicU64::new(0), permit: lock.map(|path| Permit::new(path).start()) }

@@ -68,6 +68,12 @@ pub(super) fn set_feature(config: &mut Map<String, Value>, name: &str, is_on: bo
     config.insert(format!("features.{name}"), is_on.into());
 }
 
+/// Sets a thread's hooks to a table that holds the caller's own. Codex applies the settings' keys in no fixed order.
+pub(super) fn set_hooks(config: &mut Map<String, Value>, table: Value) {
+    config.retain(|key, _| !key.starts_with("hooks."));
+    config.insert("hooks".to_owned(), table);
+}
+
 /// Apart from tables and one control character, JSON is TOML already.
 fn toml(value: &Value) -> String {
     match value {

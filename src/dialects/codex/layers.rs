@@ -53,6 +53,12 @@ pub(super) struct Merged {
     pub(super) mcp_servers: Value,
 }
 
+impl Merged {
+    pub(super) fn are_hooks_off(&self) -> bool {
+        self.features["hooks"] == false || self.features["codex_hooks"] == false
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct WorkspaceWrite {
@@ -72,6 +78,8 @@ pub(super) struct Requirements {
     pub(super) allowed_permission_profiles: Option<BTreeMap<String, bool>>,
     #[serde(alias = "defaultPermissions")]
     pub(super) default_permissions: Option<String>,
+    #[serde(alias = "allowManagedHooksOnly")]
+    allow_managed_hooks_only: Option<bool>,
     permissions: Value,
 }
 
@@ -107,6 +115,9 @@ impl Layers {
                 merge(&mut layers.callers, nested(key.trim(), override_value(text.trim())));
             }
         }
+        for feature in flag_values(&options.extra_args, "--disable", "--disable") {
+            merge(&mut layers.callers, json!({ "features": { feature: false } }));
+        }
         for (key, value) in &options.settings {
             merge(&mut layers.callers, nested(key, value.clone()));
         }
@@ -134,6 +145,16 @@ impl Layers {
     /// The app-server does not report the hidden files, so those stay as they were read.
     pub(super) fn add_reported_requirements(&mut self, reported: Requirements) {
         self.requirements = Requirements { permissions: self.requirements.permissions.take(), ..reported };
+    }
+
+    /// The caller's `hooks` table, which may be empty.
+    pub(super) fn callers_hooks(&self) -> Value {
+        Value::Object(self.callers["hooks"].as_object().cloned().unwrap_or_default())
+    }
+
+    /// Whether a hook that we declare will run in a folder that is not trusted.
+    pub(super) fn allow_hooks(&self) -> bool {
+        !self.merged(false).are_hooks_off() && self.requirements.allow_managed_hooks_only != Some(true)
     }
 
     pub(super) fn merged(&self, trusted: bool) -> Merged {

@@ -2,6 +2,7 @@
 
 mod app_server;
 mod conversation_files;
+mod declared_hooks;
 mod enumerations;
 mod errors;
 mod exec;
@@ -17,6 +18,7 @@ mod provider;
 #[cfg(feature = "install")]
 mod release;
 mod skills;
+mod subagent_hook;
 mod tools;
 mod untrusted;
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{launch::config_override, layers::Layers, profile::Profile, untrusted::ProjectSettings};
+use super::{launch::config_override, layers::Layers, profile::Profile, subagent_hook, untrusted::ProjectSettings};
 use crate::{
     dialects::{
         ConversationLock, History, Launch, Options, Site, Trust,
@@ -26,6 +26,8 @@ pub(super) struct Project {
     pub(super) trust_override: Option<Value>,
     /// The instructions that Codex skips in a folder that is not trusted.
     pub(super) instructions: Option<String>,
+    /// Whether a hook gives those to subagents. It is among the caller's hooks in the layers.
+    pub(super) has_subagent_hook: bool,
 }
 
 pub(super) fn unnameable(folder: &Path) -> Fault {
@@ -52,7 +54,14 @@ impl Project {
         if options.trust == Trust::Yes || (options.trust == Trust::AsSaved && is_saved_as_trusted) {
             // Saved trust is left as it is, since it may set a nested folder apart.
             let trust_override = (options.trust == Trust::Yes).then(|| trust_table(&folder, true));
-            return Ok(Self { cwd, is_trusted: true, layers, trust_override, instructions: None });
+            return Ok(Self {
+                cwd,
+                is_trusted: true,
+                layers,
+                trust_override,
+                instructions: None,
+                has_subagent_hook: false,
+            });
         }
 
         let mut left_out = LeftOut::default();
@@ -69,9 +78,6 @@ impl Project {
         let setting =
             |name| layers.callers.get(name).or(settings.for_instructions.get(name)).unwrap_or(&layers.saved[name]);
         let files = instruction_files(&folder, setting, &mut left_out);
-        if !files.is_empty() && has_roles(&layers, profile) {
-            left_out.add("AGENTS.md for a subagent whose role has instructions of its own".to_owned());
-        }
         let parts = Vec::from_iter(settings.developer_instructions().into_iter().chain(files));
 
         disable_git_programs(&folder, &mut launch.env, &mut left_out)?;
@@ -82,14 +88,26 @@ impl Project {
         }
         launch.findings.extend(left_out.notice());
         let instructions = (!parts.is_empty()).then(|| parts.join("\n\n"));
-        Ok(Self { cwd, is_trusted: false, layers, trust_override, instructions })
+        let mut project =
+            Self { cwd, is_trusted: false, layers, trust_override, instructions, has_subagent_hook: false };
+        if subagent_hook::has_roles(&project.layers, profile) {
+            project.instruct_subagents(launch, site);
+        }
+        Ok(project)
     }
-}
 
-/// A role's instructions replace the developer instructions, which carry the folder's.
-fn has_roles(layers: &Layers, profile: &Profile) -> bool {
-    let mut entries = [&layers.saved, &layers.callers].into_iter().filter_map(|it| it["agents"].as_object()).flatten();
-    entries.any(|(_, role)| role.is_object()) || profile.directory.join("agents").is_dir()
+    /// Makes sure that a hook gives the instructions, if there are any, to each subagent.
+    pub(super) fn instruct_subagents(&mut self, launch: &mut Launch, site: &Site<'_>) {
+        if let Some(instructions) = self.instructions.as_ref().filter(|_| !self.has_subagent_hook) {
+            subagent_hook::declare(instructions, &mut self.layers, launch, site);
+            self.has_subagent_hook = true;
+        }
+    }
+
+    /// Whether subagents need that hook, and Codex will not run it.
+    pub(super) fn leaves_subagents_uninstructed(&self) -> bool {
+        self.has_subagent_hook && !self.layers.allow_hooks()
+    }
 }
 
 fn trust_table(folder: &Folder, is_trusted: bool) -> Value {

@@ -133,6 +133,10 @@ impl Provider for Codex {
         &CREDENTIAL_VARIABLES
     }
 
+    fn has_unsandboxed_hooks(&self) -> bool {
+        true
+    }
+
     fn needs_strict_schema(&self) -> bool {
         true
     }
@@ -206,6 +210,10 @@ impl Provider for CodexExec {
 
     fn credential_variables(&self) -> &[&str] {
         self.codex.credential_variables()
+    }
+
+    fn has_unsandboxed_hooks(&self) -> bool {
+        true
     }
 
     fn needs_strict_schema(&self) -> bool {

@@ -185,7 +185,12 @@ impl AppServer {
             }
         }
         self.threads.end_swept_turns(now, effects);
-        self.host_calls.advance(self.sent.is_some() && !self.threads.is_busy(), &mut self.threads, effects);
+        self.host_calls.advance(
+            self.sent.is_some() && !self.threads.is_busy(),
+            &mut self.threads,
+            &mut self.rpc,
+            effects,
+        );
         if self.opening.is_none()
             && self.sent.is_none()
             && !self.threads.is_busy()

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{host::tools::DynamicTool, incoming::Method};
 use crate::{
-    dialects::{Effects, codex::skills, pending_requests::PendingRequests},
+    dialects::{CallId, Effects, codex::skills, pending_requests::PendingRequests},
     messages::{Configuration, Image, Prompt, Ticket},
 };
 
@@ -235,6 +235,8 @@ pub(super) enum Purpose {
     ListSkills,
     /// To deny the request with this key, once the reason is in the conversation.
     Denial(String),
+    /// To answer this hook, once its text is in the conversation.
+    HookText(CallId),
     /// The effect shows in a notification, and a refusal means that the thing has ended already.
     Nothing,
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     AppServer, SentPrompt,
     commands::Work,
-    configuring,
+    configuring, host,
     incoming::{Diagnostic, Page, RpcMessage, StartedTurn, Terminal},
     outgoing::{OpeningStep, Purpose},
 };
@@ -61,6 +61,7 @@ impl AppServer {
                 }
                 self.resolve(&key, Decision::Deny, effects);
             }
+            Some(Purpose::HookText(id)) => host::text_added(id, response, effects),
             Some(Purpose::Nothing) | None => {}
         }
     }

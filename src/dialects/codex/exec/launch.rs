@@ -37,7 +37,6 @@ pub(super) fn check<'a>(codex: &Codex, site: &Site<'a>) -> Result<&'a Prompt, Fa
 pub(super) fn add_options(
     launch: &mut Launch,
     options: &Options,
-    prompt: &Prompt,
     servers: &McpServers,
     permissions: &PermissionChoice,
     site: &Site<'_>,
@@ -70,6 +69,11 @@ pub(super) fn add_options(
     }
     launch.args(&options.extra_args);
     add_permissions(launch, permissions);
+    Ok(())
+}
+
+/// Ends the command line with the conversation and the prompt's images. The text comes on stdin.
+pub(super) fn add_prompt(launch: &mut Launch, options: &Options, prompt: &Prompt, site: &Site<'_>) {
     if let History::Resume(id) = &options.history {
         launch.args([if options.fork { "fork" } else { "resume" }, id]);
     }
@@ -79,7 +83,6 @@ pub(super) fn add_options(
         launch.args(["--image"]).args([file]);
     }
     launch.args(["--", "-"]);
-    Ok(())
 }
 
 /// These follow the caller's own overrides, which they have taken into account.

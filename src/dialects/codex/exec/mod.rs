@@ -19,7 +19,7 @@ use super::{
     permissions::PermissionChoice,
     profile::Profile,
     project::Project,
-    skills,
+    skills, subagent_hook,
     tools::{Author, COMMAND, EXEC_SUBAGENT_CALL, FILE_CHANGE, MCP_CALL, Tools},
 };
 use crate::{
@@ -38,8 +38,11 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
     let prompt = launch::check(codex, &site)?;
     let mut launch = common::begin("exec", codex, options, &site)?;
     let profile = Profile::locate(codex, &site)?;
-    let Project { is_trusted: trusted, layers, trust_override, instructions, .. } =
-        Project::open(options, &site, &profile, &mut launch)?;
+    let mut project = Project::open(options, &site, &profile, &mut launch)?;
+    project.instruct_subagents(&mut launch, &site);
+    let leaves_subagents_uninstructed = project.leaves_subagents_uninstructed();
+    let hooks = project.has_subagent_hook.then(|| project.layers.callers_hooks());
+    let Project { is_trusted: trusted, layers, trust_override, instructions, .. } = project;
     if let Some(table) = trust_override {
         launch.args(config_override("projects", &table));
     }
@@ -49,12 +52,16 @@ pub(super) fn plan(codex: &Codex, options: &Options, site: Site<'_>) -> Result<P
     if !skills.is_empty() {
         launch.args(config_override(skills::SETTING, &skills.into_iter().map(skills::turned_off).collect()));
     }
-    launch::add_options(&mut launch, options, prompt, &servers, &permissions, &site)?;
+    launch::add_options(&mut launch, options, &servers, &permissions, &site)?;
+    // The table holds the caller's own hooks too, and so it follows the caller's overrides.
+    launch.args(hooks.iter().flat_map(|table| config_override("hooks", table)));
+    launch::add_prompt(&mut launch, options, prompt, &site);
     let mut first_effects = Leftovers::new(options, &site).effects(&layers.merged(trusted));
     first_effects.extend(common::secrets_in(options, &servers).into_iter().map(Effect::Conceal));
     let dialect = Exec {
         trusted,
         instructions,
+        leaves_subagents_uninstructed,
         first_effects,
         is_sandboxed: permissions.wanted != Sandbox::DangerFullAccess,
         sandbox: permissions.sandbox(),
@@ -76,6 +83,7 @@ struct Exec {
     trusted: bool,
     /// The project's instructions, where Codex skips them. Stdin is the only private way in, so they go ahead of the prompt.
     instructions: Option<String>,
+    leaves_subagents_uninstructed: bool,
     /// What is asked for as soon as Codex has started.
     first_effects: Vec<Effect>,
     is_sandboxed: bool,
@@ -305,11 +313,9 @@ impl Exec {
 
     fn subagent_started(&mut self, effects: &mut Effects) {
         self.has_unawaited_subagent = true;
-        // They are part of the prompt, which a subagent need not inherit. That is told once.
-        if self.instructions.take().is_some() {
-            let text = "in a folder that is not trusted, a subagent of codex exec does not get AGENTS.md; \
-                        trust the folder, or use the app-server";
-            effects.notice(NoticeKind::Warning, text);
+        // It is told only once.
+        if std::mem::take(&mut self.leaves_subagents_uninstructed) {
+            effects.notice(NoticeKind::Warning, subagent_hook::CANNOT_RUN);
         }
     }
 

@@ -1,6 +1,5 @@
 //! Codex's calls to the host: its tools come as requests of the server's, and its policy and hooks through the helper.
 
-mod declared;
 mod payload;
 pub(in crate::dialects::codex) mod tools;
 mod wiring;
@@ -10,22 +9,19 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(super) use self::wiring::{OUR_MARK, Wiring};
 use self::{
-    declared::Event,
     payload::{NO_OPINION, Payload},
     tools::ToolCallParams,
 };
-pub(super) use self::{
-    declared::HookList,
-    wiring::{OUR_MARK, Wiring},
-};
 use super::{
     incoming::RpcMessage,
+    outgoing::{ClientRequest, Purpose, Rpc},
     requests::{self, RequestMethod},
     threads::{Consent, Threads},
 };
 use crate::{
-    dialects::{Call, CallId, Effect, Effects, Options},
+    dialects::{Call, CallId, Effect, Effects, Options, codex::declared_hooks::Event},
     messages::{
         Clearance, FinishedCall, Hook, HostCall, HostOptions, HostReply, HostRequest, NoticeKind, Observation,
         PendingCall, Stopping, ToolAction, ToolOutput, ToolUse,
@@ -33,7 +29,6 @@ use crate::{
 };
 
 const CANNOT_REWRITE: &str = "The call was not run, since Codex would have ignored the host's change to it.";
-const CANNOT_ADD_TEXT: &str = "The model was not given the text of the hook after a tool, since Codex would ignore it.";
 const SHELL_PRINTS: &str = "That happens when the shell prints something as it starts, as from .zshenv or BASH_ENV.";
 
 #[derive(Default)]
@@ -73,6 +68,15 @@ fn key_of_hook(CallId(id): CallId) -> String {
 
 fn answer_hook(id: CallId, reply: impl Into<String>, effects: &mut Effects) {
     effects.request(Effect::Reply(id, Some(reply.into())));
+}
+
+/// Lets a hook after a tool go on, whose text has been put into the conversation in place of a reply.
+pub(super) fn text_added(id: CallId, response: &RpcMessage<'_>, effects: &mut Effects) {
+    if let Some(error) = &response.error {
+        let text = format!("codex did not take the text of the hook after a tool: {}", error.message);
+        effects.notice(NoticeKind::Warning, format!("{text}. {SHELL_PRINTS}"));
+    }
+    answer_hook(id, NO_OPINION, effects);
 }
 
 impl HostCalls {
@@ -139,7 +143,13 @@ impl HostCalls {
     }
 
     /// Passes on the calls and the replies that need not wait any more.
-    pub(super) fn advance(&mut self, is_turn_starting: bool, threads: &mut Threads, effects: &mut Effects) {
+    pub(super) fn advance(
+        &mut self,
+        is_turn_starting: bool,
+        threads: &mut Threads,
+        rpc: &mut Rpc,
+        effects: &mut Effects,
+    ) {
         for (id, payload) in std::mem::take(&mut self.early) {
             match &payload.agent_id {
                 Some(subagent) if !threads.knows_subagent(subagent) => self.early.push((id, payload)),
@@ -149,7 +159,7 @@ impl HostCalls {
         }
         let is_due = |call: &OpenHostCall| call.held_reply.is_some() && !threads.is_interrupted(&call.thread);
         for (_, call) in Vec::from_iter(self.open.extract_if(.., |_, call| is_due(call))) {
-            self.deliver(call, threads, effects);
+            self.deliver(call, threads, rpc, effects);
         }
     }
 
@@ -173,7 +183,7 @@ impl HostCalls {
                 }
                 HostRequest::Hook(Hook::AfterTool(Box::new(FinishedCall::new(call, output))))
             }
-            Event::UserPromptSubmit => return answer_hook(id, NO_OPINION, effects),
+            Event::UserPromptSubmit | Event::SubagentStart => return answer_hook(id, NO_OPINION, effects),
             Event::Stop if call.task.is_some() => return answer_hook(id, NO_OPINION, effects),
             Event::Stop => {
                 HostRequest::Hook(Hook::Stop(Stopping::new(payload.last_assistant_message.take().unwrap_or_default())))
@@ -196,7 +206,7 @@ impl HostCalls {
         effects.observe(Observation::HostCalled(Box::new(call)));
     }
 
-    fn deliver(&mut self, call: OpenHostCall, threads: &mut Threads, effects: &mut Effects) {
+    fn deliver(&mut self, call: OpenHostCall, threads: &mut Threads, rpc: &mut Rpc, effects: &mut Effects) {
         match (call.caller, call.held_reply) {
             (Caller::Server(server), reply) => self.answer_server(server, reply, call.thread, threads, effects),
             (Caller::Hook(id, payload), Some(HostReply::Policy(clearance))) => {
@@ -205,11 +215,14 @@ impl HostCalls {
             }
             (Caller::Hook(id, payload), Some(HostReply::Hook(text))) => {
                 let reply = match (payload.hook_event_name, text) {
+                    (Event::Stop, None) => {
+                        threads.stop_allowed();
+                        NO_OPINION.to_owned()
+                    }
                     (_, None) => NO_OPINION.to_owned(),
                     (Event::Stop, Some(reason)) => payload::objection(&reason),
-                    (_, Some(_)) if !threads.reads_hook_replies => {
-                        effects.notice(NoticeKind::Warning, format!("{CANNOT_ADD_TEXT} {SHELL_PRINTS}"));
-                        NO_OPINION.to_owned()
+                    (_, Some(text)) if !threads.reads_hook_replies => {
+                        return rpc.send(ClientRequest::instruct(&call.thread, &text), Purpose::HookText(id), effects);
                     }
                     (_, Some(text)) => payload::context(&text),
                 };

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::declared::Event;
 use crate::{
     dialects::{
-        codex::tools::{COMMAND, FILE_CHANGE, IMAGE_VIEW, gives_work, text_of},
+        codex::{
+            declared_hooks::Event,
+            tools::{COMMAND, FILE_CHANGE, IMAGE_VIEW, gives_work, text_of},
+        },
         paths::normalised,
     },
     messages::{HostOptions, ToolAction, ToolUse},

@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::declared::{self, DeclaredHook, Event, HookList, ListedHook};
 use crate::{
     dialects::{
         Options, Site,
-        codex::{launch::set_feature, layers::Merged, project::Project},
+        codex::{
+            declared_hooks::{self, DeclaredHook, Event, HookList, ListedHook, in_posix_shell},
+            launch::{set_feature, set_hooks},
+            layers::Merged,
+            project::Project,
+        },
     },
     messages::{ErrorCode, Fault},
 };
@@ -51,12 +55,6 @@ struct HookTable {
     declared: Vec<String>,
 }
 
-/// A command that means the same in whichever shell the user has.
-fn in_posix_shell(script: &str, argument: &str) -> String {
-    // Only a NUL cannot be quoted. Codex lists no hook without a command, so the session is then refused.
-    shlex::try_join(["/bin/sh", "-c", script, "hook", argument]).unwrap_or_default()
-}
-
 fn seconds_to_outlast(limit: Duration) -> u64 {
     limit.saturating_add(MARGIN).as_secs().min(LONGEST_TIMEOUT_SECONDS)
 }
@@ -67,7 +65,7 @@ fn our_hook(event: Event, helper: &str, limit: Duration) -> DeclaredHook {
         Event::UserPromptSubmit => format!("printf %s '{}'", json!({ "systemMessage": OUR_MARK })),
         Event::PreToolUse => format!("reply=$({helper}) || exit 2; {PASS_ON_REPLY}"),
         // The helper's own exit code would hide a tool's output, or make the model go on for ever.
-        Event::PostToolUse => format!("{helper} || exit 1"),
+        Event::PostToolUse | Event::SubagentStart => format!("{helper} || exit 1"),
         Event::Stop => format!("reply=$({helper}) || exit 1; {PASS_ON_REPLY}"),
     };
     DeclaredHook {
@@ -78,10 +76,6 @@ fn our_hook(event: Event, helper: &str, limit: Duration) -> DeclaredHook {
         status_message: Some(OUR_MARK.to_owned()),
         blocks_on_failure: event == Event::PreToolUse,
     }
-}
-
-fn are_hooks_off(settings: &Merged) -> bool {
-    settings.features["hooks"] == false || settings.features["codex_hooks"] == false
 }
 
 impl Wiring {
@@ -135,11 +129,9 @@ impl Wiring {
 
     pub(in crate::dialects::codex) fn add_to(&self, config: &mut Map<String, Value>, project: &Project) {
         let settings = project.layers.merged(project.is_trusted);
-        // Codex applies these keys in no fixed order, and the table holds the caller's own hooks already.
-        config.retain(|key, _| !key.starts_with("hooks."));
-        config.insert("hooks".to_owned(), self.hook_table(project, &settings).table);
+        set_hooks(config, self.hook_table(project, &settings).table);
         set_feature(config, "hooks", true);
-        if are_hooks_off(&settings) {
+        if settings.are_hooks_off() {
             config.insert(WAIVE_REVIEW.to_owned(), json!(false));
         }
         if self.has_policy {
@@ -151,18 +143,18 @@ impl Wiring {
     }
 
     fn hook_table(&self, project: &Project, settings: &Merged) -> HookTable {
-        let mut table = Value::Object(project.layers.callers["hooks"].as_object().cloned().unwrap_or_default());
+        let mut table = project.layers.callers_hooks();
         let mut hooks = self.ours.clone();
-        if are_hooks_off(settings) {
+        if settings.are_hooks_off() {
             // Ours need the feature. Only a reviewed hook can run, and each of those has a state.
             for key in settings.hooks["state"].as_object().into_iter().flat_map(Map::keys) {
-                declared::turn_off(&mut table, key);
+                declared_hooks::turn_off(&mut table, key);
             }
         } else {
             for listed in self.users.iter().filter(|listed| self.can_get_round_policy(listed, settings)) {
                 let is_loaded = listed.source == "user" || (listed.source == "project" && project.is_trusted);
                 if let Some(hook) = listed.declaration().filter(|_| is_loaded) {
-                    declared::turn_off(&mut table, &listed.key);
+                    declared_hooks::turn_off(&mut table, &listed.key);
                     hooks.push(self.under_policy(hook));
                 }
             }
@@ -174,7 +166,7 @@ impl Wiring {
     /// Hooks run side by side, and the last to rewrite a call wins. An administrator's outrank the policy.
     fn can_get_round_policy(&self, hook: &ListedHook, settings: &Merged) -> bool {
         let is_review_waived = self.is_review_waived_by_flag || settings.bypass_hook_trust == true;
-        let will_run = hook.will_run(is_review_waived && !are_hooks_off(settings));
+        let will_run = hook.will_run(is_review_waived && !settings.are_hooks_off());
         self.has_policy && will_run && hook.can_rewrite() && !hook.is_managed
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     host::{
-        HookList, Wiring,
+        Wiring,
         tools::{self, DynamicTool},
     },
     incoming::{Named, Page, ReadThread, RpcMessage},
@@ -21,15 +21,17 @@ use crate::{
     dialects::{
         Effect, Effects, History, Options, Sandbox, Site,
         codex::{
-            Codex, errors, launch,
+            Codex,
+            declared_hooks::HookList,
+            errors, launch,
             layers::Requirements,
             leftovers::Leftovers,
             mcp::McpServers,
             project::{Project, unnameable},
-            skills,
+            skills, subagent_hook,
         },
     },
-    messages::{ErrorCode, Fault, Observation},
+    messages::{ErrorCode, Fault, NoticeKind, Observation},
 };
 
 pub(super) struct Opening {
@@ -281,6 +283,9 @@ impl Opening {
 
     fn thread_opened(&mut self, id: &str, rpc: &mut Rpc, effects: &mut Effects) {
         self.thread = Some(id.to_owned());
+        if self.project.leaves_subagents_uninstructed() {
+            effects.notice(NoticeKind::Warning, subagent_hook::CANNOT_RUN);
+        }
         if self.wiring.is_some() {
             rpc.send(
                 ClientRequest::ListThreadHooks { thread_id: id },

@@ -104,6 +104,9 @@ impl Opening {
         if self.project.layers.merged(self.project.is_trusted).features.get(INSTANT_INTERRUPT).is_none() {
             launch::set_feature(&mut config, INSTANT_INTERRUPT, false);
         }
+        if self.project.has_subagent_hook {
+            launch::set_hooks(&mut config, self.project.layers.callers_hooks());
+        }
         if let Some(wiring) = &self.wiring {
             wiring.add_to(&mut config, &self.project);
         }

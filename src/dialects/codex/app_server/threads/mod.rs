@@ -78,6 +78,8 @@ struct RunningTurn {
     answered_by: Option<String>,
     /// How it ends, if a hook has stopped it.
     halt: Option<Ending>,
+    /// The host has let it stop. Codex calls that hook failed if the shell has printed before the reply.
+    is_stop_allowed: bool,
     sweep: Option<Sweep>,
     steers: Vec<SentSteer>,
     was_steered: bool,
@@ -270,6 +272,12 @@ impl Threads {
         }
     }
 
+    pub(super) fn stop_allowed(&mut self) {
+        if let Some(turn) = self.turns.get_mut(&self.root) {
+            turn.is_stop_allowed = true;
+        }
+    }
+
     pub(super) fn hook_ran(&mut self, HookParams { turn_id, run }: HookParams<'_>, effects: &mut Effects) {
         if run.is_ours() && run.is_at(HookEvent::UserPromptSubmit) {
             self.reads_hook_replies = run.said() == [OUR_MARK];
@@ -296,7 +304,7 @@ impl Threads {
         if !(run.is_ours() && run.is_at(HookEvent::Stop)) {
             let is_delivered = turn.has_prompt || turn.has_reply;
             turn.halt = run.report(is_delivered, &mut self.tools, effects).or(turn.halt.take());
-        } else if !is_blocked && !run.has_status(HookStatus::Completed) {
+        } else if !std::mem::take(&mut turn.is_stop_allowed) && !is_blocked && !run.has_status(HookStatus::Completed) {
             let why = format!("codex could not reach the hook at the stop: {}", run.said().join(": "));
             turn.halt = Some(Ending::failed(Basis::BLOCKED, Failure::Halted, why));
         }

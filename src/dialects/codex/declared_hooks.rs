@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::dialects::codex::{
+use super::{
     enumerations::{HookEvent, Open},
     layers::merge,
 };
@@ -18,6 +18,7 @@ pub(super) enum Event {
     UserPromptSubmit,
     PreToolUse,
     PostToolUse,
+    SubagentStart,
     Stop,
 }
 
@@ -27,6 +28,7 @@ impl Event {
             Self::UserPromptSubmit => "user_prompt_submit",
             Self::PreToolUse => "pre_tool_use",
             Self::PostToolUse => "post_tool_use",
+            Self::SubagentStart => "subagent_start",
             Self::Stop => "stop",
         }
     }
@@ -73,12 +75,22 @@ impl DeclaredHook {
         if self.blocks_on_failure {
             handler["onFailure"] = json!("block");
         }
+        if self.event == Event::SubagentStart {
+            // Codex would otherwise move all but the start of a long output to a file.
+            handler["additionalContextLimit"] = json!(0);
+        }
         let mut group = json!({ "hooks": [handler] });
         if let Some(matcher) = &self.matcher {
             group["matcher"] = json!(matcher);
         }
         group
     }
+}
+
+/// A command that means the same in whichever shell the user has.
+pub(super) fn in_posix_shell(script: &str, argument: &str) -> String {
+    // Only a NUL cannot be quoted. Codex lists no hook without a command, so the session is then refused.
+    shlex::try_join(["/bin/sh", "-c", script, "hook", argument]).unwrap_or_default()
 }
 
 /// Keeps a hook from running in this thread.
@@ -92,7 +104,7 @@ fn set_state(hooks: &mut Value, key: &str, state: Value) {
 
 /// What `hooks/list` says of one folder or thread.
 #[derive(Deserialize)]
-pub(in crate::dialects::codex) struct HookList {
+pub(super) struct HookList {
     pub(super) hooks: Vec<ListedHook>,
     #[serde(default)]
     pub(super) warnings: Vec<String>,
