@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, process::ExitStatus, sync::
 
 use serde::{Deserialize, Serialize};
 
+use super::paths;
 use crate::messages::{Action, Notice, NoticeKind, Observation, Observations, Process};
 pub use crate::sys::helper::Call;
 
@@ -164,8 +165,12 @@ pub struct Effects {
 }
 
 impl Effects {
-    /// Reports a fact.
-    pub fn observe(&mut self, fact: Observation) {
+    /// Reports a fact. An action or a diff that names a relative path is left out of it, with a notice.
+    pub fn observe(&mut self, mut fact: Observation) {
+        if let Some(path) = paths::take_relative(&mut fact) {
+            let text = format!("the agent gave the relative path {path:?}, so that call's action or diff is left out");
+            self.notice(NoticeKind::UnreadableLine, text);
+        }
         self.turn_ends += u64::from(matches!(fact, Observation::TurnEnded(_)));
         self.observations.push(fact);
     }
