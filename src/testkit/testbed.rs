@@ -30,16 +30,23 @@ pub struct Testbed {
 impl Testbed {
     /// Makes the folders and starts the model. No agent is on the `PATH` until [`with_cli`](Self::with_cli).
     pub fn new() -> io::Result<Self> {
-        Self::around(Arc::new(ScriptedModel::start()?))
+        Self::new_in(std::env::temp_dir())
+    }
+
+    /// The same, with its folders in `parent` instead of the temporary folder.
+    ///
+    /// Codex's sandbox puts an empty `.git` in `/tmp`, so a project below that may seem to be in a repository.
+    pub fn new_in(parent: impl AsRef<Path>) -> io::Result<Self> {
+        Self::around(Arc::new(ScriptedModel::start()?), parent.as_ref())
     }
 
     /// Another testbed, as on another machine: it has folders and a `PATH` of its own, and shares only the model.
     pub fn sibling(&self) -> io::Result<Self> {
-        Self::around(self.model.clone())
+        Self::around(self.model.clone(), &std::env::temp_dir())
     }
 
-    fn around(model: Arc<ScriptedModel>) -> io::Result<Self> {
-        let folders = tempfile::Builder::new().prefix("testbed-").tempdir()?;
+    fn around(model: Arc<ScriptedModel>, parent: &Path) -> io::Result<Self> {
+        let folders = tempfile::Builder::new().prefix("testbed-").tempdir_in(parent)?;
         let testbed =
             Self { model, root: folders.path().canonicalize()?, cli_variables: BTreeMap::new(), _folders: folders };
         let codex_home = testbed.home().join(".codex");

@@ -26,7 +26,8 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(agent: &'static Agent) -> Self {
-        let bed = Testbed::new().unwrap().with_cli(agent.cli).unwrap();
+        // Kimi edits differently in a repository, and any Codex on this machine can make `/tmp` look like one.
+        let bed = Testbed::new_in("/var/tmp").unwrap().with_cli(agent.cli).unwrap();
         let delay = env::var("MODEL_DELAY_MS").map_or(0, |delay| delay.parse().unwrap());
         bed.model().set_delay(Duration::from_millis(delay));
 
