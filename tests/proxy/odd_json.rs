@@ -71,6 +71,8 @@ fn a_headless_request_of_an_unknown_shape_gets_a_reply() {
             json!({"type": "control_request", "request_id": "odd", "request": {"subtype": "can_use_tool", "tool_name": 7}}),
         ),
         Act::Await(r#""request_id":"odd""#.into()),
+        // The rest of the reply is read now, since the agent is stopped as soon as it is ready.
+        Act::AwaitLine,
         say(json!({"type": "control_response", "response": {"request_id": "initialize"}})),
         Act::AwaitEof,
     ]);
