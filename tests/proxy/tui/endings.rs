@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde_json::json;
 use turnwise::testkit::{Act, Step, Tui, script};
 
@@ -14,10 +15,11 @@ fn a_prompt_that_ran_unrecorded_is_not_undelivered() {
         let bed = claude_bed(INSTANT);
         let mut proxy = Proxy::start(agent_proxy(&bed).args(args).env("AGENTPROXY_FALLBACK_IDLE_S", "1"));
         proxy.assert_next_turn_is_clean();
-        // Not even root can append to a folder.
-        let transcript = transcript(&bed);
-        fs::remove_file(&transcript).unwrap();
-        fs::create_dir(&transcript).unwrap();
+        // Not even root can append to a folder. The swap is one step, or Claude could make the file again in between.
+        let swapped = bed.tmp().join("swapped");
+        fs::create_dir(&swapped).unwrap();
+        renameat_with(CWD, &swapped, CWD, transcript(&bed), RenameFlags::EXCHANGE).unwrap();
+        fs::remove_file(swapped).unwrap();
 
         let unrecorded = json!({"outcome": "error", "basis": "fallback:idle", "failure": "stalled"});
         proxy.run(&script([bash("touch ran"), Step::say("done")])).assert_end(unrecorded.clone());
