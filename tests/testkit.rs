@@ -54,6 +54,15 @@ fn codex_follows_a_script() {
 }
 
 #[test]
+fn a_sibling_has_its_own_folders_in_the_same_parent() {
+    let parent = tempfile::tempdir().unwrap();
+    let testbed = Testbed::new_in(&parent).unwrap();
+    let sibling = testbed.sibling().unwrap();
+    assert!(sibling.project().starts_with(parent.path().canonicalize().unwrap()), "{sibling:?}");
+    assert_ne!(sibling.project(), testbed.project());
+}
+
+#[test]
 fn waiting_for_a_request_that_never_comes_fails() {
     assert!(Testbed::new().unwrap().model().wait_for_request(Duration::from_millis(1), |_| true).is_err());
 }

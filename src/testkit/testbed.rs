@@ -21,6 +21,8 @@ use crate::{dialects::Provider, driver::Driver, env::Environment, install::Insta
 #[derive(Debug)]
 pub struct Testbed {
     model: Arc<ScriptedModel>,
+    /// The folder that holds `root`, and those of the siblings.
+    parent: PathBuf,
     root: PathBuf,
     /// The variables of the CLIs that were added.
     cli_variables: BTreeMap<&'static str, String>,
@@ -42,13 +44,14 @@ impl Testbed {
 
     /// Another testbed, as on another machine: it has folders and a `PATH` of its own, and shares only the model.
     pub fn sibling(&self) -> io::Result<Self> {
-        Self::around(self.model.clone(), &std::env::temp_dir())
+        Self::around(self.model.clone(), &self.parent)
     }
 
     fn around(model: Arc<ScriptedModel>, parent: &Path) -> io::Result<Self> {
-        let folders = tempfile::Builder::new().prefix("testbed-").tempdir_in(parent)?;
-        let testbed =
-            Self { model, root: folders.path().canonicalize()?, cli_variables: BTreeMap::new(), _folders: folders };
+        let parent = parent.canonicalize()?;
+        let folders = tempfile::Builder::new().prefix("testbed-").tempdir_in(&parent)?;
+        let root = folders.path().to_owned();
+        let testbed = Self { model, parent, root, cli_variables: BTreeMap::new(), _folders: folders };
         let codex_home = testbed.home().join(".codex");
         for folder in [&codex_home, &testbed.tmp(), &testbed.project(), &testbed.bin()] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
