@@ -41,12 +41,7 @@ impl AcpSchema {
     }
 
     fn read(file: &'static str) -> Result<Self, InstallError> {
-        let sdk = NpmPackage {
-            folder: "acp-sdk",
-            name: "@agentclientprotocol/sdk".to_owned(),
-            version: Version::new(2, 14, 0),
-            file,
-        };
+        let sdk = NpmPackage { name: "@agentclientprotocol/sdk".to_owned(), version: Version::new(2, 14, 0), file };
         let path = sdk.install(&mut |_| {})?;
         let text = fs::read(&path).map_err(|error| InstallError::File { path: path.clone(), error })?;
         let mut schema: Value = serde_json::from_slice(&text).map_err(|_| InstallError::Damaged(path))?;

@@ -9,8 +9,6 @@ const NODE: Version = Version::new(24, 16, 0);
 
 /// A maker's package at a pinned version. npm checks it against the registry's digest; none is committed here.
 pub(super) struct NpmPackage {
-    /// The name of its folder in the cache.
-    pub folder: &'static str,
     /// Its name in the registry.
     pub name: String,
     pub version: Version,
@@ -20,11 +18,14 @@ pub(super) struct NpmPackage {
 
 impl NpmPackage {
     /// The path of the file. No install script runs.
+    ///
+    /// Optional packages come too, as they do for a user. With them, Gemini and Qwen run commands in a terminal.
     pub(super) fn install(&self, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, InstallError> {
-        let folder = fill_once(&default_root()?, self.folder, &self.version, progress, |staged| {
+        let folder_name = self.name.trim_start_matches('@').replace('/', "-");
+        let folder = fill_once(&default_root()?, &folder_name, &self.version, progress, |staged| {
             let spec = format!("{}@{}", self.name, self.version);
             let mut npm = Command::new("npm");
-            npm.args(["install", "--ignore-scripts", "--omit=optional", "--no-audit", "--no-fund", "--loglevel=error"]);
+            npm.args(["install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]);
             npm.arg("--prefix").arg(staged).arg(&spec).current_dir(staged);
             output_of(&mut npm, &format!("npm install {spec}")).map(drop)
         })?;

@@ -33,7 +33,7 @@ pub enum Cli {
 /// Where a CLI comes from.
 enum Pin {
     Release(Box<Release>),
-    Npm(NpmPackage),
+    Npm { command: &'static str, package: NpmPackage },
 }
 
 impl Cli {
@@ -41,7 +41,7 @@ impl Cli {
     pub fn name(self) -> &'static str {
         match self.pin() {
             Pin::Release(release) => release.name,
-            Pin::Npm(package) => package.folder,
+            Pin::Npm { command, .. } => command,
         }
     }
 
@@ -49,7 +49,7 @@ impl Cli {
     pub fn version(self) -> Version {
         match self.pin() {
             Pin::Release(release) => release.pin,
-            Pin::Npm(package) => package.version,
+            Pin::Npm { package, .. } => package.version,
         }
     }
 
@@ -67,7 +67,7 @@ impl Cli {
                 let vendored = Vendored::new(*release, &default_root()?, self.version());
                 Ok(vendored.install(&Source::Npm, &mut progress)?.program)
             }
-            Pin::Npm(package) => package.install(&mut progress),
+            Pin::Npm { package, .. } => package.install(&mut progress),
         }
     }
 
@@ -76,7 +76,10 @@ impl Cli {
     }
 
     fn pin(self) -> Pin {
-        let npm = |folder, name: &str, version, file| Pin::Npm(NpmPackage { folder, name: name.into(), version, file });
+        let npm = |command, name: &str, version, file| Pin::Npm {
+            command,
+            package: NpmPackage { name: name.into(), version, file },
+        };
         let platform = platform();
         match self {
             Self::Claude => Pin::Release(Box::new(Claude::release())),

@@ -78,6 +78,8 @@ fn gemini(model_url: &str) -> SignIn {
         .file(".gemini/settings.json", settings)
         .variable("GEMINI_API_KEY", TOKEN)
         .variable("GOOGLE_GEMINI_BASE_URL", model_url)
+        // The system's keychain is outside the throwaway home.
+        .variable("GEMINI_FORCE_FILE_STORAGE", "true")
 }
 
 fn qwen(model_url: &str) -> SignIn {

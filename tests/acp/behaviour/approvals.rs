@@ -11,7 +11,9 @@ pub async fn each_write_and_command_is_asked_about(setup: &Setup) {
     let mut client = Client::open(setup.driver.session().take_input()).await;
     let running = |command: &str| ToolAction::Run { command: command.to_owned() };
     let writing = |name: &str| ToolAction::Write { paths: vec![setup.file(name)] };
-    setup.bed.add_script("build", "touch built; echo It is built.").unwrap();
+    // It is wider than a terminal, and must arrive as one line.
+    let report = format!("It is built{}", ".".repeat(200));
+    setup.bed.add_script("build", &format!("touch built; echo {report}")).unwrap();
     setup.bed.add_script("fail", "exit 3").unwrap();
     setup.bed.add_script("complain", "echo It is broken.; exit 3").unwrap();
 
@@ -46,7 +48,7 @@ pub async fn each_write_and_command_is_asked_about(setup: &Setup) {
     assert_eq!(record.statuses(&writing("no.txt")), [ToolStatus::Denied]);
     let runs = record.tool_runs();
     assert_eq!(runs.len(), 6);
-    assert!(runs[0].result.output().contains("It is built."), "{:?}", runs[0]);
+    assert!(runs[0].result.output().contains(&report), "{:?}", runs[0]);
     assert_eq!(runs[2].result.exit_code, Some(3));
     assert_eq!(record.count("input_request"), 6);
     assert_eq!(record.count("text_delta"), 0);

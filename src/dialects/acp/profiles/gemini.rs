@@ -52,6 +52,8 @@ fn interpreted_part(prompt: &str) -> Option<&str> {
 
 fn prepare(plan: &mut Preparation<'_>) -> Result<(), Fault> {
     plan.pass_model_as_argument();
+    // Nobody can type into Gemini's terminal, and it would report the screen in place of the output and the exit code.
+    plan.launch.env.set("GEMINI_PTY_INFO", "child_process");
     let files = match plan.is_trusted() {
         true => Vec::new(),
         false => active_files(&[".gemini", ".env"], &plan.folder, &plan.site.env),
