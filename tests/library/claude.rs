@@ -7,11 +7,11 @@ use turnwise::{
     Claude, Driver, Event, EventKind, Failure, ForRun, Image, Isolated, McpServer, Outcome, Progress, Request,
     RunErrorKind, RunStream, Sandbox, Subagent, Trust,
     dialects::Provider,
-    messages::{ErrorCode, NoticeKind},
+    messages::{Basis, ErrorCode, NoticeKind},
     testkit::{self, Act, Cli, FakeAgent, ScriptedModel, Step, Testbed, script},
 };
 
-use crate::{concluded, finished, kinds};
+use crate::{concluded, finished, kinds, support::client::Client};
 
 const PIXEL: &[u8] = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
 
@@ -355,4 +355,29 @@ async fn an_mcp_server_that_fails_is_named() {
     let request = run(&bed, "hi").mcp_server("broken", McpServer::stdio("/no/such/server", ["x"]));
     let (events, _) = concluded(Vec::new(), request.stream().await.unwrap()).await;
     assert!(events.iter().any(|event| matches!(&event.kind, EventKind::Notice(it) if it.text.contains("'broken'"))));
+}
+
+/// Starts Claude, and holds back the prompt that says "second" until a task has woken a turn that runs a command.
+const LATE_SECOND_PROMPT: &str = r#"
+while IFS= read -r line; do
+  case $line in *'second\"'*) touch wake; until [ -e running ]; do sleep 0.01; done ;; esac
+  printf '%s\n' "$line"
+done | claude "$@" | tee output"#;
+
+#[tokio::test]
+async fn a_turn_that_wakes_as_a_prompt_arrives_goes_on_as_that_prompts_turn() {
+    let bed = bed();
+    let program = bed.add_script("late", LATE_SECOND_PROMPT).unwrap();
+    let mut client = Client::open(bed.driver(Claude::at(program)).unwrap().session().bypass_permissions()).await;
+    let until_woken = "until [ -e wake ]; do sleep 0.01; done";
+    let task = Step::tool("Bash", json!({"command": until_woken, "run_in_background": true}));
+    let until_queued = r#"touch running; until [ $(grep -c '"state":"queued"' output) -ge 2 ]; do sleep 0.01; done"#;
+    // The turn that the task wakes goes on with this script, from its third step.
+    client.succeed([task, Step::say("started"), bash(until_queued), Step::say("first")]).await;
+    client.until("turn_end").await;
+
+    assert_eq!(client.succeed([Step::say("second")]).await.answer.as_deref(), Some("second"));
+    let EventKind::TurnEnd(woken) = client.until("turn_end").await.kind else { unreachable!() };
+    assert_eq!(woken.basis, Basis::MERGED);
+    client.finish().await;
 }

@@ -72,10 +72,17 @@ fn is_reply(item: &Value) -> bool {
 }
 
 fn user_texts(history: &[Value]) -> Vec<&str> {
-    let contents =
-        history.iter().filter(|item| item["role"] == "user").flat_map(|item| [&item["content"], &item["parts"]]);
-    contents
+    history.iter().flat_map(|item| texts(item).filter(|text| is_from_user(item, text))).collect()
+}
+
+fn texts(item: &Value) -> impl Iterator<Item = &str> {
+    [&item["content"], &item["parts"]]
+        .into_iter()
         .flat_map(|content| items(content).iter().map(|block| &block["text"]).chain([content]))
         .filter_map(Value::as_str)
-        .collect()
+}
+
+fn is_from_user(item: &Value, text: &str) -> bool {
+    // Claude Code passes on a prompt that joins a running turn as a system message.
+    item["role"] == "user" || (item["role"] == "system" && text.contains("The user sent a new message while"))
 }
