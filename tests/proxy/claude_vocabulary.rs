@@ -189,11 +189,14 @@ fn a_refusal_is_told_from_a_cancel() {
         let denied = json!({"status": "denied", "exit_code": null, "diffs": null});
         assert_each(&turn.all("tool_result"), json!([denied, denied, denied]));
 
-        fs::write(bed.project().join("slow.sh"), format!("{}; exec sleep 600", gate.sender("running"))).unwrap();
+        fs::write(bed.project().join("slow.sh"), format!("{}; exec sleep 600", gate.sender("$$"))).unwrap();
         let turn = proxy.submit(&script([bash("sh slow.sh")]));
-        gate.receive();
+        let command = Process::open(gate.receive().parse().unwrap()).unwrap();
         proxy.cancel(&turn);
         assert_has(proxy.turn(&turn).only("tool_result"), json!({"status": "cancelled"}));
+        // Claude may end the turn before it has killed the command, which is then an orphan for a moment.
+        command.wait_until_gone();
+        proxy.assert_next_turn_is_clean();
         proxy.finish_cleanly();
     }
 }
