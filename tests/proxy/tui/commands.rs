@@ -1,7 +1,8 @@
 //! Commands that print a complaint as they would a result, and goals.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use turnwise::testkit::Step;
+use turnwise::testkit::{Act, Step, Tui};
 
 use super::WITHOUT_HOOKS;
 use crate::harness::*;
@@ -44,6 +45,36 @@ fn a_complaint_is_an_error_and_a_confirmation_a_success() {
         }
         proxy.finish_cleanly();
     }
+}
+
+/// On a busy machine, the transcript can be read before the terminal's report of a dialog that has passed.
+#[test]
+fn a_commands_dialog_that_is_seen_after_its_output_is_no_error() {
+    let (ended, closed) = (Fifo::new(), Fifo::new());
+    let entry =
+        |text: &str| Act::from(Tui::Entry(json!({"type": "user", "message": {"role": "user", "content": text}})));
+    let faked = Faked::new([
+        Tui::Start.into(),
+        Tui::ReadPrompt.into(),
+        entry("<command-name>/mcp</command-name>\n<command-args>disable demo</command-args>"),
+        entry(r#"<local-command-stdout>Turned off MCP server "demo"</local-command-stdout>"#),
+        Act::Run(ended.waiter()),
+        Tui::State(format!("blocked:msg={}", BASE64_STANDARD.encode("dialog open"))).into(),
+        Act::Await("\x1b[27u".into()),
+        Tui::State("idle".into()).into(),
+        Act::Run(closed.sender("closed")),
+        Tui::ReadPrompt.into(),
+        Tui::AcceptPrompt.into(),
+        Tui::Say("next".into()).into(),
+        Tui::EndTurn.into(),
+        Act::AwaitEof,
+    ]);
+    let mut proxy = Proxy::start(&mut faked.proxy());
+    proxy.run("/mcp disable demo").assert_end(json!({"outcome": "success", "basis": "marker:command"}));
+    ended.release();
+    closed.receive();
+    proxy.run("hi").assert_answered("next");
+    proxy.finish_cleanly();
 }
 
 #[test]

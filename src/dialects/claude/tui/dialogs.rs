@@ -67,7 +67,7 @@ impl Tui {
     pub(super) fn watch_dialog(&mut self, now: Instant, effects: &mut Effects) {
         match (self.run_states.since(RunState::Dialog), &mut self.fallbacks.dialog) {
             (Some(_), None) => {
-                let is_from_command = self.transcript.dialog_opened(effects);
+                let is_from_command = self.transcript.dialog_opened(effects) || self.has_command_just_ended(now);
                 self.fallbacks.dialog =
                     Some(Dialog { quote: self.screen.quote(), opened: now, closed: None, is_from_command });
                 self.fallbacks.last_key = Some(now);
@@ -77,6 +77,12 @@ impl Tui {
             (None, Some(dialog)) => _ = dialog.closed.get_or_insert(now),
             (None, None) => {}
         }
+    }
+
+    /// A command's output can reach us before the news of a dialog that it showed while it worked.
+    fn has_command_just_ended(&self, now: Instant) -> bool {
+        let is_recent = self.fallbacks.last_entry.is_some_and(|entry| now < entry + DIALOG_PATIENCE);
+        self.last_typed_a_command && self.transcript.turn.is_none() && is_recent
     }
 
     pub(super) fn dialog_is_still_open(&mut self, now: Instant, effects: &mut Effects) {
@@ -90,9 +96,10 @@ impl Tui {
     pub(super) fn dialog_closed(&mut self, effects: &mut Effects) {
         if let Some(Dialog { quote, is_from_command, .. }) = self.fallbacks.dialog.take() {
             let message = unanswered(&quote);
+            let is_about_a_limit = std::mem::take(&mut self.transcript.offers_limit_options);
             match is_from_command {
                 true => self.transcript.command_dialog_closed(message, effects),
-                false if std::mem::take(&mut self.transcript.offers_limit_options) => {}
+                false if is_about_a_limit => {}
                 false => effects.observe(Observation::Error(Fault::new(ErrorCode::Dialog, message))),
             }
         }
