@@ -117,7 +117,7 @@ impl Client {
             if let TaskSource::Method { read, .. } = self.profile.tasks
                 && id == Some(LIST_REQUEST.into())
             {
-                self.looked(result.and_then(|list| read(list.get().as_bytes())), now, effects);
+                self.list_answered(result.and_then(|list| read(list.get().as_bytes())), now, effects);
                 return Ok(());
             }
             let response = error.map_or(Ok(result), Err);

@@ -19,7 +19,7 @@ use crate::{
             task_list::{TaskList, TaskReport, TaskResult, TaskSource},
         },
     },
-    messages::{Observation, Process, TaskId, TaskKind, TaskRef, TaskStart, ToolAction},
+    messages::{NoticeKind, Observation, Process, TaskId, TaskKind, TaskRef, TaskStart, ToolAction},
 };
 
 /// The id of every request for the list. The other requests are numbered from one.
@@ -38,6 +38,8 @@ pub(super) struct Tasks {
     pub(super) open_looks: usize,
     pub(super) next_look: Option<Instant>,
     pause: Duration,
+    /// Whether the client has been told that the agent gives no list.
+    has_warned: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,6 +116,17 @@ impl Client {
                 effects.request(Effect::FindProcesses(mark.to_owned()));
             }
         }
+    }
+
+    /// Takes the agent's reply to the request for its list. Another release may refuse it, or reply in another form.
+    pub(super) fn list_answered(&mut self, list: Option<TaskList>, now: Instant, effects: &mut Effects) {
+        if list.is_none() && !self.tasks.has_warned {
+            self.tasks.has_warned = true;
+            let text =
+                format!("{} gave no list of its tasks, so the counts may miss background work", self.profile.name);
+            effects.notice(NoticeKind::Warning, text);
+        }
+        self.looked(list, now, effects);
     }
 
     /// Takes the answer to a look, which has no list if the agent gave none. Only the newest of several counts.

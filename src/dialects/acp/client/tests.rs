@@ -144,6 +144,28 @@ fn a_woken_turn_without_an_end_marker_is_no_success() {
 }
 
 #[test]
+fn a_turn_ends_with_a_warning_if_qwen_gives_no_list_of_tasks() {
+    let replies = [
+        (json!({ "id": 0, "result": { "tasks": [] } }), false),
+        (json!({ "id": 0, "result": { "jobs": [] } }), true),
+        (json!({ "id": 0, "error": { "code": -32601, "message": "Method not found" } }), true),
+    ];
+    for (reply, must_warn) in replies {
+        let modes = json!({ "currentModeId": "default", "availableModes": [] });
+        let mut bench = Bench::opened(&profiles::QWEN, |_| {}, json!({ "sessionId": "s", "modes": modes }));
+        let call = json!({ "sessionUpdate": "tool_call", "toolCallId": "c", "title": "Shell", "status": "completed" });
+        bench.hear(json!({ "method": "session/update", "params": { "sessionId": "s", "update": call } }));
+        bench.stop("end_turn");
+        assert_eq!(bench.last_sent()["method"], "qwen/status/session/tasks");
+
+        bench.hear(reply.clone());
+        assert_eq!(bench.ending().outcome, Outcome::Success);
+        let is_warning = |fact: &Observation| matches!(fact, Observation::Notice(it) if it.text.contains("no list"));
+        assert_eq!(bench.effects.observations.facts.iter().any(is_warning), must_warn, "{reply}");
+    }
+}
+
+#[test]
 fn an_approval_takes_the_first_option_that_holds_only_once() {
     let kinds = ["allow_always", "allow_once", "allow_once", "reject_always"];
     let options =
