@@ -52,7 +52,7 @@ impl Probe {
             r#"try() {{ (eval "$2") >/dev/null 2>&1 && printf '%s ' "$1"; }}; printf 'could: '
             try read 'cat hidden/note'; try read-added 'cat ~/added/hidden/note'; try write 'touch made'
             try write-added 'touch ~/added/made'; try write-outside 'touch ~/outside/made'
-            try connect ': </dev/tcp/127.0.0.1/{port}'; echo ."#
+            try connect 'bash -c ": </dev/tcp/127.0.0.1/{port}"'; echo ."#
         ))])
     }
 

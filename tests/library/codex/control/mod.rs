@@ -3,6 +3,8 @@
 mod configuring;
 mod grants;
 mod policy;
+#[cfg(target_os = "linux")]
+mod printing_shell;
 mod steering;
 mod tools;
 

@@ -5,11 +5,11 @@ use turnwise::{McpServer, Reply};
 
 use super::*;
 
-fn allow(_: &PendingCall) -> PolicyDecision {
+pub(super) fn allow(_: &PendingCall) -> PolicyDecision {
     PolicyDecision::Allow
 }
 
-fn deny_touch(call: &PendingCall) -> PolicyDecision {
+pub(super) fn deny_touch(call: &PendingCall) -> PolicyDecision {
     match matches!(&call.action, ToolAction::Run { command } if command.contains("touch")) {
         true => PolicyDecision::deny("{no} touching"),
         false => PolicyDecision::Allow,
@@ -123,18 +123,6 @@ async fn the_users_hook_does_not_time_out_while_its_rewrite_is_judged() {
 }
 
 #[tokio::test]
-async fn the_hooks_are_heard_when_the_shell_prints_as_it_starts() {
-    let bed = bed();
-    let banner = bed.add_script("banner", "echo welcome").unwrap();
-    let driver = bed.driver_with(Codex::on_path(), &[("BASH_ENV", banner.to_str().unwrap())]);
-    let run = driver.run(script([command("true")])).cwd(bed.project());
-    let run = run.at_stop(1, |stop| async move { (stop.continuations == 0).then(|| "{go} on".to_owned()) });
-    succeed(run.after_tool(|_| async { Some("a word after the tool".to_owned()) })).await;
-    assert!(bed.model_saw("{go} on"));
-    assert!(bed.model().requests()[1].body.to_string().contains("a word after the tool"));
-}
-
-#[tokio::test]
 async fn hooks_that_the_user_has_turned_off_stay_off() {
     let bed = bed();
     add_users_hook(&bed, "PreToolUse", "echo not today >&2; exit 2");
@@ -158,20 +146,6 @@ async fn a_hook_in_the_arguments_neither_replaces_the_policy_nor_gets_round_it()
     let reviewed = waiving_review(run).args(["-c", hook]);
     let error = Seen::default().judge(reviewed, deny_touch).await.unwrap_err();
     assert!(error.message.contains("could rewrite"), "{error}");
-}
-
-#[tokio::test]
-async fn a_decision_holds_and_a_rewrite_denies_when_the_shell_prints_as_it_starts() {
-    let bed = bed();
-    let banner = bed.add_script("banner", "echo welcome").unwrap();
-    let driver = bed.driver_with(Codex::on_path(), &[("BASH_ENV", banner.to_str().unwrap())]);
-    let run = driver.run(script([command("touch made")])).cwd(bed.project()).bypass_permissions();
-    succeed(Seen::default().judge(run.clone(), deny_touch)).await;
-    assert!(bed.model_saw("{no} touching"));
-    succeed(Seen::default().judge(run.clone(), |_| PolicyDecision::Rewrite(json!({"command": "true"})))).await;
-    assert!(bed.model_saw("BASH_ENV") && !bed.project().join("made").exists());
-    succeed(Seen::default().judge(run, allow)).await;
-    assert!(bed.project().join("made").exists());
 }
 
 #[tokio::test]
