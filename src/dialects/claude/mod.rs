@@ -19,7 +19,6 @@ mod rewrite;
 mod rules;
 mod schedule;
 mod settings;
-mod skipped;
 mod subagents;
 mod tools;
 mod trust;

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 use turnwise::{
-    ForSession, Outcome, PendingCall, PolicyDecision, Reply, Request, ToolAction, ToolStatus,
+    Claude, ForSession, Outcome, PendingCall, PolicyDecision, Reply, Request, ToolAction, ToolStatus,
     testkit::{Step, Testbed, script},
 };
 
@@ -46,6 +46,23 @@ async fn the_bare_mode_is_refused_however_it_is_asked_for() {
         assert!(fault.message.contains("bare mode"), "{fault}");
     }
     assert!(replaced.message.contains("`--settings`"), "{replaced}");
+}
+
+/// Claude would start on the prompt at once, with no policy or rule to stop its tools.
+#[tokio::test]
+async fn a_claude_that_is_refused_is_sent_no_prompt() {
+    let bed = bed();
+    let input = bed.home().join("input");
+    let recording = bed.add_script("recording-claude", &format!(r#"tee {input:?} | claude "$@""#)).unwrap();
+    let run = bed.driver(Claude::at(recording)).unwrap().run("quince-5113");
+    let without_policy = run.clone().args(["--bare"]).policy(|_| async { PolicyDecision::deny("Not that.") });
+    let without_rules = run.settings([("permissions", json!({ "deny": ["Bash"] })), ("model", json!(3))]);
+    for (run, reason) in [(without_policy, "bare mode"), (without_rules, "`model`")] {
+        let error = run.await.unwrap_err();
+        assert!(error.message.contains(reason), "{error}");
+        let sent = fs::read_to_string(&input).unwrap();
+        assert!(sent.contains("initialize") && !sent.contains("quince-5113"), "{sent}");
+    }
 }
 
 #[tokio::test]

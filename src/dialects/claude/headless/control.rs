@@ -18,6 +18,7 @@ use crate::{
 pub(super) enum Purpose {
     /// Only a refusal matters.
     Order,
+    ProveSettings,
     ProveHooks,
     ProveServers,
     Configure,
@@ -101,6 +102,7 @@ impl Headless {
         match (purpose, answer) {
             (None, answer) if request_id == INITIALIZE => self.initialized(answer, effects),
             (None, answer) if request_id == LISTING => self.hooks.listed(&answer.unwrap_or_default().hooks),
+            (Some(Purpose::ProveSettings), answer) => self.settings_proven(answer, effects),
             (Some(Purpose::ProveHooks), answer) => self.hooks_proven(answer, effects),
             (Some(Purpose::ProveServers), answer) => self.servers_proven(answer, effects),
             (Some(Purpose::Configure), answer) => self.step_answered(answer, effects),

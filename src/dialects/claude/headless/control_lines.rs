@@ -122,6 +122,8 @@ pub(super) struct ResponseBody {
     #[serde(rename = "mcpServers")]
     pub(super) mcp_servers: Vec<McpStatus>,
     pub(super) applied: Applied,
+    /// The wrong values in the files of settings. It is untyped, so that another answer's `errors` cannot spoil the line.
+    pub(super) errors: Value,
     pub(super) mode: Option<String>,
     /// This and the models are parsed only for a catalog.
     pub(super) commands: Option<Box<RawValue>>,

@@ -1,4 +1,6 @@
-//! The handshake: what we declare to Claude, and the proof that the host's tools and hooks are in force.
+//! The handshake: what we declare to Claude, and the proof that the caller's settings, hooks and tools are in force.
+
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -61,14 +63,44 @@ impl Headless {
         if self.host.policy.is_some() && !body.hook_on_failure_supported {
             return refuse_to_start("it would run a tool if the policy failed; update Claude Code", effects);
         }
-        if self.host.has_policy_or_hook() {
-            if !body.hooks_applied {
-                return refuse_to_start("it did not take the host's policy and hooks", effects);
-            }
-            self.request(Purpose::ProveHooks, json!({ "subtype": "get_hooks_listing" }), effects);
-        } else {
-            self.prove_servers(effects);
+        if self.host.has_policy_or_hook() && !body.hooks_applied {
+            return refuse_to_start("it did not take the host's policy and hooks", effects);
         }
+        self.prove_settings(effects);
+    }
+
+    /// Claude starts on a prompt at once, so one that is sent now could run a tool before a refusal has stopped it.
+    pub(super) fn awaits_proof(&self) -> bool {
+        let needs_proof =
+            self.callers_settings.is_some() || self.host.has_policy_or_hook() || !self.host.tools.is_empty();
+        needs_proof && !self.is_ready
+    }
+
+    fn prove_settings(&mut self, effects: &mut Effects) {
+        if self.callers_settings.is_none() {
+            return self.prove_hooks(effects);
+        }
+        self.request(Purpose::ProveSettings, json!({ "subtype": "get_settings" }), effects);
+    }
+
+    /// For one wrong value Claude skips the whole file, the rules that deny too.
+    pub(super) fn settings_proven(&mut self, answer: Answer, effects: &mut Effects) {
+        let errors = answer.unwrap_or_default().errors;
+        let is_callers = |error: &&Value| error["file"].as_str().map(Path::new) == self.callers_settings.as_deref();
+        let Some(error) = errors.as_array().into_iter().flatten().find(is_callers) else {
+            return self.prove_hooks(effects);
+        };
+        let key = error["path"].as_str().unwrap_or_default();
+        let reason = error["message"].as_str().unwrap_or_default();
+        let message = format!("Claude would ignore the settings for their `{key}`: {reason}");
+        effects.observe(Observation::Failed(Fault::new(ErrorCode::BadOptions, message)));
+    }
+
+    fn prove_hooks(&mut self, effects: &mut Effects) {
+        if !self.host.has_policy_or_hook() {
+            return self.prove_servers(effects);
+        }
+        self.request(Purpose::ProveHooks, json!({ "subtype": "get_hooks_listing" }), effects);
     }
 
     /// In its bare mode Claude says that it has taken our hooks, and never calls them. Only its list of hooks tells.
@@ -119,6 +151,10 @@ impl Headless {
         }
         let session_id = self.session_id.clone();
         effects.observe(Observation::Ready { session_id, project_trusted: self.project_trusted });
+        if let Some((ticket, prompt)) = self.held_prompt.take() {
+            effects.end_moment();
+            self.deliver(ticket, prompt, effects);
+        }
     }
 }
 

@@ -13,7 +13,6 @@ use crate::{
         claude::{
             Claude,
             launch::{BARE_MODE, CommonLaunch, refusal},
-            skipped,
         },
     },
     messages::Fault,
@@ -83,12 +82,13 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         // Declaring it later would fail the calls that wait in our other hooks.
         has_stop_hook: options.host.has_policy_or_hook(),
         host: options.host.clone(),
+        callers_settings: (!options.settings.is_empty()).then(|| site.scratch.join("settings")),
         listings: options.catalog.then(|| Listings::new(options.model.clone())),
         subfolders: common.subfolder_scope.take().map(Subfolders::new),
         schedule: std::mem::take(&mut common.conversation.schedule),
         ..Headless::default()
     };
-    Ok(Plan { launch: common.finish(site), dialect: skipped::reported(Box::new(dialect), options, site) })
+    Ok(Plan { launch: common.finish(site), dialect: Box::new(dialect) })
 }
 
 /// Sets the variables on which the host's policy and hooks depend. They go in our settings, which beat the user's.

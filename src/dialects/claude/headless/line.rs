@@ -119,6 +119,8 @@ pub(super) enum System {
         cwd: Option<PathBuf>,
         #[serde(default)]
         mcp_servers: Vec<McpStatus>,
+        #[serde(default)]
+        mcp_server_errors: Vec<SkippedServer>,
     },
     ApiRetry(Retry),
     #[serde(alias = "model_refusal_fallback")]
@@ -180,6 +182,14 @@ pub(super) struct HookLine {
 pub(super) struct HookOutput {
     pub(super) r#continue: bool,
     pub(super) stop_reason: Option<String>,
+}
+
+/// An MCP server that Claude has not tried to start.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct SkippedServer {
+    pub(super) name: String,
+    pub(super) message: String,
 }
 
 #[derive(Debug, Default, Deserialize)]

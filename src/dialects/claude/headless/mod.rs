@@ -65,7 +65,7 @@ pub(super) use self::{
 use super::{launch::startup_failure, schedule::Schedule, tools::Tools};
 use crate::{
     dialects::{Dialect, Effects, Exit, Input, pending_requests::PendingRequests},
-    messages::{Action, Content, ErrorCode, Fault, HostOptions, NoticeKind, Observation, TaskId, json},
+    messages::{Action, Content, ErrorCode, Fault, HostOptions, NoticeKind, Observation, Prompt, TaskId, Ticket, json},
 };
 
 #[derive(Debug, Default)]
@@ -80,8 +80,12 @@ struct Headless {
     has_session_schema: bool,
     began_in_auto_mode: bool,
     host: HostOptions,
+    /// The file that holds the caller's settings, if there are any.
+    callers_settings: Option<PathBuf>,
 
     is_ready: bool,
+    /// The first prompt, while it waits for the handshake's proofs.
+    held_prompt: Option<(Ticket, Prompt)>,
     /// Whether this Claude says when it starts on a message.
     reports_lifecycle: bool,
     prompt: Option<SentPrompt>,

@@ -36,6 +36,10 @@ pub(super) fn cancel_message(uuid: &str, effects: &mut Effects) {
 
 impl Headless {
     pub(super) fn deliver(&mut self, ticket: Ticket, prompt: Prompt, effects: &mut Effects) {
+        if self.awaits_proof() {
+            self.held_prompt = Some((ticket, prompt));
+            return;
+        }
         let Prompt { text, images, documents, schema, .. } = prompt;
         if let Some(listings) = &mut self.listings {
             listings.prompt_sent(&text);
@@ -75,6 +79,7 @@ impl Headless {
     }
 
     pub(super) fn withdraw(&mut self, effects: &mut Effects) {
+        self.held_prompt = None;
         match self.prompt.take() {
             Some(SentPrompt { uuid, .. }) => {
                 cancel_message(&uuid, effects);

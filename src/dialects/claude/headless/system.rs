@@ -20,7 +20,7 @@ const TRIES_TO_REFRESH: u32 = 3;
 impl Headless {
     pub(super) fn system(&mut self, line: System, effects: &mut Effects) {
         match line {
-            System::Init { session_id, cwd, mcp_servers } => {
+            System::Init { session_id, cwd, mcp_servers, mcp_server_errors } => {
                 if let Some(cwd) = cwd {
                     self.tools.folders.cwd = cwd;
                 }
@@ -28,11 +28,11 @@ impl Headless {
                     return effects.observe(Observation::Failed(fault));
                 }
                 self.open_turn(effects);
-                for server in mcp_servers.into_iter().filter(|server| server.status == "failed") {
-                    if self.failed_servers.insert(server.name.clone()) {
-                        effects
-                            .notice(NoticeKind::Warning, format!("the MCP server '{}' failed to start", server.name));
-                    }
+                for server in mcp_servers.iter().filter(|server| server.status == "failed") {
+                    self.warn_of_server(&server.name, "failed to start", effects);
+                }
+                for server in &mcp_server_errors {
+                    self.warn_of_server(&server.name, &format!("was not started: {}", server.message), effects);
                 }
                 if let Some(id) = session_id.filter(|id| *id != self.session_id) {
                     self.session_id.clone_from(&id);
@@ -147,6 +147,12 @@ impl Headless {
             Err(_) => {}
         }
         effects.observe(Observation::Activity);
+    }
+
+    fn warn_of_server(&mut self, name: &str, problem: &str, effects: &mut Effects) {
+        if self.failed_servers.insert(name.to_owned()) {
+            effects.notice(NoticeKind::Warning, format!("the MCP server '{name}' {problem}"));
+        }
     }
 
     fn retry(&mut self, retry: &Retry, effects: &mut Effects) {
