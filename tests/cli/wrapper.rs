@@ -26,7 +26,9 @@ fn the_wrapper_holds_and_a_killed_host_leaves_nothing_of_it() {
         fs::write(hidden.join("note"), "").unwrap();
         let hidden = hidden.to_str().unwrap();
 
-        let command = format!("ls -a '{hidden}' > seen; (setsid sh -c 'trap \"\" TERM; sleep 600' >/dev/null 2>&1 &)");
+        // The command waits until its daemon has left the process group, which the agent may kill at the command's end.
+        let daemon = r#"(setsid sh -c 'trap "" TERM; echo >started; sleep 600' >/dev/null 2>&1 &)"#;
+        let command = format!("ls -a '{hidden}' > seen; mkfifo started; {daemon}; cat started");
         let prompt = script([shell(cli, &command), Step::say("never").held(FOREVER)]);
         let flags =
             ["--agent", agent, "--bypass-permissions", "--wrapper", "wrapper", "--wrapper-arg", hidden, &prompt];
