@@ -14,6 +14,7 @@ use crate::{
 pub(super) struct SentSteer {
     ticket: Ticket,
     uuid: String,
+    is_wanted_back: bool,
 }
 
 impl Headless {
@@ -24,24 +25,27 @@ impl Headless {
         let uuid = uuid::Uuid::new_v4().to_string();
         turn.steers.push(uuid.clone());
         send(&self.user_message(&uuid, text, Vec::new()), effects);
-        self.steers.push(SentSteer { ticket, uuid });
+        self.steers.push(SentSteer { ticket, uuid, is_wanted_back: false });
     }
 
     /// Each is named, since cancelling Claude's whole queue would also drop the news of its tasks.
-    pub(super) fn take_back_steers(&self, effects: &mut Effects) {
-        for steer in &self.steers {
+    pub(super) fn take_back_steers(&mut self, effects: &mut Effects) {
+        for steer in &mut self.steers {
+            steer.is_wanted_back = true;
             cancel_message(&steer.uuid, effects);
         }
     }
 
     /// Claude has put the message with this uuid in the conversation.
     pub(super) fn message_taken(&mut self, uuid: &str, effects: &mut Effects) {
-        let Some(SentSteer { ticket, uuid }) = self.take_steer(uuid) else {
+        let Some(SentSteer { ticket, uuid, is_wanted_back }) = self.take_steer(uuid) else {
             return;
         };
         let has_an_owner = |turn: &HeadlessTurn| turn.uuid.is_some() || turn.steers.contains(&uuid);
         if !self.turn.as_ref().is_some_and(has_an_owner) {
-            self.turn = Some(HeadlessTurn::of(uuid, self.turn.take()));
+            let mut turn = HeadlessTurn::of(uuid, self.turn.take());
+            turn.crossed_an_interrupt = is_wanted_back;
+            self.turn = Some(turn);
         }
         effects.observe(Observation::SteerTaken(ticket));
         effects.end_moment();
@@ -63,5 +67,48 @@ impl Headless {
     fn take_steer(&mut self, uuid: &str) -> Option<SentSteer> {
         let place = self.steers.iter().position(|steer| steer.uuid == uuid)?;
         Some(self.steers.remove(place))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::messages::Outcome;
+
+    /// The real Claude gives this order only by chance, on a busy machine.
+    #[test]
+    fn a_steers_turn_that_our_late_interrupt_stops_is_cancelled() {
+        for (is_cancelled, outcome) in [(true, Outcome::Cancelled), (false, Outcome::Error)] {
+            let turn = HeadlessTurn::of("prompt".to_owned(), None);
+            let mut claude = Headless { is_ready: true, turn: Some(turn), ..Headless::default() };
+            let mut effects = Effects::default();
+            claude.steer(Ticket(1), "Also this".to_owned(), &mut effects);
+            let steer = claude.steers[0].uuid.clone();
+            if is_cancelled {
+                claude.interrupt(&mut effects);
+            }
+            let lines = [
+                json!({ "type": "result", "subtype": "success", "user_message_uuids": ["prompt"] }),
+                json!({ "type": "command_lifecycle", "command_uuid": steer, "state": "started" }),
+                json!({
+                    "type": "result",
+                    "subtype": "error_during_execution",
+                    "terminal_reason": "aborted_streaming",
+                    "user_message_uuids": [steer],
+                }),
+            ];
+            for line in lines {
+                claude.read(line.to_string().as_bytes(), Instant::now(), &mut effects);
+            }
+            let outcomes = effects.observations.facts.iter().filter_map(|fact| match fact {
+                Observation::TurnEnded(ending) => Some(ending.0.outcome),
+                _ => None,
+            });
+            assert_eq!(Vec::from_iter(outcomes), [Outcome::Success, outcome]);
+        }
     }
 }

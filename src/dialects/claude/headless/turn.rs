@@ -31,6 +31,8 @@ pub(super) struct HeadlessTurn {
     /// The host's hook has had its last word on the structured answer, and is not asked again at the stop.
     pub(super) is_stop_judged: bool,
     pub(super) is_interrupted: bool,
+    /// Claude began it on a steer while our interrupt of the turn before was on its way, so that may stop this one.
+    pub(super) crossed_an_interrupt: bool,
     /// How it ends, if we have interrupted it because the account is blocked.
     pub(super) account_block: Option<Ending>,
     /// Why it falls short of the `/goal` that was set.
@@ -103,7 +105,7 @@ impl HeadlessTurn {
         }
         match summary.subtype.parse() {
             Err(_) => unknown("result", &summary.subtype, &summary),
-            Ok(ResultSubtype::ErrorDuringExecution) if self.is_interrupted => self.aborted(),
+            Ok(ResultSubtype::ErrorDuringExecution) if self.expects_interrupt() => self.aborted(),
             Ok(ResultSubtype::ErrorDuringExecution) => failed(Failure::Api),
             Ok(ResultSubtype::ErrorMaxTurns) => failed(Failure::TurnLimit),
             Ok(ResultSubtype::ErrorMaxBudgetUsd) => failed(Failure::BudgetLimit),
@@ -161,10 +163,14 @@ impl HeadlessTurn {
         })
     }
 
+    fn expects_interrupt(&self) -> bool {
+        self.is_interrupted || self.crossed_an_interrupt
+    }
+
     fn aborted(&self) -> Ending {
         match &self.account_block {
             Some(ending) => ending.clone(),
-            None if self.is_interrupted => Ending::cancelled(Basis::INTERRUPTED),
+            None if self.expects_interrupt() => Ending::cancelled(Basis::INTERRUPTED),
             None => Ending::failed(Basis::BLOCKED, Failure::Halted, "a hook or a signal interrupted the turn"),
         }
     }
