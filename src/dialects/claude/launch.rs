@@ -30,6 +30,7 @@ pub(super) const BARE_MODE: &str = "CLAUDE_CODE_SIMPLE";
 pub(super) const NO_HISTORY: &str = "CLAUDE_CODE_SKIP_PROMPT_HISTORY";
 /// Claude waits no longer than this for its `SessionEnd` hooks, whatever their timeouts.
 const LONGEST_EXIT_HOOK_SECONDS: f64 = 60.0;
+const SETTINGS_FILE: &str = "settings";
 
 /// A launch that each interface completes in its own way.
 pub(super) struct CommonLaunch {
@@ -58,6 +59,11 @@ pub(super) struct Conversation {
 
 pub(super) fn refusal(message: impl Into<String>) -> Fault {
     Fault::new(ErrorCode::BadOptions, message)
+}
+
+/// Where [`CommonLaunch::settings`] are written.
+pub(super) fn settings_file(site: &Site<'_>) -> PathBuf {
+    site.scratch.join(SETTINGS_FILE)
 }
 
 impl CommonLaunch {
@@ -135,7 +141,8 @@ impl CommonLaunch {
     /// The caller's own arguments come last, so that they win.
     pub(super) fn finish(&mut self, site: &Site<'_>) -> Launch {
         if !self.settings.is_empty() {
-            self.launch.file_option("--settings", site.scratch, json!(self.settings).to_string());
+            let file = self.launch.file(site.scratch, SETTINGS_FILE, json!(self.settings).to_string());
+            self.launch.args(["--settings"]).args([file]);
         }
         self.launch.findings.extend(self.left_out.notice());
         self.launch.args(&self.sources.args);

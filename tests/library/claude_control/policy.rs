@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 use turnwise::{
-    Claude, ForSession, Outcome, PendingCall, PolicyDecision, Reply, Request, ToolAction, ToolStatus,
+    Claude, Event, EventKind, ForSession, Outcome, PendingCall, PolicyDecision, Reply, Request, ToolAction, ToolStatus,
     testkit::{Step, Testbed, script},
 };
 
@@ -62,6 +62,20 @@ async fn a_claude_that_is_refused_is_sent_no_prompt() {
         assert!(error.message.contains(reason), "{error}");
         let sent = fs::read_to_string(&input).unwrap();
         assert!(sent.contains("initialize") && !sent.contains("quince-5113"), "{sent}");
+    }
+}
+
+#[tokio::test]
+async fn a_notice_says_when_claude_cannot_check_the_settings() {
+    let bed = bed();
+    let older = bed.add_script("older-claude", r#"sed -u s/get_settings/unknown_request/ | claude "$@""#).unwrap();
+    for (claude, must_warn) in [(Claude::on_path(), false), (Claude::at(older), true)] {
+        let session = bed.driver(claude).unwrap().session().settings([("permissions", json!({ "deny": ["Bash"] }))]);
+        let chat = Chat::open(session).await;
+        assert_eq!(chat.turn("hi").await.outcome, Outcome::Success);
+        let is_warning =
+            |event: &Event| matches!(&event.kind, EventKind::Notice(it) if it.text.contains("cannot show"));
+        assert_eq!(chat.close().await.iter().any(is_warning), must_warn);
     }
 }
 

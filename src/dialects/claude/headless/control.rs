@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Headless,
     control_lines::{ControlRequest, RequestHead, Response},
-    handshake::INITIALIZE,
+    handshake::{INITIALIZE, Proof},
     hooks::LISTING,
 };
 use crate::{
@@ -14,13 +14,11 @@ use crate::{
 };
 
 /// Why we have sent a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
     /// Only a refusal matters.
     Order,
-    ProveSettings,
-    ProveHooks,
-    ProveServers,
+    Prove(Proof),
     Configure,
     Catalog,
 }
@@ -102,9 +100,7 @@ impl Headless {
         match (purpose, answer) {
             (None, answer) if request_id == INITIALIZE => self.initialized(answer, effects),
             (None, answer) if request_id == LISTING => self.hooks.listed(&answer.unwrap_or_default().hooks),
-            (Some(Purpose::ProveSettings), answer) => self.settings_proven(answer, effects),
-            (Some(Purpose::ProveHooks), answer) => self.hooks_proven(answer, effects),
-            (Some(Purpose::ProveServers), answer) => self.servers_proven(answer, effects),
+            (Some(Purpose::Prove(proof)), answer) => self.proof_answered(&proof, answer, effects),
             (Some(Purpose::Configure), answer) => self.step_answered(answer, effects),
             (Some(Purpose::Catalog), answer) => {
                 if let Some(listings) = &mut self.listings {

@@ -1,6 +1,6 @@
 //! The handshake: what we declare to Claude, and the proof that the caller's settings, hooks and tools are in force.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -12,8 +12,8 @@ use super::{
     line::McpStatus,
 };
 use crate::{
-    dialects::{Effects, claude::permission_mode::permissions_in},
-    messages::{ErrorCode, Fault, Feature, Observation},
+    dialects::{Effects, Options, claude::permission_mode::permissions_in},
+    messages::{ErrorCode, Fault, Feature, NoticeKind, Observation},
 };
 
 pub(super) const INITIALIZE: &str = "initialize";
@@ -21,6 +21,37 @@ pub(super) const INITIALIZE: &str = "initialize";
 pub(super) const LONGEST_WAIT_SECONDS: u32 = 2_000_000;
 /// Where a credential comes from when it cannot be refreshed.
 const STATIC_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+
+/// What Claude must show before it gets a prompt.
+///
+/// It starts on a prompt at once, so an earlier one could run a tool before a refusal has stopped it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Proof {
+    /// It has taken the caller's settings, which are in this file.
+    Settings(PathBuf),
+    /// It will call the host's policy and hooks.
+    Hooks,
+    /// No other MCP server has the name of the host's.
+    Servers,
+}
+
+impl Proof {
+    pub(super) fn needed_for(options: &Options, settings_file: PathBuf) -> Vec<Self> {
+        let settings = (!options.settings.is_empty()).then_some(Self::Settings(settings_file));
+        let hooks = options.host.has_policy_or_hook().then_some(Self::Hooks);
+        let servers = (!options.host.tools.is_empty()).then_some(Self::Servers);
+        [settings, hooks, servers].into_iter().flatten().collect()
+    }
+
+    fn request(&self) -> Value {
+        let subtype = match self {
+            Self::Settings(_) => "get_settings",
+            Self::Hooks => "get_hooks_listing",
+            Self::Servers => "mcp_status",
+        };
+        json!({ "subtype": subtype })
+    }
+}
 
 impl Headless {
     pub(super) fn initialize(&mut self, effects: &mut Effects) {
@@ -46,10 +77,18 @@ impl Headless {
     }
 
     pub(super) fn initialized(&mut self, answer: Answer, effects: &mut Effects) {
-        let body = match answer {
-            Ok(body) => body,
-            Err(error) => return refuse_to_start(&error, effects),
-        };
+        if let Err(fault) = self.take_introduction(answer, effects) {
+            return effects.observe(Observation::Failed(fault));
+        }
+        for proof in self.missing_proofs.clone() {
+            let request = proof.request();
+            self.request(Purpose::Prove(proof), request, effects);
+        }
+        self.report_ready_if_proven(effects);
+    }
+
+    fn take_introduction(&mut self, answer: Answer, effects: &mut Effects) -> Result<(), Fault> {
+        let body = answer.map_err(|error| did_not_start(&error))?;
         let ResponseBody { account, current_permission_mode, .. } = &body;
         let is_in_use = |source: &&str| account["tokenSource"] == *source || account["apiKeySource"] == *source;
         self.key_is_static |= STATIC_SOURCES.iter().any(is_in_use);
@@ -61,77 +100,40 @@ impl Headless {
             listings.initialized(&body, effects);
         }
         if self.host.policy.is_some() && !body.hook_on_failure_supported {
-            return refuse_to_start("it would run a tool if the policy failed; update Claude Code", effects);
+            return Err(did_not_start("it would run a tool if the policy failed; update Claude Code"));
         }
         if self.host.has_policy_or_hook() && !body.hooks_applied {
-            return refuse_to_start("it did not take the host's policy and hooks", effects);
+            return Err(did_not_start("it did not take the host's policy and hooks"));
         }
-        self.prove_settings(effects);
+        Ok(())
     }
 
-    /// Claude starts on a prompt at once, so one that is sent now could run a tool before a refusal has stopped it.
-    pub(super) fn awaits_proof(&self) -> bool {
-        let needs_proof =
-            self.callers_settings.is_some() || self.host.has_policy_or_hook() || !self.host.tools.is_empty();
-        needs_proof && !self.is_ready
-    }
-
-    fn prove_settings(&mut self, effects: &mut Effects) {
-        if self.callers_settings.is_none() {
-            return self.prove_hooks(effects);
-        }
-        self.request(Purpose::ProveSettings, json!({ "subtype": "get_settings" }), effects);
-    }
-
-    /// For one wrong value Claude skips the whole file, the rules that deny too.
-    pub(super) fn settings_proven(&mut self, answer: Answer, effects: &mut Effects) {
-        let errors = answer.unwrap_or_default().errors;
-        let is_callers = |error: &&Value| error["file"].as_str().map(Path::new) == self.callers_settings.as_deref();
-        let Some(error) = errors.as_array().into_iter().flatten().find(is_callers) else {
-            return self.prove_hooks(effects);
+    pub(super) fn proof_answered(&mut self, proof: &Proof, answer: Answer, effects: &mut Effects) {
+        let checked = match proof {
+            Proof::Settings(file) => check_settings(file, answer, effects),
+            Proof::Hooks => self.check_hooks(answer),
+            // Each turn lists the servers again, so a Claude that cannot list them now is no reason to refuse.
+            Proof::Servers => self.check_server_names(&answer.unwrap_or_default().mcp_servers),
         };
-        let key = error["path"].as_str().unwrap_or_default();
-        let reason = error["message"].as_str().unwrap_or_default();
-        let message = format!("Claude would ignore the settings for their `{key}`: {reason}");
-        effects.observe(Observation::Failed(Fault::new(ErrorCode::BadOptions, message)));
-    }
-
-    fn prove_hooks(&mut self, effects: &mut Effects) {
-        if !self.host.has_policy_or_hook() {
-            return self.prove_servers(effects);
+        if let Err(fault) = checked {
+            return effects.observe(Observation::Failed(fault));
         }
-        self.request(Purpose::ProveHooks, json!({ "subtype": "get_hooks_listing" }), effects);
+        self.missing_proofs.retain(|missing| missing != proof);
+        self.report_ready_if_proven(effects);
     }
 
     /// In its bare mode Claude says that it has taken our hooks, and never calls them. Only its list of hooks tells.
-    pub(super) fn hooks_proven(&mut self, answer: Answer, effects: &mut Effects) {
-        match answer {
-            Err(error) => refuse_to_start(&format!("it cannot show that it obeys the host's hooks: {error}"), effects),
-            Ok(ResponseBody { bare_mode: Some(_), .. }) => {
-                let why = "its bare mode would skip the host's policy and hooks; leave out --bare, \
-                           and CLAUDE_CODE_SIMPLE in the environment and in the settings";
-                refuse_to_start(why, effects);
-            }
-            Ok(body) => {
-                self.rewrites.listed(&body.hooks);
-                self.prove_servers(effects);
-            }
+    fn check_hooks(&mut self, answer: Answer) -> Result<(), Fault> {
+        let body = answer
+            .map_err(|error| did_not_start(&format!("it cannot show that it obeys the host's hooks: {error}")))?;
+        if body.bare_mode.is_some() {
+            return Err(did_not_start(
+                "its bare mode would skip the host's policy and hooks; leave out --bare, \
+                 and CLAUDE_CODE_SIMPLE in the environment and in the settings",
+            ));
         }
-    }
-
-    fn prove_servers(&mut self, effects: &mut Effects) {
-        if self.host.tools.is_empty() {
-            return self.report_ready(effects);
-        }
-        self.request(Purpose::ProveServers, json!({ "subtype": "mcp_status" }), effects);
-    }
-
-    /// Each turn lists the servers again, so a Claude that cannot list them now is no reason to refuse.
-    pub(super) fn servers_proven(&mut self, answer: Answer, effects: &mut Effects) {
-        match self.check_server_names(&answer.unwrap_or_default().mcp_servers) {
-            Ok(()) => self.report_ready(effects),
-            Err(fault) => effects.observe(Observation::Failed(fault)),
-        }
+        self.rewrites.listed(&body.hooks);
+        Ok(())
     }
 
     /// Claude would mix the tools of two servers that have one name.
@@ -143,7 +145,10 @@ impl Headless {
         }
     }
 
-    fn report_ready(&mut self, effects: &mut Effects) {
+    fn report_ready_if_proven(&mut self, effects: &mut Effects) {
+        if !self.missing_proofs.is_empty() {
+            return;
+        }
         self.is_ready = true;
         self.schedule.report(effects);
         if self.has_session_schema {
@@ -158,6 +163,25 @@ impl Headless {
     }
 }
 
-fn refuse_to_start(why: &str, effects: &mut Effects) {
-    effects.observe(Observation::Failed(Fault::new(ErrorCode::Startup, format!("claude did not start: {why}"))));
+/// For one wrong value Claude skips the whole file, the rules that deny too.
+fn check_settings(file: &Path, answer: Answer, effects: &mut Effects) -> Result<(), Fault> {
+    let errors = match answer {
+        Ok(body) => body.errors,
+        // A release that does not know the request still reads the file, as it does when it is run by hand.
+        Err(error) => {
+            effects.notice(NoticeKind::Warning, format!("claude cannot show that it has taken the settings: {error}"));
+            return Ok(());
+        }
+    };
+    let is_in_file = |error: &&Value| error["file"].as_str().map(Path::new) == Some(file);
+    let Some(error) = errors.as_array().into_iter().flatten().find(is_in_file) else {
+        return Ok(());
+    };
+    let key = error["path"].as_str().unwrap_or_default();
+    let reason = error["message"].as_str().unwrap_or_default();
+    Err(Fault::new(ErrorCode::BadOptions, format!("Claude would ignore the settings for their `{key}`: {reason}")))
+}
+
+fn did_not_start(why: &str) -> Fault {
+    Fault::new(ErrorCode::Startup, format!("claude did not start: {why}"))
 }

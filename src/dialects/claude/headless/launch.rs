@@ -6,13 +6,13 @@ use schemars::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{Headless, catalog::Listings, host_tools::full_name, subfolders::Subfolders};
+use super::{Headless, catalog::Listings, handshake::Proof, host_tools::full_name, subfolders::Subfolders};
 use crate::{
     dialects::{
         History, Options, Plan, Site,
         claude::{
             Claude,
-            launch::{BARE_MODE, CommonLaunch, refusal},
+            launch::{BARE_MODE, CommonLaunch, refusal, settings_file},
         },
     },
     messages::Fault,
@@ -82,7 +82,7 @@ pub(in crate::dialects::claude) fn plan(claude: &Claude, options: &Options, site
         // Declaring it later would fail the calls that wait in our other hooks.
         has_stop_hook: options.host.has_policy_or_hook(),
         host: options.host.clone(),
-        callers_settings: (!options.settings.is_empty()).then(|| site.scratch.join("settings")),
+        missing_proofs: Proof::needed_for(options, settings_file(site)),
         listings: options.catalog.then(|| Listings::new(options.model.clone())),
         subfolders: common.subfolder_scope.take().map(Subfolders::new),
         schedule: std::mem::take(&mut common.conversation.schedule),

@@ -80,10 +80,9 @@ struct Headless {
     has_session_schema: bool,
     began_in_auto_mode: bool,
     host: HostOptions,
-    /// The file that holds the caller's settings, if there are any.
-    callers_settings: Option<PathBuf>,
 
     is_ready: bool,
+    missing_proofs: Vec<handshake::Proof>,
     /// The first prompt, while it waits for the handshake's proofs.
     held_prompt: Option<(Ticket, Prompt)>,
     /// Whether this Claude says when it starts on a message.

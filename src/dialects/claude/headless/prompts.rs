@@ -36,7 +36,7 @@ pub(super) fn cancel_message(uuid: &str, effects: &mut Effects) {
 
 impl Headless {
     pub(super) fn deliver(&mut self, ticket: Ticket, prompt: Prompt, effects: &mut Effects) {
-        if self.awaits_proof() {
+        if !self.missing_proofs.is_empty() {
             self.held_prompt = Some((ticket, prompt));
             return;
         }

@@ -14,6 +14,7 @@ use crate::{
 pub(super) struct SentSteer {
     ticket: Ticket,
     uuid: String,
+    /// Whether we have asked Claude to drop it. Claude may have taken it before it reads that.
     is_wanted_back: bool,
 }
 
