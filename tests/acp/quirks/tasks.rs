@@ -1,8 +1,10 @@
 //! Work in the background, of which the protocol tells nothing.
 
+use std::fs;
+
 use serde_json::{Value, json};
 use turnwise::{
-    Acp, Event, EventKind, Outcome, Reply, ToolAction, ToolStatus,
+    Acp, Event, EventKind, Outcome, Reply, ToolAction, ToolStatus, Wrapper,
     messages::{TaskEnd, TaskStatus, TurnKind},
     testkit::{Cli, Step, script},
 };
@@ -11,6 +13,10 @@ use super::{put, start};
 use crate::support::{client::Client, patiently};
 
 const WAITING: &str = "until test -e go; do sleep 0.05; done; exit 3";
+
+fn warns_of_missed_work(event: &Event) -> bool {
+    matches!(&event.kind, EventKind::Notice(notice) if notice.text.contains("no list of its tasks"))
+}
 
 /// Starts [`WAITING`] in the background and lets it end after the turn. It gives the task's end, and that of any woken turn.
 async fn run_in_background(cli: Cli, agent: Acp, tool: &str, mut input: Value) -> (TaskEnd, Option<Event>) {
@@ -30,7 +36,7 @@ async fn run_in_background(cli: Cli, agent: Acp, tool: &str, mut input: Value) -
         };
         // A turn that the task wakes is counted by now, so the counts do not touch zero in between.
         let woken = if outstanding.is_idle() { None } else { Some(client.until("turn_end").await) };
-        client.finish().await;
+        assert!(!client.finish().await.0.iter().any(warns_of_missed_work));
         (end, woken)
     })
     .await
@@ -52,6 +58,24 @@ async fn qwens_command_is_counted_until_the_turn_that_it_wakes() {
 #[tokio::test]
 async fn kimis_command_is_counted_until_the_turn_that_it_wakes() {
     assert_woken(run_in_background(Cli::Kimi, Acp::kimi(), "Bash", json!({"run_in_background": true})).await, Some(3));
+}
+
+#[tokio::test]
+async fn a_notice_says_when_kimis_log_is_out_of_reach() {
+    let (bed, driver) = start(Cli::Kimi, Acp::kimi());
+    let elsewhere = bed.home().join("elsewhere");
+    put(elsewhere.join("config.toml"), fs::read_to_string(bed.home().join(".kimi-code/config.toml")).unwrap());
+    let moved_home = format!("KIMI_CODE_HOME={}", elsewhere.display());
+    let driver = driver.launcher(move |_| Ok(Wrapper::new("env").arg(&moved_home)));
+    patiently(async {
+        let mut client = Client::open(driver.session().bypass_permissions()).await;
+        let input = json!({"command": WAITING, "description": "Wait", "run_in_background": true});
+        client.succeed([Step::tool("Bash", input)]).await;
+        let notice = client.until("notice").await;
+        assert!(warns_of_missed_work(&notice), "{notice:?}");
+        client.session.close().await.unwrap();
+    })
+    .await;
 }
 
 #[tokio::test]

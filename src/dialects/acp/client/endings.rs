@@ -125,14 +125,14 @@ impl Client {
     }
 
     pub(super) fn log_read(&mut self, lines: &[u8], now: Instant, effects: &mut Effects) {
-        let list = match self.profile.tasks {
-            TaskSource::Log { read } => Some(read(lines)),
-            _ => None,
-        };
         // A look at the tasks may have been made before the turn's last words.
         let is_wanted = |turn: &Turn| turn.awaits_log || (turn.is_woken && turn.check_at.is_none());
         let seeks_ending = self.turn.as_ref().is_some_and(|turn| turn.ending.is_none() && is_wanted(turn));
-        self.looked(list, now, effects);
+        match self.profile.tasks {
+            // A log that cannot be read comes empty.
+            TaskSource::Log { read } => self.list_answered((!lines.is_empty()).then(|| read(lines)), now, effects),
+            _ => self.looked(None, now, effects),
+        }
         if seeks_ending {
             effects.end_moment();
             self.find_ending(lines, now, effects);

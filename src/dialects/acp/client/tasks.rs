@@ -118,7 +118,7 @@ impl Client {
         }
     }
 
-    /// Takes the agent's reply to the request for its list. Another release may refuse it, or reply in another form.
+    /// Takes the list from the agent's reply or log. Another release may refuse it, or give it in another form or place.
     pub(super) fn list_answered(&mut self, list: Option<TaskList>, now: Instant, effects: &mut Effects) {
         if list.is_none() && !self.tasks.has_warned {
             self.tasks.has_warned = true;

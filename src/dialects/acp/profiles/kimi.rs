@@ -150,7 +150,7 @@ fn lines_about_tasks(log: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn read_tasks(log: &[u8]) -> TaskList {
     let mut tasks = BTreeMap::new();
     let mut is_awake = false;
-    let mut is_behind = !log.is_empty();
+    let mut is_behind = true;
     for line in lines_about_tasks(log).filter_map(|line| serde_json::from_slice::<TaskLine>(line).ok()) {
         let origin = line.origin.or_else(|| line.message?.origin);
         let announced_task = origin.and_then(|origin| origin.task_id);
