@@ -8,6 +8,7 @@ mod leftovers;
 mod lock;
 mod options;
 mod permissions;
+#[cfg(target_os = "linux")]
 mod requirements;
 mod sharing;
 mod stopping;
@@ -156,6 +157,18 @@ fn token(expiry: u64) -> String {
     let account = json!({"chatgpt_plan_type": "plus", "chatgpt_account_id": "acct-1", "chatgpt_user_id": "user-1"});
     let parts = [json!({"alg": "none"}), json!({"exp": expiry, "https://api.openai.com/auth": account})];
     parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".") + ".sig"
+}
+
+/// The arguments with which `unshare` runs the program that follows them in a mount namespace of its own.
+///
+/// `mounts` is the shell command that prepares the namespace, and `input` is its `$0`.
+#[cfg(target_os = "linux")]
+fn unshare_arguments(mounts: &str, input: &str) -> Vec<String> {
+    let setup = format!(r#"{mounts} && exec unshare "$@""#);
+    // Codex gets the user's own id back, since it names a folder in `/tmp` after it.
+    let user = format!("--map-user={}", rustix::process::getuid().as_raw());
+    let group = format!("--map-group={}", rustix::process::getgid().as_raw());
+    ["--map-root-user", "--mount", "sh", "-c", &setup, input, &user, &group].map(String::from).into()
 }
 
 fn command(line: &str) -> Step {

@@ -8,13 +8,9 @@ const AGENTS: [&str; 2] = ["codex", "codex-exec"];
 
 /// The `turnwise` command, where these requirements hold.
 fn under(bed: &Bed, requirements: &str) -> std::process::Command {
-    let setup = r#"mount -t tmpfs none /etc && mkdir /etc/codex && echo "$0" >/etc/codex/requirements.toml && exec unshare "$@""#;
+    let mounts = r#"mount -t tmpfs none /etc && mkdir /etc/codex && echo "$0" >/etc/codex/requirements.toml"#;
     let mut command = bed.command("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-c", setup, requirements]);
-    // Codex gets the user's own id back, since it names a folder in `/tmp` after it.
-    command.arg(format!("--map-user={}", rustix::process::getuid().as_raw()));
-    command.arg(format!("--map-group={}", rustix::process::getgid().as_raw()));
-    command.arg(env!("CARGO_BIN_EXE_turnwise"));
+    command.args(unshare_arguments(mounts, requirements)).arg(env!("CARGO_BIN_EXE_turnwise"));
     command
 }
 

@@ -13,12 +13,10 @@ fn driver_with_printing_shell(bed: &Bed) -> Driver {
     let group = rustix::process::getgid().as_raw();
     let passwd = bed.home().join("passwd");
     fs::write(&passwd, format!("tester:x:{user}:{group}::{}:/bin/bash\n", bed.home().display())).unwrap();
-    let setup = r#"mount --bind "$0" /etc/passwd && exec unshare "$@""#;
+    let arguments = unshare_arguments(r#"mount --bind "$0" /etc/passwd"#, passwd.to_str().unwrap());
     let banner = bed.add_script("banner", "echo welcome").unwrap();
-    bed.driver_with(Codex::on_path(), &[("BASH_ENV", banner.to_str().unwrap())]).launcher(move |_| {
-        let wrapper = Wrapper::new("unshare").args(["--map-root-user", "--mount", "sh", "-c", setup]).arg(&passwd);
-        Ok(wrapper.args([format!("--map-user={user}"), format!("--map-group={group}")]))
-    })
+    let driver = bed.driver_with(Codex::on_path(), &[("BASH_ENV", banner.to_str().unwrap())]);
+    driver.launcher(move |_| Ok(Wrapper::new("unshare").args(&arguments)))
 }
 
 #[tokio::test]
