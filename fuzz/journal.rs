@@ -16,7 +16,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let events = Vec::from_iter(lines.filter_map(|line| serde_json::from_slice::<Event>(line).ok()));
     let snapshot = Snapshot::from_iter(&events);
     let mut config = Config::default();
-    config.takes_input = snapshot.counts().input.is_some();
+    // Whether the successor takes requests is up to its own profile.
+    config.takes_input = bytes.len() % 2 == 0;
     config.sees_orphans = snapshot.counts().orphan.is_some();
     let mut reason = Fault::new(ErrorCode::AgentExited, "the worker was lost");
     reason.ends_work = true;

@@ -19,11 +19,16 @@ impl Tracker {
         tracker.restore(snapshot, &BTreeMap::new());
         if reason.fatal {
             tracker.fail(reason);
-        } else if !tracker.counts().is_idle() {
+        } else if tracker.has_restored_work() {
             tracker.end_open_work(Some(reason), Vec::new());
         }
         tracker.settle();
         tracker
+    }
+
+    /// The counts leave out requests if this tracker takes none, but its predecessor may have left some open.
+    pub(super) fn has_restored_work(&self) -> bool {
+        !self.counts().is_idle() || self.requests.len() > 0
     }
 
     /// Takes in all that is open, but for the turns that go on with these prompts.

@@ -154,10 +154,11 @@ impl Snapshot {
     pub fn state(&self) -> State {
         let mut turns = Vec::from_iter(self.turns.values().cloned());
         turns.sort_by_key(|open| (open.state != TurnState::Running, !self.requeued.contains(&open.turn.id)));
+        let lists_requests = self.counts.input.is_some() || !self.requests.is_empty();
         State {
             turns,
             tasks: self.tasks.values().cloned().collect(),
-            input_requests: self.counts.input.map(|_| self.requests.values().cloned().collect()),
+            input_requests: lists_requests.then(|| self.requests.values().cloned().collect()),
             orphans: self.counts.orphan.map(|_| self.orphans.values().cloned().collect()),
             calls: self.calls.values().cloned().collect(),
             steers: self.steers.iter().copied().collect(),

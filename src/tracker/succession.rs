@@ -64,7 +64,7 @@ impl Tracker {
         tracker.changes.stated_before_move = snapshot.permissions.clone();
         tracker.requests.grants = memo.grants;
 
-        if !tracker.counts().is_idle() {
+        if tracker.has_restored_work() {
             let lost = Fault::new(ErrorCode::AgentExited, "the session's worker was lost while its agent was at work");
             tracker.end_open_work(Some(Fault { ends_work: true, ..lost }), Vec::new());
         }

@@ -5,6 +5,7 @@ mod batches;
 mod chaos;
 mod histories;
 mod session;
+mod succession;
 mod wire;
 
 use proptest::test_runner::{Config, RngSeed};
