@@ -82,6 +82,8 @@ struct Editor {
     to_front: PipeWriter,
     from_front: BufReader<PipeReader>,
     last_request: u64,
+    /// The sessions to close, which include those of lines that the front can read and we cannot.
+    sessions: Vec<Value>,
 }
 
 impl Editor {
@@ -93,10 +95,12 @@ impl Editor {
         rustix::stdio::dup2_stdout(stdout).unwrap();
         let driver = Driver::new(Echo::default()).unwrap();
         thread::spawn(move || {
-            let end = turnwise::acp::serve(driver, Options::default(), PoolOptions::default());
+            // A fork that has had no prompt keeps its agent, so the pool has room for more than one input can open.
+            let limits = PoolOptions { max_agents: 128, ..PoolOptions::default() };
+            let end = turnwise::acp::serve(driver, Options::default(), limits);
             panic!("the connection has ended: {end:?}");
         });
-        Self { to_front, from_front: BufReader::new(from_front), last_request: 0 }
+        Self { to_front, from_front: BufReader::new(from_front), last_request: 0, sessions: Vec::new() }
     }
 
     fn write(&mut self, line: &[u8]) {
@@ -112,6 +116,7 @@ impl Editor {
             let message: Value = serde_json::from_str(&line.unwrap()).unwrap();
             let parts = ["method", "result", "error"].into_iter().filter(|part| message.get(part).is_some());
             assert!(message["jsonrpc"] == "2.0" && parts.count() == 1, "{message}");
+            self.sessions.extend(message.pointer("/result/sessionId").cloned());
             if message["id"].as_str().is_some_and(|id| id.starts_with("editor's request")) {
                 assert_eq!(message["id"], request["id"], "a request was answered twice");
                 return message;
@@ -125,21 +130,22 @@ static EDITOR: LazyLock<Mutex<Editor>> = LazyLock::new(|| Mutex::new(Editor::sta
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut editor = EDITOR.lock().unwrap();
-    let mut sessions = Vec::new();
     for line in bytes.split(|byte| *byte == b'\n') {
         match serde_json::from_slice::<Value>(line) {
             Ok(mut request) if request["method"].is_string() && request.get("id").is_some() => {
                 if let Some(session) = request.pointer_mut("/params/sessionId").filter(|session| **session == "$S") {
-                    *session = sessions.last().cloned().unwrap_or_default();
+                    *session = editor.sessions.last().cloned().unwrap_or_default();
                 }
                 let named = request["params"].get("sessionId").cloned();
                 let reply = editor.ask(request);
-                sessions.extend(reply.get("result").and_then(|result| result.get("sessionId").cloned().or(named)));
+                if reply.get("result").is_some_and(|result| result.get("sessionId").is_none()) {
+                    editor.sessions.extend(named);
+                }
             }
             _ => editor.write(line),
         }
     }
-    for session in sessions {
+    while let Some(session) = editor.sessions.pop() {
         editor.ask(json!({"jsonrpc": "2.0", "method": "session/close", "params": {"sessionId": session}}));
     }
     // The connection still serves, and has taken every line.
